@@ -34,7 +34,11 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NO
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(JSON_C REQUIRED json-c>=0.15)
+if(SKBUILD)
+  include(cmake/wheel_json_c.cmake)
+else()
+  pkg_check_modules(JSON_C REQUIRED json-c>=0.15)
+endif()
 find_package(Iconv REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -63,10 +67,28 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(trainfit ${cli_sources})
 target_link_libraries(trainfit PRIVATE trainfit_static)
 
+if(SKBUILD)
+  # A wheel holds no symbolic links, and shows no other library's symbols.
+  set_property(TARGET trainfit_shared PROPERTY SOVERSION)
+  target_link_options(trainfit_shared PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
+  install(TARGETS trainfit_shared LIBRARY DESTINATION trainfit)
+  install(TARGETS trainfit RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  return()
+endif()
+
 foreach(example plan monitor)
   add_executable(example_${example} examples/${example}.c)
   target_link_libraries(example_${example} PRIVATE trainfit_shared)
 endforeach()
+
+pkg_check_modules(OPENBLAS IMPORTED_TARGET openblas)
+if(OPENBLAS_FOUND)
+  add_library(example_mlp STATIC examples/mlp.c)
+  target_link_libraries(example_mlp PUBLIC PkgConfig::OPENBLAS m)
+  target_include_directories(example_mlp PUBLIC examples)
+  add_executable(example_calibrate examples/calibrate.c)
+  target_link_libraries(example_calibrate PRIVATE example_mlp trainfit_shared)
+endif()
 
 if(TRAINFIT_TESTS)
   enable_testing()

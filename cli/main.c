@@ -2,16 +2,16 @@
 
 #include "cli.h"
 
-static const command *const commands[] = {&plan_command,    &gpus_command,   &models_command,
-                                          &devices_command, &budget_command, &run_command,
-                                          &watch_command,   &report_command, NULL};
+static const command *const commands[] = {
+    &plan_command, &gpus_command,  &models_command, &devices_command,   &budget_command,
+    &run_command,  &watch_command, &report_command, &calibrate_command, NULL};
 
 static int print_overview(void)
 {
     printf("trainfit says whether a training run fits on a GPU before you launch it, and\n"
            "what it used once you have.\n\nUsage: trainfit COMMAND [options]\n\n");
     for (const command *const *c = commands; *c; c++)
-        printf("  %-9s%s\n", (*c)->name, (*c)->summary);
+        printf("  %-11s%s\n", (*c)->name, (*c)->summary);
     return print_text("\nEach takes --json and --help. For example:\n"
                       "  trainfit plan llama-3.1-8b --method qlora --checkpointing --gpu rtx4090\n"
                       "  trainfit run -- python train.py\n");

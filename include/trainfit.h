@@ -30,8 +30,9 @@ TRAINFIT_API const char *trainfit_version(void);
 typedef enum trainfit_status {
     TRAINFIT_OK = 0,
     TRAINFIT_INVALID = 1,   /* bad input, a model that cannot be found included */
-    TRAINFIT_IO = 2,        /* a disk fault */
+    TRAINFIT_IO = 2,        /* a fault of the disk or of a driver */
     TRAINFIT_NO_MEMORY = 3, /* the host's memory ran out */
+    TRAINFIT_STOPPED = 4,   /* one of the caller's functions returned something other than 0 */
 } trainfit_status;
 
 /* One line that names the cause and the remedy. Every `err` argument may be NULL. */
@@ -43,8 +44,9 @@ typedef struct trainfit_error {
 
 typedef struct trainfit_options trainfit_options;
 
-/* The options of one command: "plan", "devices", "budget", "run" (which a monitor takes), "watch"
- * or "report". Wherever a function takes options, NULL stands for the defaults. */
+/* The options of one command: "plan", "devices", "budget", "run" (which a monitor takes), "watch",
+ * "report", "calibrate", "calibrate-model" or "measure" (which a timer takes). Wherever a function
+ * takes options, NULL stands for the defaults. */
 TRAINFIT_API trainfit_status trainfit_options_new(const char *command, trainfit_options **out,
                                                   trainfit_error *err);
 
@@ -64,8 +66,9 @@ TRAINFIT_API bool trainfit_option_takes_value(const char *key);
 
 typedef struct trainfit_result trainfit_result;
 
-/* Plans a run. `target` is a config.json, a model folder, a built-in name or a size such as "7b".
- * A run that does not fit is a success: read "fit.verdict". */
+/* Plans a run. `target` is a config.json, a model folder, a built-in name, a size such as "7b",
+ * an MLP such as "mlp:7,256,4", or a trace file. A run that does not fit is a success: read
+ * "fit.verdict". */
 TRAINFIT_API trainfit_status trainfit_plan(const char *target, const trainfit_options *options,
                                            trainfit_result **out, trainfit_error *err);
 
@@ -93,6 +96,36 @@ TRAINFIT_API trainfit_status trainfit_budget(const trainfit_options *options, tr
 TRAINFIT_API trainfit_status trainfit_report(const char *const *paths,
                                              const trainfit_options *options, trainfit_result **out,
                                              trainfit_error *err);
+
+/* ---- Traces ---- */
+
+/* A step that was recorded elsewhere, as the Python package does for any PyTorch model. It never
+ * changes, so threads may share it. docs/traces.md has the format. */
+typedef struct trainfit_trace trainfit_trace;
+
+/* For a recorder: the device that a plan's options lead to, its kernels, and the precision and
+ * optimizer as they resolve there. */
+TRAINFIT_API trainfit_status trainfit_hardware(const trainfit_options *options,
+                                               trainfit_result **out, trainfit_error *err);
+
+TRAINFIT_API trainfit_status trainfit_trace_parse(const char *text, trainfit_trace **out,
+                                                  trainfit_error *err);
+
+/* As trainfit_plan. Options that would change the step itself are refused. */
+TRAINFIT_API trainfit_status trainfit_trace_plan(const trainfit_trace *step,
+                                                 const trainfit_options *options,
+                                                 trainfit_result **out, trainfit_error *err);
+
+/* The forward pass's products, convolutions, attention and bias additions, for one item. */
+TRAINFIT_API trainfit_status trainfit_trace_forward_flops(const trainfit_trace *step, double *out,
+                                                          trainfit_error *err);
+
+/* Writes the file whole or not at all, and makes its folders. */
+TRAINFIT_API trainfit_status trainfit_trace_save(const trainfit_trace *step, const char *path,
+                                                 trainfit_error *err);
+
+/* Accepts NULL. */
+TRAINFIT_API void trainfit_trace_free(trainfit_trace *step);
 
 /* ---- Measuring ---- */
 
@@ -143,6 +176,74 @@ TRAINFIT_API trainfit_status trainfit_watch_next(trainfit_watch *watch, trainfit
 /* Accepts NULL. */
 TRAINFIT_API void trainfit_watch_close(trainfit_watch *watch);
 
+/* ---- Timing ---- */
+
+/* Each of the caller's functions returns 0 to go on; anything else gives TRAINFIT_STOPPED. */
+typedef int trainfit_call_fn(void *context);
+
+/* Warms `step` up, and then times each call of it. If the thread has a current CUDA context by
+ * then, that is done with events on `stream` (a CUstream or cudaStream_t; NULL is the default one).
+ * Otherwise it is done with the monotonic clock, and `step` has to wait for its own device. */
+TRAINFIT_API trainfit_status trainfit_measure(trainfit_call_fn *step, void *context, void *stream,
+                                              const trainfit_options *options,
+                                              trainfit_result **out, trainfit_error *err);
+
+/* The same for one thread's own loop, which can do untimed work between the calls:
+ *
+ *     while (trainfit_timer_begin(timer)) { step(); trainfit_timer_end(timer); }
+ */
+typedef struct trainfit_timer trainfit_timer;
+
+TRAINFIT_API trainfit_status trainfit_timer_open(const trainfit_options *options, void *stream,
+                                                 trainfit_timer **out, trainfit_error *err);
+
+/* False once there are enough calls, or after a fault, which trainfit_timer_close then gives. */
+TRAINFIT_API bool trainfit_timer_begin(trainfit_timer *timer);
+
+/* Whether another call is wanted, for a loop that prepares each one before it begins. */
+TRAINFIT_API bool trainfit_timer_end(trainfit_timer *timer);
+
+/* Passes on the peak of the caller's own allocator, which is reported in place of the device's. */
+TRAINFIT_API void trainfit_timer_allocated(trainfit_timer *timer, int64_t peak_bytes);
+
+/* Frees the timer, also on failure. `timer` and `out` may be NULL. */
+TRAINFIT_API trainfit_status trainfit_timer_close(trainfit_timer *timer, trainfit_result **out,
+                                                  trainfit_error *err);
+
+/* ---- Calibrating ---- */
+
+/* A model that can be trained. Only `size` and `train` are required. */
+typedef struct trainfit_trainer {
+    size_t size; /* sizeof(trainfit_trainer), so that later versions can add to its end */
+    void *context;
+    void *stream; /* as for trainfit_measure */
+
+    /* One optimizer step on the data's items at those positions. */
+    int (*train)(void *context, const int64_t *items, int64_t count, double *loss);
+    trainfit_call_fn *validate;
+    int (*save_checkpoint)(void *context, const char *path);
+
+    /* Called first; and last, also after a failure of any other. */
+    trainfit_call_fn *keep_state, *restore_state;
+
+    /* What the GPU's allocator holds, in bytes. */
+    int (*gpu_memory)(void *context, int64_t *allocated, int64_t *reserved, int64_t *peak);
+} trainfit_trainer;
+
+/* Times real steps on seeded random batches, a validation pass and a checkpoint, and projects the
+ * whole run. The options "samples", "batch" and "steps" are required. */
+TRAINFIT_API trainfit_status trainfit_calibrate_model(const trainfit_trainer *trainer,
+                                                      const trainfit_options *options,
+                                                      trainfit_result **out, trainfit_error *err);
+
+/* `done` goes from 0 to 1. */
+typedef int trainfit_progress_fn(void *context, double done, const char *doing);
+
+/* Measures one of this machine's devices; the result is a profile. `progress` may be NULL. */
+TRAINFIT_API trainfit_status trainfit_calibrate(const trainfit_options *options,
+                                                trainfit_progress_fn *progress, void *context,
+                                                trainfit_result **out, trainfit_error *err);
+
 /* ---- Results ---- */
 
 /* The result as one JSON object. Strings from a result live as long as it does. */
@@ -163,6 +264,11 @@ TRAINFIT_API const char *trainfit_result_string(const trainfit_result *result, c
 
 /* The number of items in the list at `path`; 0 if there is no list. */
 TRAINFIT_API size_t trainfit_result_length(const trainfit_result *result, const char *path);
+
+/* Writes a result's JSON with its keys sorted, whole or not at all, and makes the file's folders.
+ */
+TRAINFIT_API trainfit_status trainfit_save_json(const char *json, const char *path,
+                                                trainfit_error *err);
 
 /* Accepts NULL. */
 TRAINFIT_API void trainfit_result_free(trainfit_result *result);

@@ -12,6 +12,7 @@ const char *trainfit_version(void)
 
 typedef struct {
     const char *target;
+    const recording *recorded;
     const job *options;
 } plan_question;
 
@@ -22,7 +23,7 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
     plan *p = calloc(1, sizeof *p);
     if (!p)
         return out_of_memory(err);
-    trainfit_status status = make_plan(asked->target, &j, p, err);
+    trainfit_status status = make_plan(asked->target, asked->recorded, &j, p, err);
     if (status == TRAINFIT_OK) {
         plan_json(p, &out->json);
         plan_text(p, &out->text);
@@ -35,7 +36,13 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
 trainfit_status trainfit_plan(const char *target, const trainfit_options *options,
                               trainfit_result **out, trainfit_error *err)
 {
-    return make_result(answer_plan, &(plan_question){target, options}, out, err);
+    return make_result(answer_plan, &(plan_question){target, NULL, options}, out, err);
+}
+
+trainfit_status trainfit_trace_plan(const trainfit_trace *step, const trainfit_options *options,
+                                    trainfit_result **out, trainfit_error *err)
+{
+    return make_result(answer_plan, &(plan_question){NULL, step, options}, out, err);
 }
 
 static trainfit_status answer_gpus(const void *name, writers *out, trainfit_error *err)
@@ -73,7 +80,7 @@ trainfit_status trainfit_models(trainfit_result **out, trainfit_error *err)
 static trainfit_status answer_options(const void *command, writers *out, trainfit_error *err)
 {
     if (!command_named(command))
-        return refuse(err, "options are for plan, devices, budget, run, watch or report");
+        return unknown_command(err);
     report_options(command_named(command), &out->json, &out->text);
     return TRAINFIT_OK;
 }

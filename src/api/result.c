@@ -77,6 +77,21 @@ const char *trainfit_result_text(const trainfit_result *result, bool color)
     return color ? result->colored : result->plain;
 }
 
+trainfit_status trainfit_save_json(const char *json, const char *path, trainfit_error *err)
+{
+    if (!json || !path)
+        return refuse(err, "saving needs JSON and a path, not NULL");
+    locale_t callers = enter_c_locale();
+    json_object *tree = json_tokener_parse(json);
+    trainfit_status status =
+        json_object_is_type(tree, json_type_object)
+            ? save_json(tree, path, err)
+            : refuse(err, "%s: what is to be saved is not a JSON object", path);
+    json_object_put(tree);
+    leave_c_locale(callers);
+    return status;
+}
+
 /* NULL unless there is a value of that type at the path. */
 static json_object *find(const trainfit_result *result, const char *path, json_type type)
 {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdint.h>
 #include <time.h>
 
 static inline double clock_seconds(clockid_t clock)
@@ -20,4 +21,12 @@ static inline void sleep_for(double seconds)
 {
     struct timespec span = as_timespec(seconds > 0 ? seconds : 0);
     nanosleep(&span, NULL);
+}
+
+/* Whole nanoseconds, since a double loses them after a few months of uptime. */
+static inline int64_t monotonic_nanoseconds(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }

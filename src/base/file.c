@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LIMIT_MIB = 16 };
+#include "base/strings.h"
+
+enum { LONGEST_PATH = 4096 };
 
 reason reason_for(int code)
 {
@@ -26,11 +28,11 @@ trainfit_status file_fault(const char *path, int code, trainfit_error *err)
 }
 
 /* Does not ask for the size: pipes have none. */
-static trainfit_status read_all(FILE *file, const char *path, char **text, size_t *length,
-                                trainfit_error *err)
+static trainfit_status read_all(FILE *file, const char *path, int limit_mib, char **text,
+                                size_t *length, trainfit_error *err)
 {
-    const size_t limit = LIMIT_MIB * MIB;
-    for (size_t capacity = 16 * KIB;; capacity = capacity < limit ? capacity * 4 : limit + 1) {
+    const size_t limit = limit_mib * MIB;
+    for (size_t capacity = 16 * KIB;; capacity = capacity * 4 < limit ? capacity * 4 : limit + 1) {
         char *grown = realloc(*text, capacity + 1);
         if (!grown)
             return out_of_memory(err);
@@ -41,7 +43,7 @@ static trainfit_status read_all(FILE *file, const char *path, char **text, size_
             return file_fault(path, errno, err);
         if (*length > limit)
             return refuse(err, "%s: larger than the limit of %d MiB; give the config, not weights",
-                          path, LIMIT_MIB);
+                          path, limit_mib);
         if (*length < capacity)
             return TRAINFIT_OK;
     }
@@ -82,14 +84,15 @@ static trainfit_status decode(const char *path, char **text, size_t *length, tra
     return TRAINFIT_OK;
 }
 
-trainfit_status read_text_file(const char *path, char **text, size_t *length, trainfit_error *err)
+trainfit_status read_text_file(const char *path, int limit_mib, char **text, size_t *length,
+                               trainfit_error *err)
 {
     *text = NULL;
     *length = 0;
     FILE *file = fopen(path, "rb");
     if (!file)
         return errno == ENOMEM ? out_of_memory(err) : file_fault(path, errno, err);
-    trainfit_status status = read_all(file, path, text, length, err);
+    trainfit_status status = read_all(file, path, limit_mib, text, length, err);
     fclose(file);
     if (status == TRAINFIT_OK)
         status = decode(path, text, length, err);
@@ -100,16 +103,25 @@ trainfit_status read_text_file(const char *path, char **text, size_t *length, tr
     return status;
 }
 
-trainfit_status replace_file(const char *path, const char *text, trainfit_error *err)
+static trainfit_status open_beside(const char *path, char temporary[LONGEST_PATH], int *fd,
+                                   trainfit_error *err)
 {
     struct stat info;
+    if (!*path)
+        return refuse(err, "the name of the file to write is empty");
     if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
         return refuse(err, "%s: not a regular file, so it cannot be replaced; name a file", path);
-    char temporary[4096];
-    snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
-    int fd = mkstemp(temporary);
-    if (fd < 0)
-        return file_fault(path, errno, err);
+    if (snprintf(temporary, LONGEST_PATH, "%s.XXXXXX", path) >= LONGEST_PATH)
+        return file_fault(path, ENAMETOOLONG, err);
+    *fd = mkstemp(temporary);
+    return *fd < 0 ? file_fault(path, errno, err) : TRAINFIT_OK;
+}
+
+trainfit_status replace_file(const char *path, const char *text, trainfit_error *err)
+{
+    char temporary[LONGEST_PATH];
+    int fd = -1;
+    TRY(open_beside(path, temporary, &fd, err));
     size_t length = strlen(text);
     errno = ENOSPC; /* what a short write means */
     bool written = fchmod(fd, 0644) == 0 && write(fd, text, length) == (ssize_t)length;
@@ -119,4 +131,32 @@ trainfit_status replace_file(const char *path, const char *text, trainfit_error 
         return TRAINFIT_OK;
     unlink(temporary);
     return file_fault(path, code, err);
+}
+
+void make_parents(const char *path)
+{
+    char folder[LONGEST_PATH];
+    copy_string(folder, sizeof folder, path);
+    for (char *slash = strchr(folder, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(folder, 0777);
+        *slash = '/';
+    }
+}
+
+trainfit_status save_file(const char *path, const char *text, trainfit_error *err)
+{
+    make_parents(path);
+    return replace_file(path, text, err);
+}
+
+trainfit_status check_writable(const char *path, trainfit_error *err)
+{
+    char temporary[LONGEST_PATH];
+    int fd = -1;
+    make_parents(path);
+    TRY(open_beside(path, temporary, &fd, err));
+    close(fd);
+    unlink(temporary);
+    return TRAINFIT_OK;
 }

@@ -2,12 +2,24 @@
 
 #include "base/error.h"
 
-/* Reads a text file of at most 16 MiB, in UTF-8 or (with a byte-order mark) UTF-16.
+enum { CONFIG_LIMIT_MIB = 16 };
+
+/* Reads a text file, in UTF-8 or (with a byte-order mark) UTF-16.
  * `*text` is UTF-8 with no mark, ends in a NUL, and is the caller's to free. */
-trainfit_status read_text_file(const char *path, char **text, size_t *length, trainfit_error *err);
+trainfit_status read_text_file(const char *path, int limit_mib, char **text, size_t *length,
+                               trainfit_error *err);
 
 /* Replaces a file whole or not at all, through a temporary one beside it. */
 trainfit_status replace_file(const char *path, const char *text, trainfit_error *err);
+
+/* Makes the folders above a file. Any failure shows when the file is opened. */
+void make_parents(const char *path);
+
+/* Both of the above. */
+trainfit_status save_file(const char *path, const char *text, trainfit_error *err);
+
+/* Makes a file's folders, and fails as save_file would for want of a place: before long work. */
+trainfit_status check_writable(const char *path, trainfit_error *err);
 
 /* The system's words for an errno. */
 typedef struct {

@@ -3,7 +3,10 @@
 
 #include <json.h>
 
+#include "base/error.h"
 #include "base/notes.h"
+
+enum { FORMAT_VERSION = 1 };
 
 typedef struct {
     json_object *root;
@@ -38,3 +41,6 @@ void put_notes(json_place in, const char *key, const notes *said, note_kind kind
 
 /* `assumptions` and `warnings`. */
 void put_all_notes(json_place in, const notes *said);
+
+/* Writes a tree with its keys sorted, whole or not at all, and makes the file's folders. */
+trainfit_status save_json(json_object *tree, const char *path, trainfit_error *err);

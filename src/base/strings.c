@@ -112,3 +112,29 @@ void nearest_list(const nearest *n, int most_edits, char *list, size_t size)
     for (int i = 0; i < count; i++)
         append_item(list, size, i == count - 1 ? " or " : ", ", n->best[i].name);
 }
+
+int position_in(const char *list, const char *word)
+{
+    char item[64];
+    for (int i = 0; next_item(&list, '|', item, sizeof item); i++)
+        if (strcmp(item, word) == 0)
+            return i;
+    return -1;
+}
+
+list_item item_at(const char *list, int position)
+{
+    list_item item = {""};
+    while (position-- >= 0)
+        if (!next_item(&list, '|', item.text, sizeof item.text))
+            return (list_item){""};
+    return item;
+}
+
+void list_choices(const char *list, char *text, size_t size)
+{
+    char item[64];
+    text[0] = '\0';
+    while (next_item(&list, '|', item, sizeof item))
+        append_item(text, size, *list ? ", " : " or ", item);
+}

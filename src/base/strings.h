@@ -26,6 +26,14 @@ void append_item(char *list, size_t size, const char *separator, const char *ite
 /* Copies the next item of a list such as "a|b", trimmed, and moves `*list` on; false at its end. */
 bool next_item(const char **list, char separator, char *item, size_t size);
 
+/* For names between '|': the position of one, or -1; the one at a position; and "a, b or c". */
+typedef struct {
+    char text[32];
+} list_item;
+int position_in(const char *list, const char *word);
+list_item item_at(const char *list, int position);
+void list_choices(const char *list, char *text, size_t size);
+
 /* The known names that are closest to a misspelt one. */
 enum { NEAREST_KEPT = 3, NEAREST_LENGTH = 64 };
 typedef struct {

@@ -62,7 +62,7 @@ static trainfit_status parse(const char *path, const char *text, size_t length, 
     if (end + strspn(text + end, blanks) != length)
         return refuse(err, "%s:%zu: text follows the end of the JSON; remove it", path, line);
     if (!json_object_is_type(*out, json_type_object))
-        return refuse(err, "%s: not a JSON object; give a model's config.json", path);
+        return refuse(err, "%s: not a JSON object; is this the right file?", path);
     return TRAINFIT_OK;
 }
 
@@ -71,7 +71,7 @@ trainfit_status read_json_file(const char *path, json_object **out, trainfit_err
     char *text = NULL;
     size_t length = 0;
     *out = NULL;
-    TRY(read_text_file(path, &text, &length, err));
+    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, &length, err));
     trainfit_status status = parse(path, text, length, out, err);
     free(text);
     if (status != TRAINFIT_OK) {

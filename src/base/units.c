@@ -139,6 +139,12 @@ label duration_label(double seconds)
     double days = seconds / 86400;
     if (seconds == 0)
         snprintf(result.text, sizeof result.text, "0 s");
+    else if (seconds < 0.9995e-6)
+        snprintf(result.text, sizeof result.text, "%.*f ns",
+                 decimals_for_three_digits(seconds * 1e9), seconds * 1e9);
+    else if (seconds < 0.9995e-3)
+        snprintf(result.text, sizeof result.text, "%.*f µs",
+                 decimals_for_three_digits(seconds * 1e6), seconds * 1e6);
     else if (seconds < 0.9995)
         snprintf(result.text, sizeof result.text, "%.*f ms",
                  decimals_for_three_digits(seconds * 1e3), seconds * 1e3);
@@ -154,5 +160,18 @@ label duration_label(double seconds)
         snprintf(result.text, sizeof result.text, "%.1f days", days);
     else
         snprintf(result.text, sizeof result.text, "%.30s days", grouped_label(days).text);
+    return result;
+}
+
+label energy_label(double joules)
+{
+    label result = {"?"};
+    if (joules >= 3.6e6)
+        snprintf(result.text, sizeof result.text, "%.4g kWh", joules / 3.6e6);
+    else if (joules > 0 && joules < 9.5)
+        snprintf(result.text, sizeof result.text, "%.2g J", joules);
+    else if (!isnan(joules))
+        snprintf(result.text, sizeof result.text, joules < 9999.5 ? "%.0f J" : "%.1f kJ",
+                 joules < 9999.5 ? joules : joules / 1000);
     return result;
 }

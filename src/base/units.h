@@ -26,3 +26,4 @@ label count_label(double count);      /* 8.03B */
 label grouped_label(double number);   /* 12,345 */
 label duration_label(double seconds); /* 2 h 05 min */
 label flops_label(double flops);      /* 1.24 PFLOP */
+label energy_label(double joules);    /* 12.5 kJ */

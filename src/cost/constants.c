@@ -18,6 +18,7 @@ const gpu_efficiency gpu_efficiencies[ARCHITECTURES] = {
     [ARCH_XE2] =           {0.70,   0.75,  0.30,  0.25,      1.00},
     [ARCH_APPLE] =         {0.75,   0.75,  0.40,  0.40,      1.00},
     [ARCH_ADRENO] =        {0.50,   0.50,  0.30,  0.30,      1.00},
+    [ARCH_CPU] =           {1.00,   1.00,  0.70,  0.70,      1.00},
 };
 /* clang-format on */
 
@@ -28,6 +29,7 @@ const common_efficiency efficiency = {
     .kernel_seconds = 3e-6,
     .python_launch_seconds = 20e-6,
     .autograd_launch_seconds = 12e-6,
+    .cpu_dispatch_seconds = 5e-6,
     .compute_power = 0.95,
     .memory_power = 0.70,
     .idle_power = 0.20,

@@ -19,7 +19,8 @@ typedef struct {
     double dequantize;     /* and that bitsandbytes' dequantization does */
     double kernel_seconds; /* for the GPU to start and drain any kernel */
     double python_launch_seconds, autograd_launch_seconds; /* of the host's time for each kernel */
-    double compute_power, memory_power, idle_power;        /* shares of the power limit */
+    double cpu_dispatch_seconds;                    /* for PyTorch to reach each kernel on a CPU */
+    double compute_power, memory_power, idle_power; /* shares of the power limit */
 } common_efficiency;
 
 extern const common_efficiency efficiency;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "cost/constants.h"
+#include "device/profile.h"
 
 const char *bound_name(bound which)
 {
@@ -12,27 +13,27 @@ const char *bound_name(bound which)
 
 static bool on_tensor_cores(const gpu *g, dtype type)
 {
-    return type != F32 && (type != BF16 || g->has_bf16);
+    if (type == TF32 || type == BF16)
+        return type == BF16 ? g->has_bf16 : architectures[g->architecture].tf32;
+    return type == F16 || dtype_bytes(type) == 1;
 }
 
 double peak_flops(const gpu *g, dtype type)
 {
-    if (!on_tensor_cores(g, type))
-        return g->fp32_flops;
-    return type == U8 ? 2 * g->half_flops : g->half_flops;
+    if (dtype_bytes(type) > 4) /* the catalogue has no such rates */
+        return NAN;
+    return on_tensor_cores(g, type) ? g->half_flops * 2 / dtype_bytes(type) : g->fp32_flops;
 }
 
-static double sustained_flops(const trace_op *op, const gpu *g)
+/* The share of a datasheet's rate that the kernel sustains. */
+static double kernel_share(const trace_op *op, const gpu *g)
 {
     const gpu_efficiency *own = &gpu_efficiencies[g->architecture];
-    if (!on_tensor_cores(g, op->type))
-        return g->fp32_flops * (is_attention(op) ? efficiency.fp32_attention : own->fp32_matmul);
-    double share = own->matmul;
-    if (is_attention(op))
-        share = op->kind == OP_FLASH || op->kind == OP_FLASH_BACKWARD ? own->flash : own->efficient;
-    /* fmin passes over a power that is not known. */
-    double clock = fmin(1, g->tdp_watts * own->tflops_per_watt * 1e12 / g->half_flops);
-    return peak_flops(g, op->type) * share * clock;
+    if (!on_tensor_cores(g, op->type) && g->architecture != ARCH_CPU)
+        return is_attention(op) ? efficiency.fp32_attention : own->fp32_matmul;
+    if (!is_attention(op))
+        return own->matmul;
+    return op->kind == OP_FLASH || op->kind == OP_FLASH_BACKWARD ? own->flash : own->efficient;
 }
 
 /* Kernels work in tiles, so a narrow product, such as an adapter's, does a whole tile's work. */
@@ -41,20 +42,65 @@ static double executed_flops(const trace_op *op, int64_t batch)
     enum { TILE = 32 };
     if (is_attention(op))
         return op_flops(op, batch) * op->unmasked;
-    if (op->kind != OP_MATMUL)
-        return 0;
+    if (op->kind == OP_CONVOLUTION && op->dim[DIM_GROUPS] > 1) /* which have kernels of their own */
+        return op_flops(op, batch);
     double flops = 2 * (double)dim_at(op, DIM_GROUPS, batch) * (double)dim_at(op, DIM_K, batch);
     return flops * (double)round_up(dim_at(op, DIM_M, batch), TILE) *
            (double)round_up(dim_at(op, DIM_N, batch), TILE);
 }
 
+static double datasheet_seconds(const trace_op *op, int64_t batch, const gpu *g)
+{
+    /* fmin passes over a power that is not known. */
+    double watts_allow = g->tdp_watts * gpu_efficiencies[g->architecture].tflops_per_watt * 1e12;
+    double clock = on_tensor_cores(g, op->type) ? fmin(1, watts_allow / g->half_flops) : 1;
+    return executed_flops(op, batch) / (peak_flops(g, op->type) * kernel_share(op, g) * clock);
+}
+
+/* NAN if the type was not measured. */
+static double measured_seconds(const trace_op *op, int64_t batch, const gpu *g)
+{
+    list_item type = dtype_name(op->type == TF32 && !on_tensor_cores(g, TF32) ? F32 : op->type);
+    if (is_product(op)) {
+        /* Many small products fill a device as one with all their rows would. */
+        double rows = (double)dim_at(op, DIM_GROUPS, batch) * (double)dim_at(op, DIM_M, batch);
+        return op_flops(op, batch) / product_rate_at(g->measured, type.text, rows,
+                                                     (double)dim_at(op, DIM_N, batch),
+                                                     (double)dim_at(op, DIM_K, batch));
+    }
+    const product_rate *best = best_product(g->measured, type.text);
+    double share = kernel_share(op, g) / kernel_share(&(trace_op){.type = op->type}, g);
+    return best ? executed_flops(op, batch) / (best->flops_per_second * share) : NAN;
+}
+
+static double compute_seconds(const trace_op *op, int64_t batch, const gpu *g)
+{
+    if (op_flops(op, batch) == 0)
+        return 0;
+    double seconds = g->measured ? measured_seconds(op, batch, g) : NAN;
+    return isnan(seconds) ? datasheet_seconds(op, batch, g) : seconds;
+}
+
 static double memory_seconds(const trace_op *op, int64_t batch, const gpu *g)
 {
     double bytes = (double)size_at(op->traffic, batch);
+    double rate =
+        g->measured ? stream_rate_at(g->measured, bytes) : g->bandwidth * efficiency.bandwidth;
     if (op->kind == OP_SOFTMAX_BACKWARD)
         bytes *= 2; /* two kernels, with a scratch tensor between them */
-    double share = op->kind == OP_DEQUANTIZE ? efficiency.dequantize : efficiency.bandwidth;
-    return bytes / (g->bandwidth * share);
+    if (op->kind == OP_DEQUANTIZE)
+        rate *= efficiency.dequantize / efficiency.bandwidth;
+    return bytes / rate;
+}
+
+static double host_seconds(const trace_op *op, const gpu *g)
+{
+    if (g->architecture == ARCH_CPU)
+        return efficiency.cpu_dispatch_seconds;
+    double usual = op->phase == PHASE_BACKWARD && !op->recomputed
+                       ? efficiency.autograd_launch_seconds
+                       : efficiency.python_launch_seconds;
+    return g->measured ? fmax(usual, g->measured->launch_seconds) : usual;
 }
 
 step_cost estimate_step(const workload *w, int64_t batch, const gpu *g)
@@ -64,23 +110,25 @@ step_cost estimate_step(const workload *w, int64_t batch, const gpu *g)
     double host[PHASES] = {0};
     for (const kernel_group *group = w->groups; group < w->groups + w->count; group++) {
         const trace_op *op = group->op;
-        double flops = executed_flops(op, batch);
-        double compute = flops > 0 ? flops / sustained_flops(op, g) : 0;
+        double compute = compute_seconds(op, batch, g);
         double memory = memory_seconds(op, batch, g);
+        if (isnan(compute) || isnan(memory))
+            return (step_cost){.seconds = NAN, .joules = NAN, .unrated = op};
         bound limit = memory > compute ? BOUND_MEMORY : BOUND_COMPUTE;
-        double busy = (memory > compute ? memory : compute) + efficiency.kernel_seconds;
-        double launch = op->phase == PHASE_BACKWARD && !op->recomputed
-                            ? efficiency.autograd_launch_seconds
-                            : efficiency.python_launch_seconds;
+        /* Measured rates have each kernel's start in them already. */
+        double busy = g->measured ? fmax(fmax(memory, compute), g->measured->launch_seconds)
+                                  : fmax(memory, compute) + efficiency.kernel_seconds;
+        double launch = host_seconds(op, g);
         double drained = op->waits ? 2 * launch : 0; /* the queue empties, and has to refill */
         cost.seconds_bound_by[limit] += group->count * busy;
         cost.seconds_bound_by[BOUND_LAUNCH] += group->count * drained;
         device[op->phase] += group->count * (busy + drained);
         host[op->phase] += group->count * launch;
     }
-    /* Launches are asynchronous, so the slower of the two sets the pace of each pass. */
+    /* On a GPU launches are asynchronous, so the slower of the two sets the pace of each pass. */
     for (phase p = 0; p < PHASES; p++)
-        cost.seconds_bound_by[BOUND_LAUNCH] += fmax(0, host[p] - device[p]);
+        cost.seconds_bound_by[BOUND_LAUNCH] +=
+            g->architecture == ARCH_CPU ? host[p] : fmax(0, host[p] - device[p]);
 
     const double power[BOUNDS] = {efficiency.compute_power, efficiency.memory_power,
                                   efficiency.idle_power};

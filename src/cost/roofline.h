@@ -12,6 +12,7 @@ typedef struct {
     double seconds, joules;
     double seconds_bound_by[BOUNDS];
     bound mostly;
+    const trace_op *unrated; /* the kernel for want of whose rate there is no time, if any */
 } step_cost;
 
 step_cost estimate_step(const workload *w, int64_t batch, const gpu *g);

@@ -39,7 +39,7 @@ static void add_events(timeline *line, const int32_t *first_death, const int32_t
         if (t->ops[op].kind == OP_MATMUL && !*threads) {
             *out++ = (event){op, EVENT_WORKSPACE};
             *threads = true;
-        } else if (scratch_count(&t->ops[op])) {
+        } else if (!line->on_cpu && scratch_count(&t->ops[op])) {
             *out++ = (event){op, EVENT_SCRATCH};
         }
         for (int32_t dead = first_death[op]; dead != END; dead = next_death[dead])
@@ -48,11 +48,12 @@ static void add_events(timeline *line, const int32_t *first_death, const int32_t
     line->count = (int32_t)(out - line->events);
 }
 
-trainfit_status timeline_build(const trace *t, timeline *out, trainfit_error *err)
+trainfit_status timeline_build(const trace *t, bool on_cpu, timeline *out, trainfit_error *err)
 {
     size_t ops = (size_t)t->op_count;
     size_t tensors = (size_t)t->tensor_count;
-    *out = (timeline){.trace = t, .events = malloc((2 * tensors + ops) * sizeof(event))};
+    *out = (timeline){
+        .trace = t, .on_cpu = on_cpu, .events = malloc((2 * tensors + ops) * sizeof(event))};
     int32_t *chains = calloc(ops + tensors, sizeof *chains);
     bool allocated = chains && out->events;
     if (allocated) {

@@ -21,10 +21,11 @@ typedef struct {
     const trace *trace;
     event *events;
     int32_t count, step_begin;
+    bool on_cpu; /* whose kernels have other scratch */
 } timeline;
 
 /* `out` borrows the trace, and is the caller's to timeline_free, also on failure. */
-trainfit_status timeline_build(const trace *t, timeline *out, trainfit_error *err);
+trainfit_status timeline_build(const trace *t, bool on_cpu, timeline *out, trainfit_error *err);
 void timeline_free(timeline *line);
 
 /* The operator during which the event happens. */

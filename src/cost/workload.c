@@ -61,11 +61,9 @@ void workload_free(workload *w)
 double op_flops(const trace_op *op, int64_t batch)
 {
     /* Attention is two products, and five in backward, which works the scores out again. */
-    static const int products[] = {[OP_MATMUL] = 1,
-                                   [OP_FLASH] = 2,
-                                   [OP_FLASH_BACKWARD] = 5,
-                                   [OP_EFFICIENT] = 2,
-                                   [OP_EFFICIENT_BACKWARD] = 5};
+    static const int products[] = {
+        [OP_MATMUL] = 1,         [OP_CONVOLUTION] = 1, [OP_FLASH] = 2,
+        [OP_FLASH_BACKWARD] = 5, [OP_EFFICIENT] = 2,   [OP_EFFICIENT_BACKWARD] = 5};
     double flops = 2.0 * products[op->kind];
     for (op_dim i = 0; i < DIMS; i++)
         flops *= (double)dim_at(op, i, batch);
@@ -75,12 +73,21 @@ double op_flops(const trace_op *op, int64_t batch)
 flop_counts count_flops(const workload *w, int64_t batch)
 {
     flop_counts sums = {0};
+    double by_type[DTYPES] = {0};
     for (const kernel_group *group = w->groups; group < w->groups + w->count; group++) {
         const trace_op *op = group->op;
         double flops = group->count * op_flops(op, batch);
-        *(is_attention(op) ? &sums.attention : &sums.matmul) += flops;
+        if (is_attention(op))
+            sums.attention += flops;
+        else
+            *(op->kind == OP_CONVOLUTION ? &sums.convolution : &sums.matmul) += flops;
         if (op->phase == PHASE_FORWARD)
             sums.forward += flops;
+        if (op->phase == PHASE_FORWARD && is_product(op) && flops > 0)
+            sums.forward_bias += round(op->biased * flops / 2 / (double)dim_at(op, DIM_K, batch));
+        by_type[op->type] += flops;
+        if (by_type[op->type] > by_type[sums.main_type])
+            sums.main_type = op->type;
         if (is_attention(op))
             flops *= op->unmasked * (op->phase == PHASE_BACKWARD ? 4.0 / 5 : 1);
         if (!op->recomputed)

@@ -18,20 +18,17 @@ typedef struct {
 trainfit_status workload_build(const trace *t, workload *out, trainfit_error *err);
 void workload_free(workload *w);
 
-static inline bool is_attention(const trace_op *op)
-{
-    return op->kind >= OP_FLASH;
-}
-
 /* As PyTorch's FlopCounterMode counts: 2mnk for a product, and attention with no regard to masks.
  */
 double op_flops(const trace_op *op, int64_t batch);
 
 /* For each optimizer step. */
 typedef struct {
-    double matmul, attention;
-    double forward; /* the part of both that is in forward passes */
-    double model;   /* what MFU counts: no recomputation, and no attention that kernels skip */
+    double matmul, convolution, attention;
+    double forward;      /* the part of those that is in forward passes */
+    double forward_bias; /* additions, which are in none of the others */
+    dtype main_type;     /* that most of them are in */
+    double model;        /* what MFU counts: no recomputation, and no attention that kernels skip */
 } flop_counts;
 
 flop_counts count_flops(const workload *w, int64_t batch);

@@ -9,6 +9,7 @@
     .reserve_bytes = (reserve_mib)*MIB, .context_bytes = (context_mib)*MIB,                        \
     .workspace_bytes = (workspace)
 #define EVERY_KERNEL .efficient_sdpa = true, .flash_sdpa = true, .flash_attn = true
+#define SINCE_AMPERE EVERY_KERNEL, .tf32 = true
 
 /* clang-format off */
 const architecture architectures[ARCHITECTURES] = {
@@ -16,16 +17,16 @@ const architecture architectures[ARCHITECTURES] = {
                     .cuda_allocator = true},
     [ARCH_TURING] = {"turing", MEMORY(448, 141, CUBLAS_BEFORE_HOPPER), .efficient_sdpa = true,
                      .cuda_allocator = true},
-    [ARCH_AMPERE_HBM] = {"ampere-hbm", MEMORY(768, 480, CUBLAS_BEFORE_HOPPER), EVERY_KERNEL,
+    [ARCH_AMPERE_HBM] = {"ampere-hbm", MEMORY(768, 480, CUBLAS_BEFORE_HOPPER), SINCE_AMPERE,
                          .cuda_allocator = true},
-    [ARCH_AMPERE] = {"ampere", MEMORY(384, 320, CUBLAS_BEFORE_HOPPER), EVERY_KERNEL,
+    [ARCH_AMPERE] = {"ampere", MEMORY(384, 320, CUBLAS_BEFORE_HOPPER), SINCE_AMPERE,
                      .cuda_allocator = true},
-    [ARCH_ADA] = {"ada", MEMORY(384, 448, CUBLAS_BEFORE_HOPPER), EVERY_KERNEL,
+    [ARCH_ADA] = {"ada", MEMORY(384, 448, CUBLAS_BEFORE_HOPPER), SINCE_AMPERE,
                   .cuda_allocator = true},
-    [ARCH_HOPPER] = {"hopper", MEMORY(512, 672, 32 * MIB), EVERY_KERNEL, .cuda_allocator = true},
-    [ARCH_BLACKWELL_HBM] = {"blackwell-hbm", MEMORY(768, 768, 32 * MIB), EVERY_KERNEL,
+    [ARCH_HOPPER] = {"hopper", MEMORY(512, 672, 32 * MIB), SINCE_AMPERE, .cuda_allocator = true},
+    [ARCH_BLACKWELL_HBM] = {"blackwell-hbm", MEMORY(768, 768, 32 * MIB), SINCE_AMPERE,
                             .cuda_allocator = true},
-    [ARCH_BLACKWELL] = {"blackwell", MEMORY(512, 512, 32 * MIB), EVERY_KERNEL,
+    [ARCH_BLACKWELL] = {"blackwell", MEMORY(512, 512, 32 * MIB), SINCE_AMPERE,
                         .cuda_allocator = true},
     [ARCH_CDNA2] = {"cdna2", MEMORY(0, 768, 32 * MIB + HIPBLASLT), EVERY_KERNEL,
                     .cuda_allocator = true},

@@ -29,7 +29,7 @@ typedef struct {
     int64_t context_bytes;   /* the process's, outside PyTorch's allocator */
     int64_t workspace_bytes; /* the BLAS library's, for each thread, inside the allocator */
     double system_share;     /* of unified memory, which the system does not give to the GPU */
-    bool efficient_sdpa, flash_sdpa, flash_attn;
+    bool efficient_sdpa, flash_sdpa, flash_attn, tf32;
     bool cuda_allocator; /* if not, replaying CUDA's allocator is an approximation */
 } architecture;
 

@@ -7,7 +7,7 @@
 
 /* A rate or power that is not known is NAN, and such a size is 0. */
 typedef struct {
-    char id[32], vendor[16];
+    char id[128], vendor[16];
     char short_forms[64], names[128], pci_ids[32]; /* between '|' */
     architecture_id architecture;
     int64_t nominal_gb, memory_bytes;
@@ -15,6 +15,7 @@ typedef struct {
     bool unified, has_bf16;
     bool recalled; /* its figures were not checked against a source */
     double fp32_flops, half_flops, bandwidth, tdp_watts;
+    const struct profile *measured; /* its own rates, which beat those; or NULL */
 } gpu;
 
 typedef struct {

@@ -121,6 +121,21 @@ static double count_cores(const char *root)
     return cores;
 }
 
+double cpu_throttled_seconds(const char *root)
+{
+    char folder[PATH_SIZE];
+    char statistics[1024];
+    bool unified = true;
+    double seconds = NAN;
+    size_t base = find_cgroup(root, "cpu", folder, &unified);
+    do {
+        read_text(statistics, sizeof statistics, "%s/cpu.stat", folder);
+        seconds = fmax(seconds, unified ? keyed_number(statistics, "throttled_usec") * 1e-6
+                                        : keyed_number(statistics, "throttled_time") * 1e-9);
+    } while (to_parent(folder, base));
+    return seconds;
+}
+
 void find_cpu(machine *m)
 {
     device d = {.type = DEVICE_CPU,

@@ -1,7 +1,6 @@
 /* Asks CUDA for its order of devices. After cuInit a process cannot fork a child that uses CUDA,
  * and ignores changes to CUDA_VISIBLE_DEVICES, so unless that has happened already a helper asks.
  */
-#include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -10,13 +9,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "device/cuda.h"
 #include "device/nvml.h"
 
 enum { PATIENCE_MS = 5000 };
-
-typedef struct {
-    CUDA_FUNCTIONS(NV_POINTER)
-} cuda;
 
 typedef struct {
     int count;
@@ -26,11 +22,9 @@ typedef struct {
 static bool ask(bool initialize, answer *out)
 {
     enum { CUDA_NO_DEVICE = 100 };
-    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL | (initialize ? 0 : RTLD_NOLOAD));
-    if (!library)
-        return false;
     cuda *api = &(cuda){0};
-    CUDA_FUNCTIONS(NV_LOAD)
+    if (!cuda_find(api, initialize))
+        return false;
     unsigned status = initialize ? NV_CALL(api, cuInit, 0) : NV_SUCCESS;
     if (status == NV_SUCCESS)
         status = NV_CALL(api, cuDeviceGetCount, &out->count);
@@ -40,8 +34,6 @@ static bool ask(bool initialize, answer *out)
         if (status == NV_SUCCESS)
             status = NV_CALL(api, cuDeviceGetUuid_v2, &out->uuids[i], handle);
     }
-    if (!initialize)
-        dlclose(library);
     return status == NV_SUCCESS || status == CUDA_NO_DEVICE;
 }
 

@@ -65,5 +65,8 @@ reading read_device(device *d);
 /* The same, waiting a moment if power or utilization has to be worked out from two readings. */
 reading snapshot_device(device *d);
 
+/* For how long in all a cgroup's quota has kept this process's group off the CPU; or NAN. */
+double cpu_throttled_seconds(const char *root);
+
 const char *device_type_name(device_type type);
 const char *recommended_precision(const device *d);

@@ -103,16 +103,6 @@ typedef struct {
     X(nvmlDeviceGetComputeRunningProcesses, nv_handle, unsigned *, nv_process_v1 *)                \
     X(nvmlDeviceGetComputeRunningProcesses_v2, nv_handle, unsigned *, nv_process *)                \
     X(nvmlDeviceGetComputeRunningProcesses_v3, nv_handle, unsigned *, nv_process *)
-
-typedef struct {
-    char bytes[16];
-} cu_uuid;
-
-#define CUDA_FUNCTIONS(X)                                                                          \
-    X(cuInit, unsigned)                                                                            \
-    X(cuDeviceGetCount, int *)                                                                     \
-    X(cuDeviceGet, int *, int)                                                                     \
-    X(cuDeviceGetUuid_v2, cu_uuid *, int)
 /* clang-format on */
 
 /* For a struct of the functions, each NULL if the library lacks it; and to fill one, `api`. */

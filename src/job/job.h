@@ -28,7 +28,7 @@ enum { ALLOCATOR_DEFAULT, ALLOCATOR_EXPANDABLE };
 enum { ADAPTER_FP32, ADAPTER_BF16, ADAPTER_FP16 };
 enum { QUANT_NONE, QUANT_4BIT, QUANT_8BIT };
 
-enum { OPTION_TEXT = 1024 };
+enum { OPTION_TEXT = 1024, MOST_OPTIONS = 128, MOST_REPEATS = 1000000 };
 
 /* One bit for each command that takes options. */
 enum {
@@ -37,12 +37,15 @@ enum {
     FOR_BUDGET = 4,
     FOR_RUN = 8,
     FOR_WATCH = 16,
-    FOR_REPORT = 32
+    FOR_REPORT = 32,
+    FOR_CALIBRATE = 64,
+    FOR_CALIBRATE_MODEL = 128,
+    FOR_MEASURE = 256
 };
 
 /* A count or size that was not given is 0; such a real number is NAN. */
 typedef struct trainfit_options {
-    uint64_t given; /* one bit for each row of the option table */
+    bool given[MOST_OPTIONS]; /* for each row of the option table */
 
     unsigned command; /* which of them may be set */
 
@@ -57,7 +60,8 @@ typedef struct trainfit_options {
     bool double_quant, kbit_upcast;
 
     char gpu[OPTION_TEXT];
-    int64_t gpu_memory, gpus;
+    char profile[OPTION_TEXT];
+    int64_t gpu_memory, held, gpus;
     int sharding, offload;
     double headroom;
     bool unified_memory;
@@ -66,6 +70,7 @@ typedef struct trainfit_options {
     double epochs, price, energy_price;
 
     bool offline, explain;
+    char save_trace[OPTION_TEXT];
 
     char device[OPTION_TEXT];
     int64_t weights, per_item, free, min, max;
@@ -73,6 +78,15 @@ typedef struct trainfit_options {
 
     double interval, carbon_intensity; /* seconds; grams of CO2 for each kWh */
     char record[OPTION_TEXT], prometheus[OPTION_TEXT];
+
+    int64_t warmup, repeat, items;
+    char unit[OPTION_TEXT];
+    double tolerance, seconds;
+    bool flush_l2;
+
+    int64_t total_steps, seed;
+    double flops_per_item;
+    char checkpoint_dir[OPTION_TEXT], blas[OPTION_TEXT], output[OPTION_TEXT];
 } job;
 
 /* Whether the user set the option, as opposed to taking its default. */

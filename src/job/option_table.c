@@ -2,11 +2,13 @@
 
 #define ROW(flag, kind, field) .name = (flag), .type = (kind), .offset = offsetof(job, field)
 
+/* The rows before "gpu" shape the step: see option_shapes_step. */
 const option option_table[] = {
     {ROW("method", OPTION_CHOICE, method), .initial = "full", .values = "full|lora|qlora",
      .section = "The step", .help = "What is trained; qlora is lora with --quant 4bit."},
     {ROW("batch", OPTION_COUNT, batch), .initial = "1", .values = "N",
-     .help = "Sequences in each micro-step."},
+     .commands = FOR_PLAN | FOR_CALIBRATE_MODEL,
+     .help = "Sequences, or other samples, in each micro-step."},
     {ROW("seq", OPTION_COUNT, seq), .values = "N",
      .help = "Tokens in each sequence: 2048, or the model's limit if that is lower."},
     {ROW("grad-accum", OPTION_COUNT, grad_accum), .initial = "1", .values = "N",
@@ -67,11 +69,17 @@ const option option_table[] = {
      .help = "An id from 'trainfit gpus', a short form, a driver's name, or cpu. auto is this "
              "machine's GPU, with the memory that is free now; with none, there is no verdict."},
     {ROW("device", OPTION_STRING, device), .values = "DEVICE",
-     .commands = FOR_PLAN | FOR_DEVICES | FOR_BUDGET | FOR_RUN | FOR_WATCH,
+     .commands = FOR_PLAN | FOR_DEVICES | FOR_BUDGET | FOR_RUN | FOR_WATCH | FOR_CALIBRATE |
+                 FOR_CALIBRATE_MODEL | FOR_MEASURE,
      .help = "One of this machine's devices, in place of the first or of all: cuda:1, mps, xpu or "
              "cpu."},
     {ROW("gpu-memory", OPTION_SIZE, gpu_memory), .least = MIB, .values = "SIZE",
      .help = "The GPU's total memory, in place of the catalogue's: 24GiB."},
+    {ROW("profile", OPTION_PATH, profile), .values = "FILE",
+     .help = "Plan for the device that 'trainfit calibrate' measured, at its measured rates."},
+    {ROW("held", OPTION_SIZE, held), .values = "SIZE",
+     .help = "When planning from inside the job's own process: what its allocator holds on the "
+             "detected device. That and its context count as the job's."},
     {ROW("allocator", OPTION_CHOICE, allocator), .initial = "default",
      .values = "default|expandable", .synonyms = "expandable-segments=expandable",
      .help = "expandable is PYTORCH_ALLOC_CONF=expandable_segments:True."},
@@ -87,13 +95,14 @@ const option option_table[] = {
      .unmodelled = "optimizer|all", .help = "Offloading is not modelled yet."},
 
     {ROW("samples", OPTION_AMOUNT, samples), .values = "N", .section = "The run",
-     .help = "Sequences in the data: 50k."},
+     .commands = FOR_PLAN | FOR_CALIBRATE_MODEL,
+     .help = "Sequences, or other samples, in the data: 50k."},
     {ROW("tokens", OPTION_AMOUNT, tokens), .values = "N",
      .help = "Tokens in the data, in place of --samples: 1.4T."},
     {ROW("epochs", OPTION_POSITIVE, epochs), .initial = "1", .values = "X",
      .help = "Passes over the data."},
-    {ROW("steps", OPTION_AMOUNT, steps), .values = "N",
-     .help = "Optimizer steps; wins over --samples, --tokens and --epochs."},
+    {ROW("steps", OPTION_AMOUNT, steps), .values = "N", .commands = FOR_PLAN | FOR_CALIBRATE_MODEL,
+     .help = "Optimizer steps. In a plan, wins over --samples, --tokens and --epochs."},
     {ROW("price", OPTION_PRICE, price), .values = "X", .help = "The price of a GPU-hour."},
     {ROW("energy-price", OPTION_PRICE, energy_price), .commands = FOR_PLAN | FOR_RUN | FOR_REPORT,
      .values = "X", .help = "The price of a kWh, which is added to the cost."},
@@ -123,11 +132,45 @@ const option option_table[] = {
     {ROW("prometheus", OPTION_PATH, prometheus), .values = "FILE", .commands = FOR_WATCH,
      .help = "Replace this file with each reading, for node_exporter's textfile collector."},
 
+    {ROW("warmup", OPTION_WHOLE, warmup), .initial = "10", .values = "N", .commands = FOR_MEASURE,
+     .section = "Timing", .help = "Calls that come first and are not timed."},
+    {ROW("repeat", OPTION_WHOLE, repeat), .initial = "50", .values = "N", .least = 2,
+     .most = MOST_REPEATS, .commands = FOR_MEASURE,
+     .help = "Calls that are timed, each on its own."},
+    {ROW("items", OPTION_AMOUNT, items), .values = "N", .commands = FOR_MEASURE,
+     .help = "Items in each call, for the time of one."},
+    {ROW("unit", OPTION_STRING, unit), .initial = "item", .values = "NAME", .commands = FOR_MEASURE,
+     .help = "What an item is: token, atom, point."},
+    {ROW("tolerance", OPTION_SHARE, tolerance), .values = "SHARE", .commands = FOR_MEASURE,
+     .help = "Go on past --repeat until the 95% interval is within this share of the mean: 0.01."},
+    {ROW("flush-l2", OPTION_SWITCH, flush_l2), .initial = "false", .commands = FOR_MEASURE,
+     .help = "Before each call, overwrite the GPU's L2 cache, or the CPU's last one."},
+    {ROW("seconds", OPTION_POSITIVE, seconds), .initial = "30", .values = "X",
+     .commands = FOR_MEASURE | FOR_CALIBRATE,
+     .help = "How long calibrate, or a timer with a tolerance, may take."},
+
+    {ROW("output", OPTION_PATH, output), .values = "FILE", .commands = FOR_CALIBRATE,
+     .section = "Calibrating",
+     .help = "Where to write the profile. The program's default is trainfit-profile.json."},
+    {ROW("blas", OPTION_PATH, blas), .values = "FILE", .commands = FOR_CALIBRATE,
+     .help = "The cuBLAS or OpenBLAS library, if it is not on the loader's path."},
+    {ROW("total-steps", OPTION_AMOUNT, total_steps), .values = "N", .commands = FOR_CALIBRATE_MODEL,
+     .help = "Optimizer steps of the whole run, to project it."},
+    {ROW("seed", OPTION_WHOLE, seed), .initial = "0", .values = "N",
+     .commands = FOR_CALIBRATE_MODEL, .help = "Of the random batches."},
+    {ROW("flops-per-item", OPTION_PRICE, flops_per_item), .values = "X",
+     .commands = FOR_CALIBRATE_MODEL, .help = "Of the forward pass, with bias additions."},
+    {ROW("checkpoint-dir", OPTION_PATH, checkpoint_dir), .values = "FOLDER",
+     .commands = FOR_CALIBRATE_MODEL,
+     .help = "Where the trial checkpoint is written, and then removed; otherwise TMPDIR."},
+
     {ROW("explain", OPTION_SWITCH, explain), .initial = "false", .section = "Other",
      .help = "Add the largest tensors at the peak, and the arithmetic behind each part."},
+    {ROW("save-trace", OPTION_PATH, save_trace), .values = "FILE",
+     .help = "Also write the step's trace, which 'trainfit plan FILE' reads."},
     {ROW("offline", OPTION_SWITCH, offline), .initial = "false",
      .help = "Never use the network. Nothing does so far."},
 };
 
 const size_t option_count = COUNT(option_table);
-_Static_assert(COUNT(option_table) <= 64, "job.given has one bit for each option");
+_Static_assert(COUNT(option_table) <= MOST_OPTIONS, "job.given has a place for each option");

@@ -1,12 +1,14 @@
 /* The one table behind flags, the C API, --help, the docs and a plan's `job` section. */
 #pragma once
 
+#include "base/strings.h"
 #include "job/job.h"
 
 typedef enum {
     OPTION_SWITCH,   /* bool */
     OPTION_CHOICE,   /* int */
     OPTION_COUNT,    /* int64_t, in digits */
+    OPTION_WHOLE,    /* int64_t, in digits, from `least` up */
     OPTION_AMOUNT,   /* int64_t, also as 50k or 1.4T */
     OPTION_SIZE,     /* int64_t bytes */
     OPTION_SHARE,    /* double, from 0 to below 1 */
@@ -27,7 +29,7 @@ typedef struct {
     const char *synonyms;   /* "other=choice|..." */
     const char *unmodelled; /* choices that exist in the field, and that are refused as such */
     int64_t most;           /* of a count; 0 for no limit */
-    int64_t least;          /* of a size */
+    int64_t least;          /* of a size or a whole number */
     const char *section;    /* starts a new section of the help */
     const char *help;
 } option;
@@ -45,16 +47,24 @@ static inline bool option_is_for(const option *o, unsigned command)
     return (o->commands ? o->commands : FOR_PLAN) & command;
 }
 
+/* In the order of their FOR_ bits. */
+#define COMMAND_NAMES "plan|devices|budget|run|watch|report|calibrate|calibrate-model|measure"
+
 /* A command's FOR_ bit, or 0. */
 unsigned command_named(const char *name);
+trainfit_status unknown_command(trainfit_error *err);
+
+const option *option_named(const char *name); /* NULL if there is none */
+
+/* Whether the option changes the step's operators, so that a trace has fixed it. */
+bool option_shapes_step(const option *o);
+
+/* The value as job_set takes it; empty if there is none. */
+void option_text(const option *o, const job *j, char text[OPTION_TEXT]);
 
 /* A job with every default. */
 void job_init(job *j, unsigned command);
 trainfit_status job_set(job *j, const char *key, const char *value, trainfit_error *err);
 
-typedef struct {
-    char text[32];
-} choice_name;
-
 /* The chosen value of a choice option, as the user writes it. */
-choice_name job_choice(const job *j, const char *name);
+list_item job_choice(const job *j, const char *name);

@@ -1,6 +1,7 @@
 /* Reads options' values into a job. */
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -20,21 +21,12 @@ static void normalize(const char *text, char word[WORD])
         *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
 }
 
-static const option *find(const char *name)
+const option *option_named(const char *name)
 {
     for (size_t i = 0; i < option_count; i++)
         if (strcmp(option_table[i].name, name) == 0)
             return &option_table[i];
     return NULL;
-}
-
-static int position_in(const char *list, const char *word)
-{
-    char item[WORD];
-    for (int i = 0; next_item(&list, '|', item, sizeof item); i++)
-        if (strcmp(item, word) == 0)
-            return i;
-    return -1;
 }
 
 static trainfit_status parse_choice(const option *o, const char *value, int *out,
@@ -55,9 +47,8 @@ static trainfit_status parse_choice(const option *o, const char *value, int *out
         *out = position;
         return TRAINFIT_OK;
     }
-    char choices[256] = "";
-    for (const char *list = o->values; next_item(&list, '|', item, sizeof item);)
-        append_item(choices, sizeof choices, *list ? ", " : " or ", item);
+    char choices[256];
+    list_choices(o->values, choices, sizeof choices);
     word[strcspn(word, ",")] = '\0';
     bool known = position_in(o->unmodelled, word) >= 0;
     return refuse(err, "--%s: '%s' is %s; use %s", o->name, value,
@@ -83,9 +74,10 @@ static trainfit_status parse_count(const option *o, const char *value, int64_t *
     bool amount = o->type == OPTION_AMOUNT;
     double number = 0;
     bool read = amount ? parse_scaled(value, &number) : parse_number(value, &number);
-    if (!read || number < 1 || number != floor(number))
-        return refuse(err, "--%s: '%s' is not a whole number from 1 up; write it like %s", o->name,
-                      value, amount ? "50000, 50k or 1.4T" : "8 or 4096");
+    int least = o->type == OPTION_WHOLE ? (int)o->least : 1;
+    if (!read || number < least || number != floor(number))
+        return refuse(err, "--%s: '%s' is not a whole number from %d up; write it like %s", o->name,
+                      value, least, amount ? "50000, 50k or 1.4T" : "8 or 4096");
     if (number >= 0x1p63)
         return refuse(err, "--%s: %s overflows 63 bits; give a smaller number", o->name, value);
     if (o->most && number > (double)o->most)
@@ -153,6 +145,7 @@ static trainfit_status parse(const option *o, const char *value, job *j, trainfi
     case OPTION_CHOICE:
         return parse_choice(o, value, field, err);
     case OPTION_COUNT:
+    case OPTION_WHOLE:
     case OPTION_AMOUNT:
         return parse_count(o, value, field, err);
     case OPTION_SIZE:
@@ -186,17 +179,12 @@ static trainfit_status unknown_option(unsigned command, const char *key, const c
     return refuse(err, "--%s: unknown option; --help lists them", key);
 }
 
-static uint64_t bit_of(const option *o)
-{
-    return (uint64_t)1 << (o - option_table);
-}
-
 trainfit_status job_set(job *j, const char *key, const char *value, trainfit_error *err)
 {
     char name[WORD];
     normalize(key, name);
     bool negated = strncmp(name, "no-", 3) == 0;
-    const option *o = find(negated ? name + 3 : name);
+    const option *o = option_named(negated ? name + 3 : name);
     if (!o || !option_is_for(o, j->command) || (negated && o->type != OPTION_SWITCH))
         return unknown_option(j->command, key, name, err);
     if (!value && o->type != OPTION_SWITCH)
@@ -207,14 +195,21 @@ trainfit_status job_set(job *j, const char *key, const char *value, trainfit_err
         bool *on = (bool *)((char *)j + o->offset);
         *on = !*on;
     }
-    j->given |= bit_of(o);
+    j->given[o - option_table] = true;
     return TRAINFIT_OK;
 }
 
 unsigned command_named(const char *name)
 {
-    int position = position_in("plan|devices|budget|run|watch|report", name ? name : "");
+    int position = position_in(COMMAND_NAMES, name ? name : "");
     return position < 0 ? 0 : 1U << position;
+}
+
+trainfit_status unknown_command(trainfit_error *err)
+{
+    char names[256];
+    list_choices(COMMAND_NAMES, names, sizeof names);
+    return refuse(err, "options are for %s", names);
 }
 
 void job_init(job *j, unsigned command)
@@ -223,7 +218,10 @@ void job_init(job *j, unsigned command)
                .price = NAN,
                .energy_price = NAN,
                .interval = NAN,
-               .carbon_intensity = NAN};
+               .carbon_intensity = NAN,
+               .tolerance = NAN,
+               .seconds = NAN,
+               .flops_per_item = NAN};
     for (size_t i = 0; i < option_count; i++)
         if (option_table[i].initial)
             parse(&option_table[i], option_table[i].initial, j, NULL);
@@ -231,18 +229,35 @@ void job_init(job *j, unsigned command)
 
 bool job_given(const job *j, const char *name)
 {
-    const option *o = find(name);
-    return o && j->given & bit_of(o);
+    const option *o = option_named(name);
+    return o && j->given[o - option_table];
 }
 
-choice_name job_choice(const job *j, const char *name)
+list_item job_choice(const job *j, const char *name)
 {
-    choice_name choice = {""};
-    const option *o = find(name);
-    const char *list = o ? o->values : NULL;
-    for (int i = o ? *(const int *)option_value(o, j) : -1; i >= 0; i--)
-        next_item(&list, '|', choice.text, sizeof choice.text);
-    return choice;
+    const option *o = option_named(name);
+    return o ? item_at(o->values, *(const int *)option_value(o, j)) : (list_item){""};
+}
+
+bool option_shapes_step(const option *o)
+{
+    return o < option_named("gpu") && o != option_named("batch");
+}
+
+void option_text(const option *o, const job *j, char text[OPTION_TEXT])
+{
+    const void *value = option_value(o, j);
+    text[0] = '\0';
+    if (o->type == OPTION_SWITCH)
+        copy_string(text, OPTION_TEXT, *(const bool *)value ? "true" : "false");
+    else if (o->type == OPTION_CHOICE)
+        copy_string(text, OPTION_TEXT, job_choice(j, o->name).text);
+    else if (o->type >= OPTION_PATH)
+        copy_string(text, OPTION_TEXT, value);
+    else if (o->type > OPTION_SIZE && !isnan(*(const double *)value))
+        snprintf(text, OPTION_TEXT, "%.17g", *(const double *)value);
+    else if (o->type <= OPTION_SIZE && (*(const int64_t *)value || o->type == OPTION_WHOLE))
+        snprintf(text, OPTION_TEXT, "%lld", (long long)*(const int64_t *)value);
 }
 
 trainfit_status trainfit_options_new(const char *command, trainfit_options **out,
@@ -250,7 +265,7 @@ trainfit_status trainfit_options_new(const char *command, trainfit_options **out
 {
     *out = NULL;
     if (!command_named(command))
-        return refuse(err, "options are for plan, devices, budget, run, watch or report");
+        return unknown_command(err);
     *out = malloc(sizeof **out);
     if (!*out)
         return out_of_memory(err);
@@ -280,6 +295,6 @@ bool trainfit_option_takes_value(const char *key)
 {
     char name[WORD];
     normalize(key ? key : "", name);
-    const option *o = find(name);
+    const option *o = option_named(name);
     return o && o->type != OPTION_SWITCH;
 }

@@ -177,6 +177,15 @@ trainfit_status region_begin(trainfit_monitor *m, const char *name, trainfit_reg
     return out_of_memory(err);
 }
 
+void monitor_rescan(trainfit_monitor *m)
+{
+    if (check_owner(m, NULL) != TRAINFIT_OK)
+        return;
+    pthread_mutex_lock(&m->lock);
+    m->sampler.processes.due = 0;
+    pthread_mutex_unlock(&m->lock);
+}
+
 static void conclude(usage *u)
 {
     u->runs->complete = true;

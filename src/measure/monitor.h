@@ -35,6 +35,9 @@ trainfit_status monitor_start(const job *options, int64_t launcher, const char *
 trainfit_status region_begin(trainfit_monitor *m, const char *name, trainfit_region **out,
                              trainfit_error *err);
 
+/* Makes the next reading scan the processes, however recent the last scan is. */
+void monitor_rescan(trainfit_monitor *m);
+
 /* Each frees its argument. On success `out` is the caller's to usage_free. */
 trainfit_status region_end(trainfit_region *region, usage *out, trainfit_error *err);
 trainfit_status monitor_stop(trainfit_monitor *m, usage *out, trainfit_error *err);

@@ -18,15 +18,6 @@ static const double write_every_seconds = 0.5;
 static const double longest_window_seconds = 60;
 static const double windows_in_a_run = 1200; /* a window is that part of the time so far */
 
-static void make_parents(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
-}
-
 /* run.jsonl, or else run.1.jsonl, run.2.jsonl and so on. A pipe or a device is used as it is. */
 static int create(const char *wanted, char *path, bool *seekable)
 {

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/keys.h"
 #include "base/strings.h"
-#include "model/keys.h"
 #include "model/model.h"
 
 typedef struct {

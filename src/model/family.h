@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-typedef enum { LAYOUT_LLAMA, LAYOUT_GPT2 } model_layout;
+typedef enum { LAYOUT_LLAMA, LAYOUT_GPT2, LAYOUT_MLP } model_layout;
 
 typedef enum {
     NORM_LLAMA, /* normalizes in fp32, casts back, then scales */

@@ -54,6 +54,9 @@ trainfit_status model_find(const char *target, model *m, notes *said, trainfit_e
         return refuse(err,
                       "no model named; give a config.json, a folder, a built-in name or a size");
 
+    if (strncmp(target, MLP_PREFIX, strlen(MLP_PREFIX)) == 0)
+        return model_of_widths(target, m, said, err);
+
     table row;
     bool builtin = find_builtin(target, &row);
     struct stat info;

@@ -9,7 +9,7 @@
 
 enum { MAX_LAYERS = 4096, MODEL_NAME = 128 };
 
-typedef enum { ACT_SILU, ACT_GELU, ACT_GELU_NEW, ACT_RELU } activation_kind;
+typedef enum { ACT_SILU, ACT_GELU, ACT_GELU_NEW, ACT_RELU, ACT_TANH } activation_kind;
 
 typedef struct {
     char name[MODEL_NAME];
@@ -17,6 +17,7 @@ typedef struct {
     int64_t vocab, hidden, inner, layers, heads, kv_heads, head_dim, rotary_dim, max_positions;
     int64_t window; /* of the layers that slide */
     bool slides[MAX_LAYERS];
+    int32_t widths[MAX_LAYERS + 1]; /* of an MLP, from its inputs to its outputs */
     activation_kind activation;
     bool tied, qkv_bias, output_bias, mlp_bias, attention_softcap, logit_softcap;
     bool attention_dropout, residual_dropout, embedding_dropout;
@@ -30,7 +31,7 @@ typedef struct {
     } stored;
 } model;
 
-/* `target` is a config.json, a folder with one, a built-in name or a bare size. */
+/* `target` is a config.json, a folder with one, a built-in name, a bare size or an MLP. */
 trainfit_status model_find(const char *target, model *m, notes *said, trainfit_error *err);
 
 /* Reads a transformers config; `source` names it in messages. Leaves the name empty. */
@@ -40,3 +41,7 @@ trainfit_status model_from_config(json_object *config, const char *source, model
 /* A Llama-style decoder with about that many parameters. */
 trainfit_status model_of_size(const char *target, double parameters, model *m, notes *said,
                               trainfit_error *err);
+
+/* From "mlp:7,256,256,4", which may end in an activation: ":gelu". */
+#define MLP_PREFIX "mlp:"
+trainfit_status model_of_widths(const char *target, model *m, notes *said, trainfit_error *err);

@@ -57,7 +57,7 @@ static void suggest_flags(plan *p)
 void give_advice(plan *p)
 {
     bool runs = p->verdict == VERDICT_FITS || p->verdict == VERDICT_TIGHT;
-    bool nowhere = !runs && !p->doubtful && p->fitting_count == 0;
+    bool nowhere = !runs && p->fitting && p->fitting_count == 0;
     if (p->verdict != VERDICT_NO && !nowhere)
         return;
     char parts[256];
@@ -69,6 +69,6 @@ void give_advice(plan *p)
                  parts);
     else
         add_note(&p->advice, NOTE_WARNING, "The room goes to %s.", parts);
-    if (p->recommended_batch <= 0)
+    if (p->recommended_batch <= 0 && p->subject.has_tokens && !p->subject.recorded)
         suggest_flags(p);
 }

@@ -63,13 +63,14 @@ static void describe_group(const plan *p, const tensor_group *group, char *text,
     int64_t tokens = p->job.batch * p->job.seq;
     int64_t elements = group->bytes / dtype_bytes(group->first->type);
     int64_t width = elements / tokens;
-    const char *type = dtype_name(group->first->type);
+    list_item type = dtype_name(group->first->type);
     if (group->first->bytes.per_sample && width * tokens == elements)
-        snprintf(text, size, "%lld x [%s tokens x %s] %s", (long long)group->count,
-                 grouped_label((double)tokens).text, grouped_label((double)width).text, type);
+        snprintf(text, size, "%lld x [%s %s x %s] %s", (long long)group->count,
+                 grouped_label((double)tokens).text, items_name(p),
+                 grouped_label((double)width).text, type.text);
     else
         snprintf(text, size, "%lld x %s (%s, %s)", (long long)group->count,
-                 bytes_label(group->bytes).text, group->first->name, type);
+                 bytes_label(group->bytes).text, group->first->name, type.text);
 }
 
 /* Writes the largest groups of a part as a sum, and returns the bytes that they leave over. */
@@ -163,9 +164,10 @@ static void explain_device(plan *p)
             bytes_label(max64(0, h->total_bytes - h->usable_bytes - a->context_bytes)).text,
             a->system_share > 0 ? "system" : "driver", bytes_label(a->context_bytes).text,
             bytes_label(h->usable_bytes).text, p->job.headroom * 100);
-    SAY(p, "Work: %s in products + %s in fused attention, for %s tokens a step.",
-        flops_label(p->flops.matmul).text, flops_label(p->flops.attention).text,
-        grouped_label(tokens_in_step(&p->job)).text);
+    SAY(p, "Work: %s in products + %s in fused attention, for %s %s a step.",
+        flops_label(p->flops.matmul + p->flops.convolution).text,
+        flops_label(p->flops.attention).text, grouped_label(tokens_in_step(&p->job)).text,
+        items_name(p));
     const double *spent = p->step.seconds_bound_by;
     if (!isnan(p->step.seconds))
         SAY(p, "Time: %s bound by compute + %s by memory + %s waiting for launches = %s.",
@@ -176,7 +178,7 @@ static void explain_device(plan *p)
 trainfit_status explain_plan(plan *p, const simulation *s, const replay_result *run,
                              trainfit_error *err)
 {
-    const trace *t = &s->trace;
+    const trace *t = s->trace;
     tensor_group *live = malloc((size_t)t->tensor_count * sizeof *live);
     if (!live)
         return out_of_memory(err);

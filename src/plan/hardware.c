@@ -1,5 +1,6 @@
 #include "plan/hardware.h"
 
+#include <string.h>
 #include <strings.h>
 
 #include "base/strings.h"
@@ -55,8 +56,11 @@ static hardware hardware_of_device(device *d, const job *j, notes *said)
                   .prefers_fp16 = d->type == DEVICE_MPS};
     const char *name = d->type == DEVICE_CPU || !*d->name ? d->label : d->name;
     copy_string(h.name, sizeof h.name, d->gpu ? d->gpu->id : name);
-    if (!d->gpu && d->type != DEVICE_CPU)
-        add_note(said, NOTE_WARNING, "%s is not in the catalogue, so there is no speed.", name);
+    if (!d->gpu && !*j->profile)
+        add_note(said, d->type == DEVICE_CPU ? NOTE_ASSUMPTION : NOTE_WARNING,
+                 "%s is not in the catalogue, so there is no speed; 'trainfit calibrate' and "
+                 "--profile give one.",
+                 name);
 
     reading now = read_device(d);
     if (j->gpu_memory || isnan(now.free_bytes)) {
@@ -68,6 +72,14 @@ static hardware hardware_of_device(device *d, const job *j, notes *said)
     int64_t context = architecture_of(&h)->context_bytes;
     copy_string(h.device, sizeof h.device, d->label);
     h.bounded = true;
+    if (job_given(j, "held")) {
+        h.usable_bytes = size_add((int64_t)now.free_bytes, j->held);
+        h.total_bytes = size_add(h.usable_bytes, context);
+        add_note(said, NOTE_ASSUMPTION,
+                 "The verdict is for the %s that is free now on %s, and the %s that the job holds.",
+                 bytes_label((int64_t)now.free_bytes).text, d->label, bytes_label(j->held).text);
+        return h;
+    }
     h.total_bytes = (int64_t)now.free_bytes;
     h.usable_bytes = max64(0, h.total_bytes - context);
     add_note(said, NOTE_ASSUMPTION, "The verdict is for the %s that is free now on %s%s%s%s.",
@@ -97,20 +109,77 @@ static trainfit_status detect(const job *j, const char *wanted, const catalogue 
     return status;
 }
 
-trainfit_status choose_hardware(const job *j, const catalogue *c, hardware *out, notes *said,
+static trainfit_status find_hardware(const job *j, const catalogue *c, hardware *out, notes *said,
+                                     trainfit_error *err)
+{
+    if (strcasecmp(j->gpu, "auto") == 0)
+        return detect(j, j->device, c, out, said, err);
+    if (*j->device)
+        return refuse(err, "--gpu and --device both name the hardware; keep one");
+    if (strcasecmp(j->gpu, "cpu") == 0)
+        return detect(j, "cpu", c, out, said, err);
+    const gpu *g = NULL;
+    TRY(catalogue_find(c, j->gpu, j->gpu_memory, &g, said, err));
+    *out = hardware_of(g, j->gpu_memory);
+    return TRAINFIT_OK;
+}
+
+/* The catalogue's row if it has one, for the datasheet's rates and the power limit. */
+static gpu gpu_of_profile(const profile *p, const catalogue *c)
+{
+    gpu g = {.architecture = p->architecture,
+             .has_bf16 = p->has_bf16,
+             .fp32_flops = NAN,
+             .half_flops = NAN,
+             .bandwidth = NAN,
+             .tdp_watts = p->power_watts};
+    copy_string(g.id, sizeof g.id, p->architecture == ARCH_CPU || !*p->name ? p->device : p->name);
+    for (int32_t i = 0; i < c->count; i++)
+        if (strcmp(c->gpus[i].id, p->gpu) == 0)
+            g = c->gpus[i];
+    g.memory_bytes = p->memory_bytes ? p->memory_bytes : g.memory_bytes;
+    g.memory_reported |= p->memory_bytes > 0;
+    g.measured = p;
+    return g;
+}
+
+/* A profile names its device, as --gpu does. Beside a flag that names it too, it gives the rates.
+ */
+static trainfit_status use_profile(const job *j, hardware_sources *from, hardware *out, notes *said,
+                                   trainfit_error *err)
+{
+    const gpu *g = &from->profiled;
+    TRY(profile_read(j->profile, &from->profile, err));
+    from->profiled = gpu_of_profile(&from->profile, &from->catalogue);
+    copy_notes(said, &from->profile.notes);
+    if (strcasecmp(j->gpu, "auto") == 0 && !*j->device) {
+        *out = hardware_of(g, j->gpu_memory);
+        return TRAINFIT_OK;
+    }
+    TRY(find_hardware(j, &from->catalogue, out, said, err));
+    if (strcmp(out->name, g->id) != 0)
+        return refuse(err,
+                      "%s is a profile of %s, not of %s; leave out --gpu and --device, or "
+                      "calibrate that one",
+                      j->profile, g->id, *out->name ? out->name : "a GPU");
+    out->gpu = g;
+    return TRAINFIT_OK;
+}
+
+trainfit_status choose_hardware(const job *j, hardware_sources *from, hardware *out, notes *said,
                                 trainfit_error *err)
 {
-    if (strcasecmp(j->gpu, "auto") == 0) {
-        TRY(detect(j, j->device, c, out, said, err));
-    } else if (*j->device) {
-        return refuse(err, "--gpu and --device both name the hardware; keep one");
-    } else if (strcasecmp(j->gpu, "cpu") == 0) {
-        TRY(detect(j, "cpu", c, out, said, err));
-    } else {
-        const gpu *g = NULL;
-        TRY(catalogue_find(c, j->gpu, j->gpu_memory, &g, said, err));
-        *out = hardware_of(g, j->gpu_memory);
-    }
+    TRY(catalogue_load(&from->catalogue, err));
+    TRY(*j->profile ? use_profile(j, from, out, said, err)
+                    : find_hardware(j, &from->catalogue, out, said, err));
     note_limits(out, j, said);
+    if (job_given(j, "held") && !*out->device)
+        add_note(said, NOTE_WARNING, "No effect without a detected device's free memory: --held.");
     return TRAINFIT_OK;
+}
+
+void sources_free(hardware_sources *s)
+{
+    catalogue_free(&s->catalogue);
+    profile_free(&s->profile);
 }

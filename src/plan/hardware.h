@@ -2,10 +2,11 @@
 #pragma once
 
 #include "device/catalogue.h"
+#include "device/profile.h"
 #include "job/job.h"
 
 typedef struct {
-    const gpu *gpu;    /* NULL unless it is in the catalogue */
+    const gpu *gpu;    /* NULL unless it is in the catalogue or a profile */
     char name[128];    /* its id, or else its driver's name; empty if there is no device */
     char device[16];   /* its label, if it was found on this machine */
     bool prefers_fp16; /* although it has bf16 */
@@ -18,8 +19,18 @@ typedef struct {
 /* `memory_bytes`, if not 0, stands in for the catalogue's. */
 hardware hardware_of(const gpu *g, int64_t memory_bytes);
 
-/* From --gpu, --device and --gpu-memory. `out` borrows from the catalogue. */
-trainfit_status choose_hardware(const job *j, const catalogue *c, hardware *out, notes *said,
+/* What hardware borrows from. */
+typedef struct {
+    catalogue catalogue;
+    profile profile;
+    gpu profiled;
+} hardware_sources;
+
+void sources_free(hardware_sources *s);
+
+/* From --gpu, --device, --profile and --gpu-memory. `from` must be zeroed and not move, and is the
+ * caller's to sources_free, also on failure. */
+trainfit_status choose_hardware(const job *j, hardware_sources *from, hardware *out, notes *said,
                                 trainfit_error *err);
 
 static inline const architecture *architecture_of(const hardware *h)

@@ -7,6 +7,7 @@
 #include "cost/allocator.h"
 #include "plan/advice.h"
 #include "plan/explain.h"
+#include "plan/export.h"
 #include "plan/resolve.h"
 #include "plan/search.h"
 
@@ -43,7 +44,7 @@ static trainfit_status replay_job(planner *search, const plan *p, replay_result 
 
 static void fill_memory(plan *p, simulation *s, const replay_result *run)
 {
-    const trace *t = &s->trace;
+    const trace *t = s->trace;
     const hardware *h = &p->hardware;
     p->inventory = t->inventory;
     p->tensors = simulation_totals(s, p->job.batch);
@@ -84,23 +85,42 @@ static double total_cost(const plan *p)
     return rent + power;
 }
 
+static void note_speed(plan *p)
+{
+    const gpu *g = p->hardware.gpu;
+    const trace_op *unrated = p->step.unrated;
+    if (unrated && (g->measured || !isnan(g->half_flops)))
+        add_note(&p->notes, NOTE_WARNING, "There is no speed: %s has no rate for %s products%s.",
+                 g->measured ? "the profile" : "the catalogue", dtype_name(unrated->type).text,
+                 g->measured ? "" : "; 'trainfit calibrate' and --profile give one");
+    if (unrated)
+        return;
+    if (g->measured)
+        add_note(&p->notes, NOTE_ASSUMPTION,
+                 "Time comes from the rates that %s reached, and leaves out data loading.",
+                 *g->measured->library ? g->measured->library : "the profile");
+    else
+        add_note(&p->notes, NOTE_ASSUMPTION,
+                 "Time and energy come from datasheet rates, and leave out data loading.");
+    if (p->flops.convolution > 0)
+        add_note(&p->notes, NOTE_ASSUMPTION, "Convolutions run as fast as products of their size.");
+}
+
 static void fill_speed(plan *p, const simulation *s)
 {
     const job *j = &p->job;
     const gpu *g = p->hardware.gpu;
     double steps = j->steps ? (double)j->steps : NAN;
     p->flops = count_flops(&s->workload, j->batch);
-    p->train_flops = (p->flops.matmul + p->flops.attention) * steps;
+    p->train_flops = (p->flops.matmul + p->flops.convolution + p->flops.attention) * steps;
 
     p->step = (step_cost){.seconds = NAN, .joules = NAN};
     p->mfu = NAN;
-    if (g && !isnan(g->half_flops)) {
-        bool fp32 =
-            !j->autocast && j->precision != PRECISION_BF16 && j->precision != PRECISION_FP16;
+    if (g) {
+        dtype type = dtype_bytes(p->flops.main_type) > 2 ? p->flops.main_type : F16;
         p->step = estimate_step(&s->workload, j->batch, g);
-        p->mfu = p->flops.model / p->step.seconds / peak_flops(g, fp32 ? F32 : F16);
-        add_note(&p->notes, NOTE_ASSUMPTION,
-                 "Time and energy come from datasheet rates, and leave out data loading.");
+        p->mfu = p->flops.model / p->step.seconds / peak_flops(g, type);
+        note_speed(p);
     }
     p->tokens_per_second = tokens_in_step(j) / p->step.seconds;
     p->samples_per_second = p->tokens_per_second / (double)j->seq;
@@ -116,22 +136,26 @@ static trainfit_status fill_fit(planner *search, plan *p)
     p->verdict = h->bounded || *h->name ? VERDICT_UNKNOWN : VERDICT_NONE;
     if (p->doubtful)
         return TRAINFIT_OK;
-    if (h->bounded) {
+    const recording *r = p->subject.recorded;
+    if (h->bounded)
         TRY(planner_judge(search, h, p->job.batch, &p->verdict));
+    if (h->bounded && (!r || r->scales)) {
         TRY(find_max_batch(search, h, &p->max_batch));
         TRY(find_recommended_batch(search, h, p->max_batch, &p->recommended_batch));
     }
-    return find_fitting_gpus(search, &p->catalogue, &p->fitting, &p->fitting_count);
+    if (r && r->kernels == FOR_CPU)
+        return TRAINFIT_OK;
+    return find_fitting_gpus(search, &p->sources.catalogue, &p->fitting, &p->fitting_count);
 }
 
 static void note_quadratic_attention(plan *p, const simulation *s)
 {
-    if (p->job.attention == ATTENTION_EAGER)
+    if (!option_applies(&p->subject, "attention") || p->job.attention == ATTENTION_EAGER)
         return;
     for (int32_t i = 0; i < s->workload.count; i++)
         if (is_attention(s->workload.groups[i].op))
             return;
-    bool avoidable = p->job.attention == ATTENTION_SDPA && s->kernels != SDPA_MATH_ONLY &&
+    bool avoidable = p->job.attention == ATTENTION_SDPA && s->kernels != FOR_MATH &&
                      !emulates_bf16(&p->job, &p->hardware);
     add_note(&p->notes, NOTE_WARNING,
              "PyTorch has no fused attention kernel for this job here, so memory grows with the "
@@ -150,20 +174,39 @@ static trainfit_status fill(planner *search, plan *p)
     note_quadratic_attention(p, s);
     TRY(fill_fit(search, p));
     give_advice(p);
+    if (*p->job.save_trace)
+        TRY(export_trace(search, p, p->job.save_trace));
     return p->job.explain ? explain_plan(p, s, &run, search->err) : TRAINFIT_OK;
 }
 
-trainfit_status make_plan(const char *target, const job *j, plan *out, trainfit_error *err)
+static trainfit_status settle_on_hardware(plan *p, trainfit_error *err)
+{
+    const hardware *h = &p->hardware;
+    if (h->gpu)
+        copy_string(p->job.gpu, sizeof p->job.gpu, h->gpu->id);
+    if (!p->subject.recorded)
+        return resolve_for_hardware(&p->job, h, &p->notes, err);
+    const char *traced_for = recording_mismatch(p->subject.recorded, h);
+    p->doubtful = traced_for != NULL;
+    if (traced_for)
+        add_note(
+            &p->notes, NOTE_NOT_MODELLED,
+            "The step was traced for %s, and runs otherwise here; trace it again for this device.",
+            traced_for);
+    return TRAINFIT_OK;
+}
+
+trainfit_status make_plan(const char *target, const recording *recorded, const job *j, plan *out,
+                          trainfit_error *err)
 {
     out->job = *j;
-    TRY(model_find(target, &out->model, &out->notes, err));
-    TRY(resolve_for_model(&out->job, &out->model, &out->doubtful, &out->notes, err));
-    TRY(resolve_length(&out->job, &out->notes, err));
-    TRY(catalogue_load(&out->catalogue, err));
-    TRY(choose_hardware(&out->job, &out->catalogue, &out->hardware, &out->notes, err));
+    TRY(subject_open(&out->subject, target, recorded, &out->job, &out->doubtful, &out->notes, err));
+    out->subject_notes = out->notes.count;
+    TRY(resolve_length(&out->job, out->subject.has_tokens, &out->notes, err));
+    TRY(choose_hardware(&out->job, &out->sources, &out->hardware, &out->notes, err));
 
-    planner search = {.model = &out->model, .job = out->job, .err = err};
-    TRY(resolve_for_hardware(&out->job, &out->hardware, &out->notes, err));
+    planner search = {.subject = &out->subject, .job = out->job, .err = err};
+    TRY(settle_on_hardware(out, err));
     trainfit_status status = fill(&search, out);
     planner_free(&search);
     TRY(status);
@@ -173,7 +216,8 @@ trainfit_status make_plan(const char *target, const job *j, plan *out, trainfit_
 
 void plan_free(plan *p)
 {
-    catalogue_free(&p->catalogue);
+    subject_free(&p->subject);
+    sources_free(&p->sources);
     notes_free(&p->notes);
     notes_free(&p->advice);
     notes_free(&p->arithmetic);

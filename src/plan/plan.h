@@ -34,11 +34,12 @@ typedef struct {
 } listed_tensor;
 
 typedef struct {
-    model model;
+    subject subject;
     job job; /* resolved */
-    catalogue catalogue;
+    hardware_sources sources;
     hardware hardware;
     notes notes;
+    int32_t subject_notes; /* the first ones, which hold on any hardware and for any run */
 
     trace_inventory inventory;
     tensor_totals tensors;
@@ -54,7 +55,7 @@ typedef struct {
 
     verdict verdict;
     int64_t max_batch, recommended_batch;
-    fitting_gpu *fitting; /* smallest first */
+    fitting_gpu *fitting; /* smallest first; NULL if that is not known */
     int32_t fitting_count;
     bool doubtful; /* something that is not modelled could change what fits */
     notes advice;
@@ -64,13 +65,21 @@ typedef struct {
     notes arithmetic;
 } plan;
 
-/* `out` must be zeroed, and is the caller's to plan_free, also on failure. */
-trainfit_status make_plan(const char *target, const job *j, plan *out, trainfit_error *err);
+/* Of `recorded`, which is borrowed, if that is not NULL. `out` must be zeroed, and is the caller's
+ * to plan_free, also on failure. */
+trainfit_status make_plan(const char *target, const recording *recorded, const job *j, plan *out,
+                          trainfit_error *err);
 void plan_free(plan *p);
 
 const char *part_name(memory_part part);
 memory_part part_of(tensor_role role);
 
+static inline const char *items_name(const plan *p)
+{
+    return p->subject.has_tokens ? "tokens" : "samples";
+}
+
+/* A sample of a model without tokens counts as one. */
 static inline double tokens_in_step(const job *j)
 {
     return (double)j->batch * (double)j->seq * (double)j->grad_accum;

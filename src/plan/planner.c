@@ -23,25 +23,20 @@ void planner_free(planner *p)
         }
         workload_free(&s->workload);
         timeline_free(&s->timeline);
-        trace_free(&s->trace);
+        trace_free(&s->simulated);
         free(s);
     }
-}
-
-static sdpa_kernels kernels_of(const hardware *h)
-{
-    const architecture *a = architecture_of(h);
-    if (a->flash_sdpa)
-        return SDPA_FLASH;
-    return a->efficient_sdpa ? SDPA_EFFICIENT : SDPA_MATH_ONLY;
 }
 
 trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, simulation **out)
 {
     job j = p->job;
     j.batch = batch;
-    TRY(resolve_for_hardware(&j, h, NULL, p->err));
-    simulation wanted = {.precision = j.precision, .kernels = kernels_of(h), .single = batch == 1};
+    const recording *recorded = p->subject->recorded;
+    if (!recorded)
+        TRY(resolve_for_hardware(&j, h, NULL, p->err));
+    simulation wanted = {
+        .precision = j.precision, .kernels = kernel_class_of(h), .single = batch == 1};
     for (simulation *s = p->simulations; s; s = s->next) {
         *out = s;
         if (s->precision == wanted.precision && s->kernels == wanted.kernels &&
@@ -55,9 +50,13 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
     *s = wanted;
     s->next = p->simulations;
     *out = p->simulations = s;
-    TRY(simulate(p->model, &j, s->kernels, &p->work, &s->trace, p->err));
-    TRY(timeline_build(&s->trace, &s->timeline, p->err));
-    return workload_build(&s->trace, &s->workload, p->err);
+    bool on_cpu = s->kernels == FOR_CPU;
+    s->trace = recorded ? trace_for(recorded, batch) : &s->simulated;
+    if (!recorded)
+        TRY(simulate(&p->subject->model, &j, on_cpu ? SDPA_FLASH : (sdpa_kernels)s->kernels,
+                     &p->work, &s->simulated, p->err));
+    TRY(timeline_build(s->trace, on_cpu, &s->timeline, p->err));
+    return workload_build(s->trace, &s->workload, p->err);
 }
 
 tensor_totals simulation_totals(simulation *s, int64_t batch)

@@ -3,7 +3,7 @@
 
 #include "cost/replay.h"
 #include "cost/workload.h"
-#include "plan/hardware.h"
+#include "plan/subject.h"
 #include "sim/simulate.h"
 
 typedef struct remembered remembered;
@@ -11,9 +11,10 @@ typedef struct remembered remembered;
 /* The job's trace on one class of GPU, for batch 1 or for the larger ones. */
 typedef struct simulation {
     int precision;
-    sdpa_kernels kernels;
+    kernel_class kernels;
     bool single;
-    trace trace;
+    const trace *trace; /* `simulated`, or the recording's */
+    trace simulated;
     timeline timeline;
     workload workload;
     int64_t summed_batch; /* of `totals` */
@@ -23,7 +24,7 @@ typedef struct simulation {
 } simulation;
 
 typedef struct {
-    const model *model;
+    const subject *subject;
     job job; /* resolved for the model; its precision may still be auto */
     simulation *simulations;
     arena work;

@@ -53,10 +53,6 @@ static void note_doubts(const job *j, notes *said)
     warn_if_unused(j, j->quant == QUANT_4BIT, "double-quant", "4-bit weights", said);
     warn_if_unused(j, j->quant != QUANT_NONE, "kbit-upcast", "quantized weights", said);
     warn_if_unused(j, j->checkpointing || !j->reentrant, "reentrant", "--checkpointing", said);
-    warn_if_unused(j, j->samples || j->tokens, "epochs", "--samples or --tokens", said);
-    warn_if_unused(j, j->samples || j->tokens || j->steps, "price|energy-price",
-                   "--samples, --tokens or --steps", said);
-
     if (!job_has_adapters(j) && j->precision == PRECISION_FP16)
         add_note(said, NOTE_WARNING,
                  "Training fp16 weights directly usually diverges; fp16-mixed is the usual way.");
@@ -72,7 +68,6 @@ static void note_doubts(const job *j, notes *said)
 trainfit_status resolve_for_model(job *j, const model *m, bool *doubtful, notes *said,
                                   trainfit_error *err)
 {
-    TRY(job_settle(j, err));
     if (*m->stored.method)
         adopt_stored_quantization(j, m, doubtful, said);
     if (!j->seq)
@@ -122,13 +117,14 @@ trainfit_status resolve_for_hardware(job *j, const hardware *h, notes *said, tra
     if (j->attention == ATTENTION_FLASH && !gets_16_bits)
         return refuse(err, "--attention flash takes only 16-bit inputs, and this job's are fp32; "
                            "use --precision bf16, or --attention sdpa");
-    if (h->gpu)
-        copy_string(j->gpu, sizeof j->gpu, h->gpu->id);
     return TRAINFIT_OK;
 }
 
-trainfit_status resolve_length(job *j, notes *said, trainfit_error *err)
+trainfit_status resolve_length(job *j, bool has_tokens, notes *said, trainfit_error *err)
 {
+    warn_if_unused(j, j->samples || j->tokens, "epochs", "--samples or --tokens", said);
+    warn_if_unused(j, j->samples || j->tokens || j->steps, "price|energy-price",
+                   "--samples, --tokens or --steps", said);
     int64_t samples_in_step = size_mul(j->batch, j->grad_accum);
     int64_t tokens_in_step = size_mul(samples_in_step, j->seq);
     if (tokens_in_step == TOO_LARGE)
@@ -144,7 +140,7 @@ trainfit_status resolve_length(job *j, notes *said, trainfit_error *err)
     if (steps >= 0x1p63)
         return refuse(err, "the number of steps overflows 63 bits; lower --epochs");
     j->steps = (int64_t)steps;
-    if (j->samples)
+    if (j->samples && has_tokens)
         add_note(said, NOTE_ASSUMPTION, "Every sample is %s tokens long.",
                  grouped_label((double)j->seq).text);
     return TRAINFIT_OK;

@@ -14,4 +14,4 @@ trainfit_status resolve_for_hardware(job *j, const hardware *h, notes *said, tra
 bool emulates_bf16(const job *j, const hardware *h);
 
 /* Works out `steps` from the size of the data; it stays 0 if none is given. */
-trainfit_status resolve_length(job *j, notes *said, trainfit_error *err);
+trainfit_status resolve_length(job *j, bool has_tokens, notes *said, trainfit_error *err);

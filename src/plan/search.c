@@ -60,8 +60,11 @@ static trainfit_status try_gpu(planner *p, int64_t least_bytes, fitting_gpu *can
     hardware h = hardware_of(g, 0);
     job j = p->job;
     candidate->gpu = NULL;
-    if (comfortable_bytes(p, &h) < least_bytes || (g->unified && !j.unified_memory) ||
-        emulates_bf16(&j, &h) || resolve_for_hardware(&j, &h, NULL, NULL) != TRAINFIT_OK)
+    if (comfortable_bytes(p, &h) < least_bytes || (g->unified && !j.unified_memory))
+        return TRAINFIT_OK;
+    if (p->subject->recorded
+            ? recording_mismatch(p->subject->recorded, &h) != NULL
+            : emulates_bf16(&j, &h) || resolve_for_hardware(&j, &h, NULL, NULL) != TRAINFIT_OK)
         return TRAINFIT_OK;
 
     bool fits = false;
@@ -69,8 +72,7 @@ static trainfit_status try_gpu(planner *p, int64_t least_bytes, fitting_gpu *can
     TRY(planner_fits(p, &h, j.batch, &fits));
     TRY(planner_simulate(p, &h, j.batch, &s));
     if (fits) {
-        double seconds =
-            isnan(g->half_flops) ? NAN : estimate_step(&s->workload, j.batch, g).seconds;
+        double seconds = estimate_step(&s->workload, j.batch, g).seconds;
         *candidate = (fitting_gpu){g, j.precision, seconds, tokens_in_step(&j) / seconds};
     }
     return TRAINFIT_OK;
@@ -86,7 +88,7 @@ trainfit_status find_fitting_gpus(planner *p, const catalogue *c, fitting_gpu **
     qsort(list, (size_t)c->count, sizeof *list, by_memory);
 
     /* No precision more than halves the weights; this spares simulating GPUs that are too small. */
-    int64_t least_bytes = p->simulations->trace.inventory.weight_bytes / 2;
+    int64_t least_bytes = p->simulations->trace->inventory.weight_bytes / 2;
     *count = 0;
     for (int32_t i = 0; i < c->count; i++) {
         TRY(try_gpu(p, least_bytes, &list[i]));

@@ -4,9 +4,9 @@
 #include "job/option_table.h"
 #include "report/report.h"
 
-static choice_name precision_for(const survey *s, const device *d)
+static list_item precision_for(const survey *s, const device *d)
 {
-    choice_name chosen = job_choice(&s->options, "precision");
+    list_item chosen = job_choice(&s->options, "precision");
     if (s->options.precision == PRECISION_AUTO)
         snprintf(chosen.text, sizeof chosen.text, "%s", recommended_precision(d));
     return chosen;
@@ -43,7 +43,7 @@ static void write_device(text_writer *w, const survey *s, const device *d, const
 {
     enum { INDENT = 10 };
     write_text(w, "%s" BOLD "%-8s" PLAIN, d == s->selected ? "* " : "  ", d->label);
-    char about[64] = "";
+    char about[160] = "";
     if (d->type != DEVICE_CPU)
         snprintf(about, sizeof about, " (%s)", d->gpu ? d->gpu->id : "not in the catalogue");
     else if (!isnan(d->cores))

@@ -2,6 +2,7 @@
 
 #include "base/strings.h"
 #include "base/units.h"
+#include "job/option_table.h"
 #include "report/report.h"
 
 static void put_gpu(json_place in, const gpu *g)
@@ -64,4 +65,18 @@ void report_gpus(const catalogue *c, const gpu *only, const notes *said, json_wr
     put_notes(root, "assumptions", said, NOTE_ASSUMPTION);
     for (int32_t i = 0; i < said->count; i++)
         write_wrapped(text, 0, "%s", said->items[i].sentence);
+}
+
+void report_hardware(const hardware *h, const job *j, json_writer *json, text_writer *text)
+{
+    list_item kernels = item_at(KERNEL_CLASS_NAMES, kernel_class_of(h));
+    json_place root = json_begin(json, "trainfit-hardware");
+    put_text(root, "gpu", h->name);
+    put_string(root, "architecture", architecture_of(h)->name);
+    put_string(root, "kernels", kernels.text);
+    put_string(root, "precision", job_choice(j, "precision").text);
+    put_bool(root, "autocast", j->autocast);
+    put_string(root, "optimizer", job_choice(j, "optimizer").text);
+    write_wrapped(text, 0, "%s%s%s, with %s kernels", h->name, *h->name ? ": " : "",
+                  architecture_of(h)->name, kernels.text);
 }

@@ -6,24 +6,24 @@
 
 static void put_model(json_place in, const plan *p)
 {
-    put_string(in, "name", p->model.name);
-    put_string(in, "type", p->model.family->type);
+    put_model_label(in, &p->subject.label);
     put_integer(in, "parameters", p->inventory.parameters);
     put_integer(in, "active_parameters", p->inventory.parameters);
     put_integer(in, "trainable_parameters", p->inventory.trainable_parameters);
-    put_integer(in, "hidden_size", p->model.hidden);
-    put_integer(in, "layers", p->model.layers);
-    put_integer(in, "intermediate_size", p->model.inner);
-    put_integer(in, "vocab_size", p->model.vocab);
 }
 
-static void put_option(json_place in, const option *o, const job *j)
+static void put_option(json_place in, const option *o, const plan *p)
 {
+    const job *j = &p->job;
     char key[32];
     copy_string(key, sizeof key, o->name);
     for (char *c = key; *c; c++)
         if (*c == '-')
             *c = '_';
+    if (!option_applies(&p->subject, o->name)) {
+        put_null(in, key);
+        return;
+    }
     const void *value = option_value(o, j);
     switch (o->type) {
     case OPTION_SWITCH:
@@ -37,9 +37,14 @@ static void put_option(json_place in, const option *o, const job *j)
     case OPTION_SIZE:
         put_integer_if(in, key, *(const int64_t *)value != 0, *(const int64_t *)value);
         break;
-    case OPTION_STRING:
-        put_text(in, key, value);
+    case OPTION_PATH:
+    case OPTION_STRING: {
+        char text[OPTION_TEXT];
+        copy_string(text, sizeof text, value);
+        make_printable(text);
+        put_text(in, key, text);
         break;
+    }
     default:
         put_real(in, key, *(const double *)value);
     }
@@ -54,9 +59,9 @@ static void put_memory(json_place in, const plan *p)
     put_integer(in, "optimizer_bytes", p->inventory.state_bytes);
     put_integer(in, "saved_bytes", p->tensors.saved_bytes);
     put_integer(in, "peak_tensor_bytes", p->tensors.peak_bytes);
-    put_string(in, "peak_phase", phase_name(p->tensors.peak_phase));
+    put_string(in, "peak_phase", phase_name(p->tensors.peak_phase).text);
     put_integer(in, "peak_allocated_bytes", p->allocated_bytes);
-    put_string(in, "peak_allocated_phase", phase_name(p->allocated_phase));
+    put_string(in, "peak_allocated_phase", phase_name(p->allocated_phase).text);
     put_integer(in, "peak_reserved_bytes", p->reserved_bytes);
     put_integer(in, "peak_device_bytes", p->device_bytes);
     json_place at_peak = put_object(in, "at_peak");
@@ -71,15 +76,17 @@ static void put_memory(json_place in, const plan *p)
 static void put_compute(json_place in, const plan *p)
 {
     put_count(in, "matmul_flops", p->flops.matmul);
+    put_count(in, "convolution_flops", p->flops.convolution);
     put_count(in, "attention_flops", p->flops.attention);
     put_count(in, "forward_flops_per_item", p->flops.forward / tokens_in_step(&p->job));
+    put_count(in, "forward_bias_flops_per_item", p->flops.forward_bias / tokens_in_step(&p->job));
     put_count(in, "train_flops", p->train_flops);
 }
 
 static void put_speed(json_place in, const plan *p)
 {
     put_real(in, "step_seconds", p->step.seconds);
-    put_real(in, "tokens_per_second_per_gpu", p->tokens_per_second);
+    put_real(in, "tokens_per_second_per_gpu", p->subject.has_tokens ? p->tokens_per_second : NAN);
     put_real(in, "samples_per_second", p->samples_per_second);
     put_real(in, "mfu", p->mfu);
     put_string(in, "bound_by", isnan(p->step.seconds) ? NULL : bound_name(p->step.mostly));
@@ -96,9 +103,13 @@ static void put_fitting_gpus(json_place in, const plan *p)
         there.precision = f->precision;
         put_string(entry, "id", f->gpu->id);
         put_integer(entry, "memory_bytes", f->gpu->memory_bytes);
-        put_string(entry, "precision", job_choice(&there, "precision").text);
+        put_string(entry, "precision",
+                   option_applies(&p->subject, "precision") ? job_choice(&there, "precision").text
+                                                            : NULL);
         put_real(entry, "step_seconds", f->step_seconds);
-        put_real(entry, "tokens_per_second_per_gpu", f->tokens_per_second);
+        put_real(entry, "tokens_per_second_per_gpu",
+                 p->subject.has_tokens ? f->tokens_per_second : NAN);
+        put_real(entry, "samples_per_second", f->tokens_per_second / (double)p->job.seq);
     }
 }
 
@@ -117,7 +128,7 @@ static void put_fit(json_place in, const plan *p)
     put_integer_if(in, "headroom_bytes", h->bounded, h->usable_bytes - p->allocated_bytes);
     put_integer_if(in, "max_batch", p->max_batch != UNKNOWN, p->max_batch);
     put_integer_if(in, "recommended_batch", p->recommended_batch != UNKNOWN, p->recommended_batch);
-    if (p->doubtful)
+    if (!p->fitting)
         put_null(in, "gpus_that_fit");
     else
         put_fitting_gpus(put_list(in, "gpus_that_fit"), p);
@@ -131,7 +142,7 @@ static void put_explanation(json_place in, const plan *p)
         json_place entry = put_object(list, NULL);
         put_string(entry, "module", t->path);
         put_string(entry, "name", t->made_by);
-        put_string(entry, "dtype", dtype_name(t->type));
+        put_string(entry, "dtype", dtype_name(t->type).text);
         put_string(entry, "part", part_name(t->part));
         put_integer(entry, "bytes", t->bytes);
     }
@@ -145,7 +156,7 @@ void plan_json(const plan *p, json_writer *out)
     json_place options = put_object(root, "job");
     for (size_t i = 0; i < option_count; i++)
         if (option_is_for(&option_table[i], FOR_PLAN))
-            put_option(options, &option_table[i], &p->job);
+            put_option(options, &option_table[i], p);
     put_memory(put_object(root, "memory"), p);
     put_compute(put_object(root, "compute"), p);
     put_speed(put_object(root, "speed"), p);

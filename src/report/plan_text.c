@@ -60,24 +60,41 @@ static void write_verdict(text_writer *w, const plan *p)
 static void write_job(text_writer *w, const plan *p)
 {
     const job *j = &p->job;
+    const subject *s = &p->subject;
+    const trace_inventory *n = &p->inventory;
     write_heading(w, "Model");
-    write_wrapped(w, MARGIN, "%s: %s parameters, %s trained", p->model.name,
-                  count_label((double)p->inventory.parameters).text,
-                  job_has_adapters(j) ? count_label((double)p->inventory.trainable_parameters).text
-                                      : "all");
+    write_wrapped(w, MARGIN, "%s: %s parameters, %s trained", s->label.name,
+                  count_label((double)n->parameters).text,
+                  n->trainable_parameters < n->parameters
+                      ? count_label((double)n->trainable_parameters).text
+                      : "all");
 
-    char method[64] = "full tuning";
-    char accumulation[48] = "";
+    char list[512] = "";
+    char item[128];
     if (job_has_adapters(j))
-        snprintf(method, sizeof method, "%sLoRA r%lld",
+        snprintf(list, sizeof list, "%sLoRA r%lld",
                  (const char *[]){"", "4-bit Q", "8-bit "}[j->quant], (long long)j->lora_rank);
+    else if (s->has_tokens && option_applies(s, "method"))
+        copy_string(list, sizeof list, "full tuning");
+    if (s->has_tokens)
+        snprintf(item, sizeof item, "%s x %s tokens", grouped_label((double)j->batch).text,
+                 grouped_label((double)j->seq).text);
+    else
+        snprintf(item, sizeof item, "batch %s", grouped_label((double)j->batch).text);
+    append_item(list, sizeof list, ", ", item);
+    snprintf(item, sizeof item, "%lld accumulated", (long long)j->grad_accum);
     if (j->grad_accum > 1)
-        snprintf(accumulation, sizeof accumulation, ", %lld accumulated", (long long)j->grad_accum);
+        append_item(list, sizeof list, ", ", item);
+    for (const char *names = "precision|optimizer|attention";
+         next_item(&names, '|', item, sizeof item);)
+        if (option_applies(s, item))
+            append_item(list, sizeof list, ", ", job_choice(j, item).text);
+    if (j->checkpointing)
+        append_item(list, sizeof list, ", ", "checkpointing");
+    if (s->recorded && *s->recorded->description)
+        append_item(list, sizeof list, ", ", s->recorded->description);
     write_heading(w, "Job");
-    write_wrapped(w, MARGIN, "%s, %s x %s tokens%s, %s, %s, %s%s", method,
-                  grouped_label((double)j->batch).text, grouped_label((double)j->seq).text,
-                  accumulation, job_choice(j, "precision").text, job_choice(j, "optimizer").text,
-                  job_choice(j, "attention").text, j->checkpointing ? ", checkpointing" : "");
+    write_wrapped(w, MARGIN, "%s", list);
 }
 
 /* The bar spans the usable memory, or the peak if that is more; then '|' marks the limit. */
@@ -109,19 +126,23 @@ static void write_bar(text_writer *w, const plan *p)
 
 static void write_memory(text_writer *w, const plan *p)
 {
-    static const char *const moments[PHASES] = {"while loading", "in forward", "in backward",
-                                                "in the optimizer"};
+    static const char *const when[PHASES] = {"while loading", "in forward", "in backward",
+                                             "in the optimizer"};
     write_heading(w, "Peak");
-    write_wrapped(w, MARGIN, "%s GiB allocated %s; %s reserved, %s with the context",
-                  gib_label(p->allocated_bytes).text, moments[p->allocated_phase],
-                  gib_label(p->reserved_bytes).text, gib_label(p->device_bytes).text);
+    /* In GiB, a small model's parts would all be 0.00. */
+    int64_t scale = p->allocated_bytes < GIB / 4 ? GIB / MIB : 1;
+    const char *unit = scale > 1 ? " MiB" : " GiB";
+    write_wrapped(w, MARGIN, "%s%s allocated %s; %s reserved, %s with the context",
+                  gib_label(p->allocated_bytes * scale).text, unit, when[p->allocated_phase],
+                  gib_label(size_mul(p->reserved_bytes, scale)).text,
+                  gib_label(size_mul(p->device_bytes, scale)).text);
     write_bar(w, p);
     for (memory_part part = 0; part < PARTS; part++) {
         bool huge = p->at_peak[part] >= 1000 * GIB;
         write_text(w, "%*s%s%c" PLAIN " %-11s %4s%s%s", part % 3 ? 2 : MARGIN + 1, "",
                    part_styles[part].color, part_styles[part].letter, part_name(part),
-                   (huge ? bytes_label : gib_label)(p->at_peak[part]).text, huge ? "" : " GiB",
-                   part % 3 == 2 ? "\n" : "");
+                   (huge ? bytes_label : gib_label)(p->at_peak[part] * scale).text,
+                   huge ? "" : unit, part % 3 == 2 ? "\n" : "");
     }
 }
 
@@ -155,12 +176,14 @@ static void write_run(text_writer *w, const plan *p)
 static void write_speed(text_writer *w, const plan *p)
 {
     if (!isnan(p->step.seconds)) {
+        char mfu[32] = "";
+        if (!isnan(p->mfu))
+            snprintf(mfu, sizeof mfu, " %.0f%% MFU,", p->mfu * 100);
         write_heading(w, "Speed");
-        write_wrapped(w, MARGIN, "%s a step, %s tokens/s, %.0f%% MFU, bound by %s%s",
-                      duration_label(p->step.seconds).text,
-                      grouped_label(p->tokens_per_second).text, p->mfu * 100,
-                      bound_name(p->step.mostly),
-                      p->verdict == VERDICT_NO ? " (if it fitted)" : "");
+        write_wrapped(
+            w, MARGIN, "%s a step, %s %s/s,%s bound by %s%s", duration_label(p->step.seconds).text,
+            grouped_label(p->tokens_per_second).text, items_name(p), mfu,
+            bound_name(p->step.mostly), p->verdict == VERDICT_NO ? " (if it fitted)" : "");
     }
     if (p->job.steps)
         write_run(w, p);
@@ -215,8 +238,9 @@ static void write_gpus(text_writer *w, const plan *p)
     if (p->fitting_count == 0)
         return;
     write_heading(w, "GPUs");
-    write_wrapped(w, MARGIN, "%d fit%s this job; smallest first, with tokens/s%s", p->fitting_count,
-                  p->fitting_count == 1 ? "s" : "", p->job.explain ? "" : " (--explain lists all)");
+    write_wrapped(w, MARGIN, "%d fit%s this job; smallest first, with %s/s%s", p->fitting_count,
+                  p->fitting_count == 1 ? "s" : "", items_name(p),
+                  p->job.explain ? "" : " (--explain lists all)");
     const fitting_gpu *end = p->fitting + p->fitting_count;
     const fitting_gpu *first = p->fitting;
     for (int line = 0; first < end && (line < SIZES_SHOWN || p->job.explain); line++) {
@@ -232,7 +256,7 @@ static void write_explanation(text_writer *w, const plan *p)
 {
     write_text(w, "\n" BOLD "Largest tensors at the peak" PLAIN "\n");
     for (const listed_tensor *t = p->largest; t < p->largest + p->largest_count; t++) {
-        write_text(w, "%10s  %-5s %-12s", bytes_label(t->bytes).text, dtype_name(t->type),
+        write_text(w, "%10s  %-5s %-12s", bytes_label(t->bytes).text, dtype_name(t->type).text,
                    part_name(t->part));
         write_wrapped(w, 30, "%s%s%s", t->path, *t->path ? ": " : "", t->made_by);
     }

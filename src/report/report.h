@@ -3,6 +3,7 @@
 
 #include "base/json_writer.h"
 #include "base/units.h"
+#include "measure/calibration.h"
 #include "measure/survey.h"
 #include "measure/usage.h"
 #include "plan/budget.h"
@@ -15,6 +16,7 @@ void plan_text(const plan *p, text_writer *out);
 /* `only` is NULL for the whole catalogue. */
 void report_gpus(const catalogue *c, const gpu *only, const notes *said, json_writer *json,
                  text_writer *text);
+void report_hardware(const hardware *h, const job *j, json_writer *json, text_writer *text);
 trainfit_status report_models(json_writer *json, text_writer *text, trainfit_error *err);
 void report_options(unsigned command, json_writer *json, text_writer *text);
 
@@ -28,6 +30,13 @@ void report_budget(const budget *b, const job *j, json_writer *json, text_writer
 /* `prices` gives the price and carbon intensity of a kWh. */
 void usage_json(const usage *u, const job *prices, json_writer *json);
 void usage_text(const usage *u, const job *prices, text_writer *w);
+
+void report_timing(const timing *t, const job *j, json_writer *json, text_writer *text);
+void report_calibration(const calibration *c, json_writer *json, text_writer *text);
+void write_timed_device(text_writer *w, const timing *t);
+
+/* `path` is where it is saved, or empty. */
+void profile_text(const profile *p, const char *path, text_writer *w);
 
 /* A level with no unit: memory in GiB, the others whole, and "?" if it is unknown. */
 label level_label(level which, double value);

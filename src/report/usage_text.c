@@ -5,17 +5,6 @@
 
 enum { MOST_ROWS = 16, MOST_MISSING = 16 };
 
-static label energy_label(double joules)
-{
-    label result = {"?"};
-    if (joules >= 3.6e6)
-        snprintf(result.text, sizeof result.text, "%.4g kWh", joules / 3.6e6);
-    else if (!isnan(joules))
-        snprintf(result.text, sizeof result.text, joules < 9999.5 ? "%.0f J" : "%.1f kJ",
-                 joules < 9999.5 ? joules : joules / 1000);
-    return result;
-}
-
 static void write_outcome(text_writer *w, const usage *u)
 {
     double code = exit_code_of(u);

@@ -25,7 +25,7 @@ void push_tensor(graph *g, tensor_list **list, tensor *t)
     *list = link;
 }
 
-static trace_op *current_op(graph *g)
+trace_op *current_op(graph *g)
 {
     return g->muted ? &g->discarded : &g->trace->ops[g->trace->op_count - 1];
 }

@@ -76,6 +76,7 @@ void push_tensor(graph *g, tensor_list **list, tensor *t);
 
 /* The result is valid until the next launch. */
 trace_op *launch(graph *g, op_kind kind, dtype type);
+trace_op *current_op(graph *g);
 void reads(graph *g, const tensor *t); /* accepts NULL */
 tensor *makes(graph *g, const char *name, layout l, dtype type);
 

@@ -5,8 +5,8 @@
 #include "sim/parameters.h"
 #include "sim/quantized.h"
 
-static linear_layer new_projection(graph *g, int32_t module, int64_t in, int64_t out, bool bias,
-                                   bool conv1d)
+linear_layer new_projection(graph *g, int32_t module, int64_t in, int64_t out, bool bias,
+                            bool conv1d)
 {
     bool quantized = g->job->quant != QUANT_NONE; /* which turns a Conv1D into a linear layer */
     linear_layer layer = {.module = module, .quantized = quantized, .conv1d = conv1d && !quantized};
@@ -149,8 +149,8 @@ tensor *activate(graph *g, activation_kind kind, tensor *x)
 {
     if (kind == ACT_GELU_NEW)
         return new_gelu(g, x);
-    if (kind == ACT_RELU)
-        return map_saving_result(g, "relu", x);
+    if (kind == ACT_RELU || kind == ACT_TANH)
+        return map_saving_result(g, kind == ACT_RELU ? "relu" : "tanh", x);
     return map_saving_input(g, kind == ACT_SILU ? "silu" : "gelu", x);
 }
 

@@ -25,6 +25,8 @@ typedef struct {
     norm_style style;
 } norm_layer;
 
+linear_layer new_projection(graph *g, int32_t module, int64_t in, int64_t out, bool bias,
+                            bool conv1d);
 linear_layer new_linear(graph *g, int32_t parent, const char *name, int64_t in, int64_t out,
                         bool bias);
 linear_layer new_conv1d(graph *g, int32_t parent, const char *name, int64_t in, int64_t out);

@@ -53,4 +53,5 @@ tensor *mean(graph *g, tensor *x);
 tensor *softmax(graph *g, tensor *x, dtype type);
 tensor *layer_norm(graph *g, tensor *x, tensor *weight, tensor *bias);
 tensor *cross_entropy(graph *g, tensor *logits, tensor *labels);
+tensor *mean_squared_error(graph *g, tensor *x, tensor *target); /* of every element */
 tensor *look_up(graph *g, tensor *table, tensor *indices);

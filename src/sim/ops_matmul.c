@@ -67,6 +67,7 @@ static tensor *product(graph *g, tensor *x, tensor *weight, tensor *bias, bool t
     int64_t width = dim(weight, transposed ? 0 : 1);
     tensor *rows = rows_times(g, x, weight, width, x->type);
     reads(g, bias);
+    current_op(g)->biased = bias != NULL;
     shape size = rows->l.size;
     shape flat = FIXED(row_count(x), width);
     flat.batch_axis = size.batch_axis;

@@ -88,6 +88,27 @@ tensor *cross_entropy(graph *g, tensor *logits, tensor *labels)
     return output(n, loss);
 }
 
+static void squared_error_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    grads[0] = kernel(g, "gradient", n->saved[0]->l.size, grad->type, n->saved[0], n->saved[1]);
+}
+
+/* PyTorch sizes the result for every error, and then shrinks it without freeing any. */
+tensor *mean_squared_error(graph *g, tensor *x, tensor *target)
+{
+    x = autocast_float(g, x);
+    target = autocast_float(g, target);
+    node *n = record(g, squared_error_backward, x, NULL, NULL);
+    save(g, n, 0, x);
+    save(g, n, 1, target);
+    tensor *loss = allocate(g, "mse_loss", x->l.size, x->type);
+    tensor *errors = pointwise(g, "squared errors", x->type, x, target);
+    launch(g, OP_POINTWISE, x->type);
+    reads(g, errors);
+    keep(g, loss);
+    return output(n, view_of(g, loss, contiguous_layout(SCALAR)));
+}
+
 static void look_up_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
 {
     const tensor *table = n->input[0];

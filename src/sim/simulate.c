@@ -4,24 +4,15 @@
 #include "sim/autocast.h"
 #include "sim/autograd.h"
 #include "sim/families/families.h"
-#include "sim/loss.h"
 #include "sim/optimizer.h"
 #include "sim/parameters.h"
 
-static tensor *new_input(graph *g, const char *name)
-{
-    tensor *input = allocate(g, name, BATCHED(g->batch, g->job->seq), I64);
-    keep_forever(g, input);
-    return input;
-}
-
-static void micro_step(graph *g, const model *m, const language_model *lm, const micro_batch *batch)
+static void micro_step(graph *g, const network *net)
 {
     g->phase = PHASE_FORWARD;
     g->grad_enabled = true;
     enter_autocast(g);
-    tensor *hidden = lm->forward(g, lm->decoder, batch);
-    model_outputs outputs = head_and_loss(g, m, &lm->head, hidden, batch->tokens);
+    model_outputs outputs = net->forward(g, net->self);
     leave_autocast(g);
 
     g->phase = PHASE_BACKWARD;
@@ -40,28 +31,26 @@ static void micro_step(graph *g, const model *m, const language_model *lm, const
     arena_reset(g->passing);
 }
 
-static language_model load(graph *g, const model *m)
+static network load(graph *g, const model *m)
 {
-    language_model lm = m->family->layout == LAYOUT_GPT2 ? new_gpt2(g, m) : new_llama(g, m);
+    network net = m->family->layout == LAYOUT_MLP ? new_perceptron(g, m) : new_causal_model(g, m);
     check_lora_targets(g);
     load_parameters(g);
-    return lm;
+    return net;
 }
 
 static void train(graph *g, const model *m)
 {
     trace *t = g->trace;
-    language_model lm = load(g, m);
-    micro_batch batch = {.tokens = new_input(g, "input_ids")};
-    if (g->job->padded)
-        batch.padding = new_input(g, "attention_mask");
+    network net = load(g, m);
+    net.add_inputs(g, net.self);
 
     /* Micro-steps after the second do just what the second does. */
     t->step_begin = t->op_count;
     if (g->job->grad_accum > 1)
-        micro_step(g, m, &lm, &batch);
+        micro_step(g, &net);
     t->micro_begin = t->op_count;
-    micro_step(g, m, &lm, &batch);
+    micro_step(g, &net);
     t->micro_end = t->op_count;
     t->micro_repeats = max64(1, g->job->grad_accum - 1);
 

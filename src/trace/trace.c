@@ -6,20 +6,6 @@
 #include "base/arena.h"
 #include "base/strings.h"
 
-const char *dtype_name(dtype type)
-{
-    static const char *const names[] = {
-        [BOOL] = "bool", [U8] = "uint8",  [I32] = "int32", [I64] = "int64",
-        [F16] = "fp16",  [BF16] = "bf16", [F32] = "fp32"};
-    return names[type];
-}
-
-const char *phase_name(phase which)
-{
-    static const char *const names[PHASES] = {"load", "forward", "backward", "optimizer"};
-    return names[which];
-}
-
 static void *with_room(void *items, int32_t count, int32_t *capacity, size_t item_size)
 {
     return count < *capacity ? items : grow_array(items, capacity, item_size);

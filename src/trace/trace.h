@@ -6,11 +6,33 @@
  * batch 1 has its own, because PyTorch skips some copies there. */
 #pragma once
 
-#include "base/common.h"
+#include "base/strings.h"
 
-typedef enum { BOOL, U8, I32, I64, F16, BF16, F32 } dtype;
+/* Each _NAMES list follows its enum, and is how trace files spell it. */
+
+/* TF32 is the type of a product, never of a tensor. */
+typedef enum {
+    BOOL,
+    U8,
+    I32,
+    I64,
+    F16,
+    BF16,
+    F32,
+    TF32,
+    F64,
+    I8,
+    I16,
+    F8,
+    C64,
+    C128,
+    DTYPES
+} dtype;
+#define DTYPE_NAMES                                                                                \
+    "bool|uint8|int32|int64|fp16|bf16|fp32|tf32|fp64|int8|int16|fp8|complex64|complex128"
 
 typedef enum { PHASE_LOAD, PHASE_FORWARD, PHASE_BACKWARD, PHASE_OPTIMIZER, PHASES } phase;
+#define PHASE_NAMES "load|forward|backward|optimizer"
 
 typedef enum {
     ROLE_WEIGHT,
@@ -22,6 +44,7 @@ typedef enum {
     ROLE_SCRATCH, /* lives inside one kernel, where PyTorch's tracing cannot see it */
     ROLES
 } tensor_role;
+#define ROLE_NAMES "weight|gradient|state|activation|logits|temporary|scratch"
 
 typedef enum {
     ON_DEVICE,
@@ -33,6 +56,7 @@ typedef enum {
     OP_POINTWISE,
     OP_DEQUANTIZE,
     OP_MATMUL,             /* `groups` products of [m, k] and [k, n] */
+    OP_CONVOLUTION,        /* as those products: m places, n channels out, and k in a window */
     OP_SOFTMAX_BACKWARD,   /* `groups` × m rows of n */
     OP_EMBEDDING_BACKWARD, /* m indices into k rows of n */
     /* Fused attention: `groups` heads, m queries, n keys, k wide. */
@@ -41,18 +65,25 @@ typedef enum {
     OP_EFFICIENT,
     OP_EFFICIENT_BACKWARD,
 } op_kind;
+#define OP_KIND_NAMES                                                                              \
+    "allocate|pointwise|dequantize|matmul|convolution|softmax_backward|embedding_backward|"        \
+    "flash|flash_backward|efficient|efficient_backward"
 
 typedef struct {
     int64_t fixed, per_sample;
 } scaled_size;
 
 typedef enum { DIM_GROUPS, DIM_M, DIM_N, DIM_K, DIMS } op_dim;
+#define DIM_NAMES "groups|m|n|k"
 
 typedef struct {
     scaled_size traffic; /* bytes read and written */
     int64_t dim[DIMS];
     int32_t module;
-    float unmasked;    /* attention: the share of query-key pairs that the kernel computes */
+    union {
+        float unmasked; /* attention: the share of query-key pairs that the kernel computes */
+        float biased;   /* a product: its bias additions, as a multiple of `groups` × m × n */
+    };
     uint8_t kind;      /* op_kind */
     uint8_t type;      /* dtype */
     uint8_t phase;     /* phase */
@@ -60,6 +91,7 @@ typedef struct {
     bool recomputed;   /* a checkpoint's second forward pass */
     bool grouped;      /* attention: several query heads share each key and value head */
     bool waits;        /* the host waits for its result */
+
 } trace_op;
 
 enum { NEVER = INT32_MAX, NO_MODULE = -1 };
@@ -85,6 +117,10 @@ typedef struct {
     int64_t parameters, trainable_parameters, quantized_parameters;
     int64_t weight_bytes, trainable_bytes, scale_bytes, state_bytes;
 } trace_inventory;
+#define INVENTORY_FIELDS(X)                                                                        \
+    X(parameters)                                                                                  \
+    X(trainable_parameters)                                                                        \
+    X(quantized_parameters) X(weight_bytes) X(trainable_bytes) X(scale_bytes) X(state_bytes)
 
 typedef struct {
     trace_op *ops;
@@ -113,12 +149,35 @@ static inline int64_t dim_at(const trace_op *op, op_dim which, int64_t batch)
 static inline int dtype_bytes(dtype type)
 {
     static const uint8_t bytes[] = {
-        [BOOL] = 1, [U8] = 1, [I32] = 4, [I64] = 8, [F16] = 2, [BF16] = 2, [F32] = 4};
+        [BOOL] = 1, [U8] = 1,  [I32] = 4, [I64] = 8, [F16] = 2, [BF16] = 2, [F32] = 4,
+        [TF32] = 4, [F64] = 8, [I8] = 1,  [I16] = 2, [F8] = 1,  [C64] = 8,  [C128] = 16};
     return bytes[type];
 }
 
-const char *dtype_name(dtype type);
-const char *phase_name(phase which);
+static inline bool is_attention(const trace_op *op)
+{
+    return op->kind >= OP_FLASH;
+}
+
+static inline bool is_product(const trace_op *op)
+{
+    return op->kind == OP_MATMUL || op->kind == OP_CONVOLUTION;
+}
+
+static inline bool has_dims(const trace_op *op)
+{
+    return op->kind >= OP_MATMUL;
+}
+
+static inline list_item dtype_name(dtype type)
+{
+    return item_at(DTYPE_NAMES, type);
+}
+
+static inline list_item phase_name(phase which)
+{
+    return item_at(PHASE_NAMES, which);
+}
 
 /* These append an item for the caller to fill in; NULL when memory runs out. */
 trace_op *trace_add_op(trace *t);

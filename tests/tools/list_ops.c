@@ -33,8 +33,9 @@ static void list(const trace *t, int64_t batch)
             continue;
         char path[256];
         trace_module_path(t, first->module, path, sizeof path);
-        printf("%-9s %15lld %13lld %s %s %s\n", phase_name(t->ops[op].phase), (long long)live,
-               (long long)size_at(first->bytes, batch), dtype_name(first->type), first->name, path);
+        printf("%-9s %15lld %13lld %s %s %s\n", phase_name(t->ops[op].phase).text, (long long)live,
+               (long long)size_at(first->bytes, batch), dtype_name(first->type).text, first->name,
+               path);
     }
     free(freed);
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/strings.h"
 #include "job/option_table.h"
 
 static void print_list(const char *list, const char *separator)
@@ -19,11 +20,11 @@ static void print_list(const char *list, const char *separator)
 static void print_row(const option *o)
 {
     bool is_switch = o->type == OPTION_SWITCH;
-    static const char *const commands[] = {"plan", "devices", "budget", "run", "watch", "report"};
+    char command[32];
     printf("| `--%s` |", o->name);
-    for (size_t i = 0; i < COUNT(commands); i++)
-        if (option_is_for(o, command_named(commands[i])))
-            printf(" %s", commands[i]);
+    for (const char *list = COMMAND_NAMES; next_item(&list, '|', command, sizeof command);)
+        if (option_is_for(o, command_named(command)))
+            printf(" %s", command);
     printf(" | ");
     if (is_switch) {
         printf("| %s", strcmp(o->initial, "true") == 0 ? "on" : "off");

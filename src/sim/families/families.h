@@ -1,7 +1,22 @@
-/* A family's file builds its modules and runs its decoder; the head and loss are common. */
+/* A family's file builds its modules and runs them. */
 #pragma once
 
-#include "sim/modules.h"
+#include "sim/loss.h"
+
+/* What the training loop sees of any model. */
+typedef struct {
+    void *self;
+    void (*add_inputs)(graph *g, void *self); /* once the weights are loaded */
+    model_outputs (*forward)(graph *g, const void *self);
+} network;
+
+network new_causal_model(graph *g, const model *m);
+network new_perceptron(graph *g, const model *m);
+
+/* [B, width], which stays on the device. */
+tensor *new_input(graph *g, const char *name, int64_t width, dtype type);
+
+/* ---- Decoders of causal language models, whose head and loss are common. ---- */
 
 typedef struct {
     tensor *tokens;  /* [B, T], which are the labels too */

@@ -1,0 +1,1 @@
+"""What only PyTorch can do. Nothing outside this folder imports it on being imported."""

@@ -1,0 +1,168 @@
+"""Makes fake CPU tensors take the paths that CUDA tensors take, where memory differs.
+
+The facts are from PyTorch's autocast_mode.h, sdp_utils.cpp, Dropout.cpp and layer_norm.cpp.
+"""
+
+import contextlib
+import functools
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+
+from .calling import map_tensors
+from .settings import patched
+
+aten = torch.ops.aten
+
+# CUDA's autocast runs these in fp32, and the CPU's does not; it has the losses already.
+_WIDENED = """acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt sinh tan
+    pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar softplus layer_norm native_layer_norm rms_norm
+    group_norm cosine_similarity dist pdist renorm logsumexp upsample_nearest1d upsample_nearest2d
+    upsample_nearest3d upsample_linear1d upsample_bilinear2d upsample_trilinear3d
+    upsample_bicubic2d"""
+# And gives these an fp32 result, unless the caller asks for a type.
+_SUMMED_IN_FP32 = "softmax.int log_softmax.int cumprod cumsum linalg_vector_norm sum sum.dim_IntList"
+
+
+def _overload(name: str) -> Any:
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(aten, packet), overload or "default")
+
+
+def _is_half(tensor: torch.Tensor) -> bool:
+    return tensor.dtype in (torch.float16, torch.bfloat16)
+
+
+def _widened(operator: Any, *arguments: Any, **keywords: Any) -> Any:
+    with torch.autocast("cpu", enabled=False):
+        return operator(*map_tensors(lambda t: t.float() if _is_half(t) else t, arguments), **keywords)
+
+
+def _summed_in_fp32(operator: Any, *arguments: Any, **keywords: Any) -> Any:
+    if _is_half(arguments[0]) and not any(isinstance(each, torch.dtype) for each in arguments):
+        keywords["dtype"] = keywords.get("dtype") or torch.float32
+    with torch.autocast("cpu", enabled=False):
+        return operator(*arguments, **keywords)
+
+
+def _dropout(x: torch.Tensor, p: float, train: bool) -> Any:
+    if train and 0 < p < 1 and isinstance(x, FakeTensor):
+        return aten.native_dropout(x, p, train)[0]  # which saves a mask of one byte each
+    return aten.dropout.default.decompose(x, p, train)
+
+
+class _FusedRmsNorm(torch.autograd.Function):
+    """Allocates and saves what CUDA's kernel does; the values are never looked at."""
+
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor, weight: torch.Tensor | None, rank: int) -> Any:
+        scales = x.new_empty(x.shape[:-rank], dtype=torch.promote_types(x.dtype, torch.float32))
+        context.save_for_backward(x, weight, scales)
+        return x.clone(memory_format=torch.contiguous_format)
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> Any:
+        x, weight, _ = context.saved_tensors
+        return x * gradient, torch.empty_like(weight) if context.needs_input_grad[1] else None, None
+
+
+def _rms_norm(x: torch.Tensor, shape: list[int], weight: Any = None, eps: Any = None) -> Any:
+    if isinstance(x, FakeTensor) and (weight is None or weight.dtype == x.dtype):
+        return _FusedRmsNorm.apply(x.contiguous(), weight, len(shape))
+    return aten.rms_norm.default.decompose(x, shape, weight, eps)
+
+
+class Attention:
+    """scaled_dot_product_attention's choice of kernel on one class of GPU."""
+
+    def __init__(self, kernels: str) -> None:
+        self.kernels = kernels
+        self.used = False
+
+    def _choose(self, query: Any, key: Any, value: Any, mask: Any, is_causal: bool) -> str:
+        if query.dim() != 4 or self.kernels == "math" or query.dtype == torch.float64:
+            return "math"
+        if any(tensor.stride(-1) != 1 for tensor in (query, key, value)):
+            return "math"
+        width = query.shape[-1]
+        flash = self.kernels == "flash" and _is_half(query) and mask is None
+        square = query.shape[-2] == key.shape[-2]
+        if flash and width == value.shape[-1] and width <= 256 and (square or not is_causal):
+            return "flash"
+        alignment = 16 // query.element_size()
+        aligned = width % alignment == 0 and value.shape[-1] % alignment == 0
+        has_type = query.dtype != torch.bfloat16 or self.kernels == "flash"
+        return "efficient" if aligned and has_type and query.shape[1] == key.shape[1] else "math"
+
+    def __call__(
+        self,
+        query: torch.Tensor,
+        key: torch.Tensor,
+        value: torch.Tensor,
+        mask: torch.Tensor | None = None,
+        dropout: float = 0.0,
+        is_causal: bool = False,
+        **rest: Any,
+    ) -> Any:
+        tensors = (query, key, value)
+        if not isinstance(query, FakeTensor):
+            usual = aten.scaled_dot_product_attention.default
+            return usual.decompose(*tensors, mask, dropout, is_causal, **rest)
+        self.used = True
+        if mask is not None and mask.dtype == torch.bool:
+            mask = torch.where(mask, query.new_zeros(()), -torch.inf)
+        kernel = self._choose(*tensors, mask, is_causal)
+        if kernel == "flash":
+            return aten._scaled_dot_product_flash_attention(*tensors, dropout, is_causal)[0]
+        if kernel == "math":
+            math = aten._scaled_dot_product_attention_math
+            return math(*tensors, mask, dropout, is_causal, **rest)[0]
+        if mask is not None:
+            keys = key.shape[-2]
+            if keys % 8:  # the kernel needs aligned rows
+                mask = torch.nn.functional.pad(mask, (0, -keys % 8))[..., :keys]
+            mask = mask.expand(*query.shape[:-1], keys)
+        saves = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+        efficient = aten._scaled_dot_product_efficient_attention
+        return efficient(*tensors, mask, saves, dropout, is_causal)[0]
+
+
+@contextlib.contextmanager
+def cuda_kernels(attention: Attention) -> Iterator[None]:
+    """In the dispatcher, so that calls from C++ and from a checkpoint's second pass see them."""
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that a kernel is overridden
+            library.impl("dropout", _dropout, "AutogradCPU")
+            library.impl("scaled_dot_product_attention", attention, "AutogradCPU")
+            if hasattr(aten, "_fused_rms_norm_backward"):
+                library.impl("rms_norm", _rms_norm, "AutogradCPU")
+            for names, policy in ((_WIDENED, _widened), (_SUMMED_IN_FP32, _summed_in_fp32)):
+                for name in names.split():
+                    library.impl(name, functools.partial(policy, _overload(name)), "AutocastCPU")
+        yield
+
+
+def choose_foreach(optimizer: torch.optim.Optimizer) -> None:
+    """On a GPU, PyTorch's optimizers work on lists of tensors unless told otherwise."""
+    for group in optimizer.param_groups:
+        if group.get("foreach", False) is None and group.get("fused") is None:
+            group["foreach"] = not group.get("differentiable") and not isinstance(
+                optimizer, torch.optim.Adafactor
+            )
+
+
+@contextlib.contextmanager
+def transformers_as_if_real() -> Iterator[None]:
+    """Given fake tensors, transformers builds dense masks where a real run needs none."""
+    masking = sys.modules.get("transformers.masking_utils")
+    with contextlib.ExitStack() as stack:
+        if hasattr(masking, "is_tracing"):
+            stack.enter_context(patched(masking, "is_tracing", lambda mask=None: mask is not None))
+        if hasattr(masking, "find_packed_sequence_indices"):
+            stack.enter_context(patched(masking, "find_packed_sequence_indices", lambda _: None))
+        yield

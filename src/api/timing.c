@@ -1,0 +1,145 @@
+/* The public functions that time and calibrate. */
+#include <stdlib.h>
+
+#include "api/result.h"
+#include "base/c_locale.h"
+#include "base/file.h"
+#include "measure/benchmark.h"
+#include "measure/timer.h"
+#include "report/report.h"
+
+trainfit_status trainfit_timer_open(const trainfit_options *options, void *stream,
+                                    trainfit_timer **out, trainfit_error *err)
+{
+    if (!out)
+        return refuse(err, "the place for the timer is NULL");
+    locale_t callers = enter_c_locale();
+    job j = options_or_defaults(options, FOR_MEASURE);
+    trainfit_status status = timer_open(&j, stream, out, err);
+    leave_c_locale(callers);
+    return status;
+}
+
+bool trainfit_timer_begin(trainfit_timer *timer)
+{
+    return timer && timer_begin(timer);
+}
+
+bool trainfit_timer_end(trainfit_timer *timer)
+{
+    if (timer)
+        timer_end(timer);
+    return timer && !timer->done && timer->status == TRAINFIT_OK;
+}
+
+void trainfit_timer_allocated(trainfit_timer *timer, int64_t peak_bytes)
+{
+    if (!timer)
+        return;
+    timer->timing.peak_bytes = (double)peak_bytes;
+    timer->timing.peak_source = MEMORY_ALLOCATED;
+}
+
+typedef struct {
+    timing timing;
+    job options;
+} timing_question;
+
+static trainfit_status answer_timing(const void *question, writers *out, trainfit_error *err)
+{
+    const timing_question *asked = question;
+    (void)err;
+    report_timing(&asked->timing, &asked->options, &out->json, &out->text);
+    return TRAINFIT_OK;
+}
+
+trainfit_status trainfit_timer_close(trainfit_timer *timer, trainfit_result **out,
+                                     trainfit_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!timer)
+        return out ? refuse(err, "the timer is NULL") : TRAINFIT_OK;
+    timing_question asked = {.options = timer->options};
+    locale_t callers = enter_c_locale();
+    trainfit_status status = timer_close(timer, out ? &asked.timing : NULL, err);
+    leave_c_locale(callers);
+    if (out && status == TRAINFIT_OK)
+        status = make_result(answer_timing, &asked, out, err);
+    timing_free(&asked.timing);
+    return status;
+}
+
+trainfit_status trainfit_measure(trainfit_call_fn *step, void *context, void *stream,
+                                 const trainfit_options *options, trainfit_result **out,
+                                 trainfit_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!step || !out)
+        return refuse(err, "timing needs a step and a place for the result, not NULL");
+    trainfit_timer *timer = NULL;
+    TRY(trainfit_timer_open(options, stream, &timer, err));
+    while (timer_begin(timer)) {
+        int returned = step(context);
+        if (returned) {
+            trainfit_timer_close(timer, NULL, NULL);
+            return fail_with(err, TRAINFIT_STOPPED, "the step returned %d", returned);
+        }
+        timer_end(timer);
+    }
+    return trainfit_timer_close(timer, out, err);
+}
+
+static trainfit_status answer_calibration(const void *question, writers *out, trainfit_error *err)
+{
+    (void)err;
+    report_calibration(question, &out->json, &out->text);
+    return TRAINFIT_OK;
+}
+
+trainfit_status trainfit_calibrate_model(const trainfit_trainer *trainer,
+                                         const trainfit_options *options, trainfit_result **out,
+                                         trainfit_error *err)
+{
+    if (!out)
+        return refuse(err, "the place for the result is NULL");
+    *out = NULL;
+    job j = options_or_defaults(options, FOR_CALIBRATE_MODEL);
+    calibration c = {0};
+    trainfit_status status = calibrate_model(trainer, &j, &c, err);
+    if (status == TRAINFIT_OK)
+        status = make_result(answer_calibration, &c, out, err);
+    timing_free(&c.steps);
+    return status;
+}
+
+typedef struct {
+    const job *options;
+    trainfit_progress_fn *progress;
+    void *context;
+} profile_question;
+
+static trainfit_status answer_profile(const void *question, writers *out, trainfit_error *err)
+{
+    const profile_question *asked = question;
+    job j = options_or_defaults(asked->options, FOR_CALIBRATE);
+    if (*j.output)
+        TRY(check_writable(j.output, err));
+    profile p = {0};
+    trainfit_status status = benchmark_device(&j, asked->progress, asked->context, &p, err);
+    if (status == TRAINFIT_OK) {
+        profile_json(&p, &out->json);
+        profile_text(&p, j.output, &out->text);
+    }
+    if (status == TRAINFIT_OK && *j.output && !out->json.failed)
+        status = save_json(out->json.root, j.output, err);
+    profile_free(&p);
+    return status;
+}
+
+trainfit_status trainfit_calibrate(const trainfit_options *options, trainfit_progress_fn *progress,
+                                   void *context, trainfit_result **out, trainfit_error *err)
+{
+    return make_result(answer_profile, &(profile_question){options, progress, context}, out, err);
+}

@@ -1,0 +1,50 @@
+/* A device's measured rates, which `trainfit calibrate` writes and `plan --profile` reads. */
+#pragma once
+
+#include "base/json_writer.h"
+#include "device/architecture.h"
+
+enum { SHAPE_RATIO = 4 }; /* between neighbouring sizes of m, n or k */
+enum { MOST_PRODUCTS = 4096, MOST_STREAMS = 32 };
+
+typedef struct {
+    char type[8]; /* as traces name it: "bf16", "tf32" */
+    int64_t m, n, k;
+    double flops_per_second;
+} product_rate;
+
+typedef struct {
+    int64_t bytes; /* read and written by one call */
+    double bytes_per_second;
+} stream_rate;
+
+typedef struct profile {
+    char device[16], name[128];
+    char gpu[32]; /* its catalogue id, or empty */
+    char library[160];
+    architecture_id architecture;
+    int64_t memory_bytes; /* 0 if unknown */
+    bool has_bf16;
+    double threads, power_watts; /* NAN if unknown; the power is the highest that was seen */
+    double launch_seconds;       /* for each of many empty calls in a row */
+    double round_trip_seconds;   /* for one, and the wait for it */
+
+    product_rate *products; /* room for MOST_PRODUCTS */
+    int32_t product_count;
+    stream_rate streams[MOST_STREAMS]; /* smallest first */
+    int32_t stream_count;
+    notes notes;
+} profile;
+
+void profile_json(const profile *p, json_writer *out);
+
+/* `out` must be zeroed, and is the caller's to profile_free, also on failure. */
+trainfit_status profile_read(const char *path, profile *out, trainfit_error *err);
+void profile_free(profile *p);
+
+/* Between the measured shapes, in logarithms. NAN if the type was not measured. */
+double product_rate_at(const profile *p, const char *type, double m, double n, double k);
+double stream_rate_at(const profile *p, double bytes);
+
+/* The fastest shape of that type, or NULL. */
+const product_rate *best_product(const profile *p, const char *type);

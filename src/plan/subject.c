@@ -1,0 +1,135 @@
+#include "plan/subject.h"
+
+#include <string.h>
+
+#include "base/strings.h"
+#include "job/option_table.h"
+#include "plan/resolve.h"
+
+bool option_applies(const subject *s, const char *name)
+{
+    static const char for_any_model[] =
+        "method|grad-accum|precision|autocast|optimizer|keep-outputs";
+    const option *o = option_named(name);
+    if (!option_shapes_step(o))
+        return s->has_tokens || strcmp(name, "tokens") != 0;
+    if (s->recorded)
+        return s->fixed[o - option_table];
+    return s->has_tokens || position_in(for_any_model, name) >= 0;
+}
+
+static trainfit_status refuse_what_does_not_apply(const subject *s, const job *j,
+                                                  trainfit_error *err)
+{
+    for (const option *o = option_table; o < option_table + option_count; o++) {
+        if (!j->given[o - option_table] || option_applies(s, o->name))
+            continue;
+        if (s->recorded && option_shapes_step(o))
+            return refuse(err,
+                          "--%s: the step of %s is as it was traced; change it there, and "
+                          "trace it again",
+                          o->name, s->label.name);
+        return refuse(err,
+                      "--%s is for language models, and %s is not planned as one; leave it out",
+                      o->name, s->label.name);
+    }
+    if (!s->has_tokens && !s->recorded && job_has_adapters(j))
+        return refuse(err, "--method: an MLP is planned with every weight trained; leave it out");
+    return TRAINFIT_OK;
+}
+
+static trainfit_status adopt_setting(subject *s, const setting *one, job *j, trainfit_error *err)
+{
+    const option *o = option_named(one->key);
+    char asked[OPTION_TEXT];
+    char traced[OPTION_TEXT];
+    if (!o || !option_shapes_step(o))
+        return refuse(err, "the trace of %s sets '%s', which is no option of a step", s->label.name,
+                      one->key);
+    bool given = job_given(j, o->name);
+    option_text(o, j, asked);
+    TRY(job_set(j, one->key, one->value, err));
+    option_text(o, j, traced);
+    if (given && strcmp(asked, traced) != 0)
+        return refuse(err, "--%s: %s was traced with %s; trace it again for %s", o->name,
+                      s->label.name, traced, asked);
+    s->fixed[o - option_table] = true;
+    return TRAINFIT_OK;
+}
+
+static trainfit_status adopt_recording(subject *s, job *j, notes *said, trainfit_error *err)
+{
+    const recording *r = s->recorded;
+    s->label = r->model;
+    for (const setting *one = r->settings; one; one = one->next)
+        TRY(adopt_setting(s, one, j, err));
+    s->has_tokens = option_applies(s, "seq");
+    if (!job_given(j, "batch"))
+        j->batch = r->batch;
+    if (!r->scales && j->batch != r->batch)
+        return refuse(err,
+                      "--batch: the trace of %s holds for a batch of %lld alone; trace it "
+                      "again for %lld",
+                      s->label.name, (long long)r->batch, (long long)j->batch);
+    copy_notes(said, &r->notes);
+    return TRAINFIT_OK;
+}
+
+static void label_model(subject *s)
+{
+    const model *m = &s->model;
+    s->label = (model_label){
+        .hidden = m->hidden, .layers = m->layers, .inner = m->inner, .vocab = m->vocab};
+    copy_string(s->label.name, sizeof s->label.name, m->name);
+    copy_string(s->label.type, sizeof s->label.type, m->family->type);
+    s->has_tokens = m->family->layout != LAYOUT_MLP;
+}
+
+trainfit_status subject_open(subject *s, const char *target, const recording *recorded, job *j,
+                             bool *doubtful, notes *said, trainfit_error *err)
+{
+    s->recorded = recorded;
+    if (!recorded && is_trace_file(target)) {
+        TRY(recording_read(target, &s->from_file, err));
+        s->recorded = &s->from_file;
+    }
+    if (s->recorded) {
+        TRY(adopt_recording(s, j, said, err));
+    } else {
+        TRY(model_find(target, &s->model, said, err));
+        label_model(s);
+    }
+    TRY(refuse_what_does_not_apply(s, j, err));
+    if (!s->has_tokens)
+        j->seq = 1;
+    TRY(job_settle(j, err));
+    return s->recorded ? TRAINFIT_OK : resolve_for_model(j, &s->model, doubtful, said, err);
+}
+
+void subject_free(subject *s)
+{
+    recording_free(&s->from_file);
+}
+
+kernel_class kernel_class_of(const hardware *h)
+{
+    const architecture *a = architecture_of(h);
+    if (h->architecture == ARCH_CPU)
+        return FOR_CPU;
+    if (a->flash_sdpa)
+        return FOR_FLASH;
+    return a->efficient_sdpa ? FOR_EFFICIENT : FOR_MATH;
+}
+
+const char *recording_mismatch(const recording *r, const hardware *h)
+{
+    kernel_class here = kernel_class_of(h);
+    if ((here == FOR_CPU) != (r->kernels == FOR_CPU))
+        return here == FOR_CPU ? "a GPU" : "a CPU";
+    if (r->kernels != FOR_ANY_GPU && r->kernels != here)
+        return "a GPU with other attention kernels";
+    for (int32_t i = 0; i < r->general.op_count && !h->has_bf16; i++)
+        if (r->general.ops[i].type == BF16 && has_dims(&r->general.ops[i]))
+            return "a GPU with bf16";
+    return NULL;
+}

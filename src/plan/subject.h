@@ -1,0 +1,31 @@
+/* What is planned: a model, whose step is simulated, or a recording of a step. */
+#pragma once
+
+#include "model/model.h"
+#include "plan/hardware.h"
+#include "trace/recording.h"
+
+typedef struct {
+    model model;               /* unless it is recorded */
+    const recording *recorded; /* or NULL */
+    recording from_file;
+    model_label label;
+    bool has_tokens;          /* its items are tokens, not samples */
+    bool fixed[MOST_OPTIONS]; /* the options that a recording gives a value */
+} subject;
+
+/* From a plan's target, or else from `recorded`, which is borrowed. Settles the job's options for
+ * it. `*doubtful` is set if something that is not modelled could change the verdict. `s` must be
+ * zeroed, and is the caller's to subject_free, also on failure. */
+trainfit_status subject_open(subject *s, const char *target, const recording *recorded, job *j,
+                             bool *doubtful, notes *said, trainfit_error *err);
+void subject_free(subject *s);
+
+/* Whether a plan of the subject has a value for the option. */
+bool option_applies(const subject *s, const char *name);
+
+/* The kernels that a step runs on that hardware. */
+kernel_class kernel_class_of(const hardware *h);
+
+/* Why the step would run otherwise on that hardware than it was recorded; or NULL. */
+const char *recording_mismatch(const recording *r, const hardware *h);
