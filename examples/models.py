@@ -20,7 +20,9 @@ class Residual(nn.Module):
             nn.ReLU(inplace=True),
             *normed_convolution(after, after, 3, 1),
         )
-        self.shortcut = nn.Sequential(*normed_convolution(before, after, 1, stride)[: 2 * (stride > 1)])
+        self.shortcut = nn.Sequential(
+            *normed_convolution(before, after, 1, stride)[: 2 * (stride > 1)]
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return self.body(x).add_(self.shortcut(x)).relu_()
@@ -45,7 +47,9 @@ class ModulatedBlock(nn.Module):
         self.norm = nn.LayerNorm(width, elementwise_affine=False)
         self.modulation = nn.Sequential(nn.SiLU(), nn.Linear(width, 6 * width))
         self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        self.mlp = nn.Sequential(
+            nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
 
     def attend(self, x: Tensor) -> Tensor:
         qkv = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)

@@ -13,16 +13,26 @@ typedef struct {
     allocator allocator;
     int32_t *blocks; /* of each tensor */
     replay_result result;
-    bool second_step;
+    bool on_cpu, second_step;
     int workspaces;
     int32_t fault; /* 0, DEVICE_FULL or HOST_FULL */
 } player;
+
+/* On a CPU PyTorch caches nothing, so only the sum matters, and every block is block 0. */
+static int32_t take_uncached(allocator *a, int64_t bytes)
+{
+    a->allocated = size_add(a->allocated, align_up(bytes, BLOCK_BYTES));
+    a->peak_reserved = max64(a->peak_reserved, a->allocated);
+    a->pressed = a->allocated > a->capacity;
+    return a->pressed ? DEVICE_FULL : 0;
+}
 
 static int32_t take(player *p, event e, int64_t bytes)
 {
     if (bytes == 0)
         return NO_BLOCK;
-    int32_t id = allocator_take(&p->allocator, bytes);
+    int32_t id =
+        p->on_cpu ? take_uncached(&p->allocator, bytes) : allocator_take(&p->allocator, bytes);
     if (id < 0) {
         p->fault = id;
         return NO_BLOCK;
@@ -57,7 +67,10 @@ static void play_scratch(player *p, event e)
 __attribute__((flatten)) static void play(player *p, const event *first, const event *end)
 {
     for (const event *e = first; e < end && !p->fault; e++) {
-        if (e->kind == EVENT_FREE) {
+        if (e->kind == EVENT_FREE && p->on_cpu) {
+            int64_t bytes = size_at(p->trace->tensors[e->subject].bytes, p->settings.batch);
+            p->allocator.allocated -= align_up(bytes, BLOCK_BYTES);
+        } else if (e->kind == EVENT_FREE) {
             give_back(p, p->blocks[e->subject]);
             p->blocks[e->subject] = NO_BLOCK;
         } else if (e->kind == EVENT_ALLOCATE ||
@@ -76,7 +89,7 @@ __attribute__((flatten)) static void play(player *p, const event *first, const e
 trainfit_status replay(const timeline *line, replay_settings settings, replay_result *out,
                        trainfit_error *err)
 {
-    player p = {.trace = line->trace, .settings = settings};
+    player p = {.trace = line->trace, .settings = settings, .on_cpu = line->on_cpu};
     p.blocks = calloc((size_t)line->trace->tensor_count, sizeof *p.blocks);
     if (!p.blocks)
         return out_of_memory(err);

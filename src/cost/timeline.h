@@ -21,7 +21,7 @@ typedef struct {
     const trace *trace;
     event *events;
     int32_t count, step_begin;
-    bool on_cpu; /* whose kernels have other scratch */
+    bool on_cpu; /* which has neither CUDA's scratch nor its caching allocator */
 } timeline;
 
 /* `out` borrows the trace, and is the caller's to timeline_free, also on failure. */

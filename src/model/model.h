@@ -31,6 +31,12 @@ typedef struct {
     } stored;
 } model;
 
+/* If not, its items are samples. */
+static inline bool model_has_tokens(const model *m)
+{
+    return m->family->layout != LAYOUT_MLP;
+}
+
 /* `target` is a config.json, a folder with one, a built-in name, a bare size or an MLP. */
 trainfit_status model_find(const char *target, model *m, notes *said, trainfit_error *err);
 

@@ -144,7 +144,7 @@ static void explain_parameters(plan *p)
         const char *title;
         int64_t bytes;
         memory_part part;
-    } parts[] = {{"Gradients", n->trainable_bytes, PART_GRADIENTS},
+    } parts[] = {{"Gradients", n->gradient_bytes, PART_GRADIENTS},
                  {"Optimizer", n->state_bytes, PART_OPTIMIZER}};
     for (size_t i = 0; i < COUNT(parts); i++) {
         sum[0] = '\0';

@@ -33,7 +33,7 @@ trainfit_status export_trace(planner *search, const plan *p, const char *path)
                    .single = *single->trace,
                    .notes = p->notes};
     r.notes.count = p->subject_notes;
-    if (!p->subject.has_tokens && r.kernels != FOR_CPU)
+    if (p->subject.model.family->layout == LAYOUT_MLP && r.kernels != FOR_CPU)
         r.kernels = FOR_ANY_GPU;
     trainfit_status status = describe_job(p, &r, search->err);
     if (status == TRAINFIT_OK)

@@ -39,7 +39,11 @@ static void note_limits(const hardware *h, const job *j, notes *said)
                  "%s shares its %s with the system; %.0f%% is set aside for that. Give your own "
                  "size with --gpu-memory.",
                  g->id, bytes_label(h->total_bytes).text, a->system_share * 100);
-    if (!a->cuda_allocator)
+    if (h->architecture == ARCH_CPU)
+        add_note(said, NOTE_WARNING,
+                 "Memory is approximate on a CPU: it counts tensors, and not Python, its libraries "
+                 "or what malloc keeps.");
+    else if (!a->cuda_allocator)
         add_note(said, NOTE_WARNING,
                  "Memory is approximate on this device: the plan replays CUDA's allocator.");
     if (g && g->recalled)

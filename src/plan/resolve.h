@@ -8,6 +8,9 @@
 trainfit_status resolve_for_model(job *j, const model *m, bool *doubtful, notes *said,
                                   trainfit_error *err);
 
+/* Warns of flags that have no effect, and says what others assume. */
+void note_doubts(const job *j, notes *said);
+
 trainfit_status resolve_for_hardware(job *j, const hardware *h, notes *said, trainfit_error *err);
 
 /* Whether the job asks for bf16 on a GPU that can only emulate it. */

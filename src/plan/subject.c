@@ -15,7 +15,9 @@ bool option_applies(const subject *s, const char *name)
         return s->has_tokens || strcmp(name, "tokens") != 0;
     if (s->recorded)
         return s->fixed[o - option_table];
-    return s->has_tokens || position_in(for_any_model, name) >= 0;
+    if (s->model.family->layout == LAYOUT_MLP)
+        return position_in(for_any_model, name) >= 0;
+    return s->has_tokens || position_in("seq|padded", name) < 0;
 }
 
 static trainfit_status refuse_what_does_not_apply(const subject *s, const job *j,
@@ -33,7 +35,7 @@ static trainfit_status refuse_what_does_not_apply(const subject *s, const job *j
                       "--%s is for language models, and %s is not planned as one; leave it out",
                       o->name, s->label.name);
     }
-    if (!s->has_tokens && !s->recorded && job_has_adapters(j))
+    if (!s->recorded && s->model.family->layout == LAYOUT_MLP && job_has_adapters(j))
         return refuse(err, "--method: an MLP is planned with every weight trained; leave it out");
     return TRAINFIT_OK;
 }
@@ -82,7 +84,7 @@ static void label_model(subject *s)
         .hidden = m->hidden, .layers = m->layers, .inner = m->inner, .vocab = m->vocab};
     copy_string(s->label.name, sizeof s->label.name, m->name);
     copy_string(s->label.type, sizeof s->label.type, m->family->type);
-    s->has_tokens = m->family->layout != LAYOUT_MLP;
+    s->has_tokens = model_has_tokens(m);
 }
 
 trainfit_status subject_open(subject *s, const char *target, const recording *recorded, job *j,
@@ -103,7 +105,11 @@ trainfit_status subject_open(subject *s, const char *target, const recording *re
     if (!s->has_tokens)
         j->seq = 1;
     TRY(job_settle(j, err));
-    return s->recorded ? TRAINFIT_OK : resolve_for_model(j, &s->model, doubtful, said, err);
+    if (s->recorded)
+        return TRAINFIT_OK;
+    TRY(resolve_for_model(j, &s->model, doubtful, said, err));
+    note_doubts(j, said);
+    return TRAINFIT_OK;
 }
 
 void subject_free(subject *s)

@@ -8,7 +8,7 @@ static void put_model(json_place in, const plan *p)
 {
     put_model_label(in, &p->subject.label);
     put_integer(in, "parameters", p->inventory.parameters);
-    put_integer(in, "active_parameters", p->inventory.parameters);
+    put_integer(in, "active_parameters", p->inventory.parameters - p->inventory.idle_parameters);
     put_integer(in, "trainable_parameters", p->inventory.trainable_parameters);
 }
 
@@ -55,7 +55,7 @@ static void put_memory(json_place in, const plan *p)
     static const char *const keys[PARTS] = {"weight_bytes",     "gradient_bytes", "optimizer_bytes",
                                             "activation_bytes", "logit_bytes",    "other_bytes"};
     put_integer(in, "weight_bytes", p->inventory.weight_bytes);
-    put_integer(in, "gradient_bytes", p->inventory.trainable_bytes);
+    put_integer(in, "gradient_bytes", p->inventory.gradient_bytes);
     put_integer(in, "optimizer_bytes", p->inventory.state_bytes);
     put_integer(in, "saved_bytes", p->tensors.saved_bytes);
     put_integer(in, "peak_tensor_bytes", p->tensors.peak_bytes);

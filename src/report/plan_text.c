@@ -74,7 +74,7 @@ static void write_job(text_writer *w, const plan *p)
     if (job_has_adapters(j))
         snprintf(list, sizeof list, "%sLoRA r%lld",
                  (const char *[]){"", "4-bit Q", "8-bit "}[j->quant], (long long)j->lora_rank);
-    else if (s->has_tokens && option_applies(s, "method"))
+    else if (option_applies(s, "lora-rank"))
         copy_string(list, sizeof list, "full tuning");
     if (s->has_tokens)
         snprintf(item, sizeof item, "%s x %s tokens", grouped_label((double)j->batch).text,

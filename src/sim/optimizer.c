@@ -87,10 +87,10 @@ static void foreach_adamw(graph *g)
     enum { SQUARE_ROOT = 4 };
     int32_t first_root = g->trace->tensor_count;
     for (size_t i = 0; i < COUNT(passes); i++) {
-        update_kernel(g, g->trace->inventory.trainable_bytes, passes[i], 0, 0);
+        update_kernel(g, g->trace->inventory.gradient_bytes, passes[i], 0, 0);
         for (const parameter *p = g->parameters; p && i == SQUARE_ROOT; p = p->next) {
             g->module = p->module;
-            if (p->value.needs_grad)
+            if (p->value.grad != NO_STORAGE)
                 makes(g, "foreach_sqrt", p->value.l, p->value.type);
         }
     }
@@ -108,8 +108,10 @@ void optimizer_step(graph *g)
             add_state(g, "code book", 256, F32, false);
 
     for (const parameter *p = g->parameters; p; p = p->next) {
-        if (!p->value.needs_grad)
+        if (p->value.grad == NO_STORAGE)
             continue;
+        g->trace->inventory.gradient_bytes =
+            size_add(g->trace->inventory.gradient_bytes, bytes_of(&p->value));
         g->module = p->module;
         int64_t state_bytes = make_state(g, &p->value);
         if (one_by_one) /* bitsandbytes synchronizes after each parameter */
@@ -121,9 +123,9 @@ void optimizer_step(graph *g)
     if (kind == OPTIMIZER_ADAMW_FOREACH)
         foreach_adamw(g);
     else if (kind == OPTIMIZER_SGD)
-        update_kernel(g, sums->trainable_bytes, 3, sums->state_bytes, 5);
+        update_kernel(g, sums->gradient_bytes, 3, sums->state_bytes, 5);
     else if (kind == OPTIMIZER_ADAMW)
-        update_kernel(g, sums->trainable_bytes, 3, sums->state_bytes, 2);
+        update_kernel(g, sums->gradient_bytes, 3, sums->state_bytes, 2);
 
     for (parameter *p = g->parameters; p; p = p->next) {
         keep_storage(g, p->value.grad);

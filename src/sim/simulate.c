@@ -33,7 +33,7 @@ static void micro_step(graph *g, const network *net)
 
 static network load(graph *g, const model *m)
 {
-    network net = m->family->layout == LAYOUT_MLP ? new_perceptron(g, m) : new_causal_model(g, m);
+    network net = new_network(g, m);
     check_lora_targets(g);
     load_parameters(g);
     return net;

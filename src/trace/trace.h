@@ -115,12 +115,14 @@ typedef struct {
 /* Counts of the model's parameters, which its tensors' sizes do not give. */
 typedef struct {
     int64_t parameters, trainable_parameters, quantized_parameters;
+    int64_t idle_parameters; /* that a token does not meet: the experts that it is not sent to */
+    int64_t gradient_bytes;  /* less than trainable_bytes if some are never reached */
     int64_t weight_bytes, trainable_bytes, scale_bytes, state_bytes;
 } trace_inventory;
 #define INVENTORY_FIELDS(X)                                                                        \
     X(parameters)                                                                                  \
-    X(trainable_parameters)                                                                        \
-    X(quantized_parameters) X(weight_bytes) X(trainable_bytes) X(scale_bytes) X(state_bytes)
+    X(idle_parameters) X(gradient_bytes) X(trainable_parameters) X(quantized_parameters)           \
+        X(weight_bytes) X(trainable_bytes) X(scale_bytes) X(state_bytes)
 
 typedef struct {
     trace_op *ops;

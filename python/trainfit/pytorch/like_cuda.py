@@ -25,7 +25,9 @@ _WIDENED = """acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rs
     upsample_nearest3d upsample_linear1d upsample_bilinear2d upsample_trilinear3d
     upsample_bicubic2d"""
 # And gives these an fp32 result, unless the caller asks for a type.
-_SUMMED_IN_FP32 = "softmax.int log_softmax.int cumprod cumsum linalg_vector_norm sum sum.dim_IntList"
+_SUMMED_IN_FP32 = (
+    "softmax.int log_softmax.int cumprod cumsum linalg_vector_norm sum sum.dim_IntList"
+)
 
 
 def _overload(name: str) -> Any:
@@ -39,7 +41,9 @@ def _is_half(tensor: torch.Tensor) -> bool:
 
 def _widened(operator: Any, *arguments: Any, **keywords: Any) -> Any:
     with torch.autocast("cpu", enabled=False):
-        return operator(*map_tensors(lambda t: t.float() if _is_half(t) else t, arguments), **keywords)
+        return operator(
+            *map_tensors(lambda t: t.float() if _is_half(t) else t, arguments), **keywords
+        )
 
 
 def _summed_in_fp32(operator: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -21,7 +21,16 @@ _DTYPES = {
 _OTHERS_BY_SIZE = {1: "fp8", 2: "int16", 4: "int32", 8: "int64"}
 
 # For each product, the position of its left operand; an addend comes before that.
-_PRODUCTS = {"mm": 0, "bmm": 0, "_scaled_mm": 0, "_int_mm": 0, "addmm": 1, "baddbmm": 1}
+_PRODUCTS = {
+    "mm": 0,
+    "bmm": 0,
+    "_scaled_mm": 0,
+    "_int_mm": 0,
+    "_grouped_mm": 0,
+    "addmm": 1,
+    "baddbmm": 1,
+}
+CONVOLUTIONS = {"convolution", "_convolution", "convolution_backward"}
 _ATTENTION = {
     "_scaled_dot_product_flash_attention": "flash",
     "_scaled_dot_product_flash_attention_for_cpu": "flash",
@@ -62,19 +71,47 @@ def _product(left: torch.Tensor, right: torch.Tensor, biased: bool) -> Kernel:
     return Kernel("matmul", dims, {"biased": int(biased)})
 
 
-def _convolution(
-    x: torch.Tensor, weight: torch.Tensor, y: torch.Tensor, transposed: bool, groups: int
-) -> tuple[int, int, int, int]:
+class Convolution(NamedTuple):
+    kernel: Kernel
+    operands: tuple[torch.Tensor, torch.Tensor]
+    results: list[torch.Tensor]
+    # oneDNN, on a CPU, reorders both operands into blocks, and then copies its result back.
+    result_copies: int
+
+
+def convolutions_of(name: str, arguments: Sequence[Any], result: Any) -> list[Convolution]:
+    """One forward; and in backward, one for the input's gradient and one for the weight's."""
+    backward = name == "convolution_backward"
+    y, (x, weight, bias, stride, _, _, transposed, _, groups) = (
+        (arguments[0], arguments[1:10]) if backward else (result, arguments[:9])
+    )
     places = y.shape[0] * math.prod((x if transposed else y).shape[2:])
-    return groups, places, weight.shape[0] // groups, math.prod(weight.shape[1:])
+    channels, window = weight.shape[0] // groups, math.prod(weight.shape[1:])
+    onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    copies = int(onednn and x.dtype != torch.float64 and x.stride(1) != 1)  # not channels-last
+    if not backward:
+        biased = 0 if bias is None else y.numel() / max(1, groups * places * channels)
+        kernel = Kernel("convolution", (groups, places, channels, window), {"biased": biased})
+        return [Convolution(kernel, (x, weight), [y], copies)]
+
+    parts = []
+    if arguments[10][0]:
+        kernel = Kernel("convolution", (groups, places, window, channels))
+        parts.append(Convolution(kernel, (y, weight), [result[0]], copies * min(2, max(stride))))
+    if arguments[10][1]:
+        kernel = Kernel("convolution", (groups, channels, window, places))
+        parts.append(Convolution(kernel, (y, x), [result[1]], copies))
+    if arguments[10][2]:
+        parts.append(Convolution(Kernel("pointwise"), (y, result[2]), [result[2]], 0))
+    return parts
 
 
-def _convolution_backward(arguments: Sequence[Any]) -> list[Kernel]:
-    gradient, x, weight, *_, transposed, _, groups, wanted = arguments
-    groups, places, channels, window = _convolution(x, weight, gradient, transposed, groups)
-    both = (groups, places, window, channels), (groups, channels, window, places)
-    kernels = [Kernel("convolution", dims) for dims, on in zip(both, wanted, strict=False) if on]
-    return kernels or [Kernel("pointwise")]
+def traffic_of(name: str, inputs: list[torch.Tensor], written: list[torch.Tensor]) -> int:
+    """Bytes read and written."""
+    read = [] if name.startswith("new_") or name.endswith("_like") else inputs
+    if name in ("embedding", "index_select", "index", "gather"):
+        read = written  # as much of the table as it copies
+    return sum(map(fetched_bytes, (*read, *written)))
 
 
 def _attention(kind: str, operator: Any, arguments: Sequence[Any]) -> Kernel:
@@ -86,26 +123,17 @@ def _attention(kind: str, operator: Any, arguments: Sequence[Any]) -> Kernel:
     return Kernel(kind, dims, {"unmasked": unmasked, "grouped": query.shape[-3] != key.shape[-3]})
 
 
-def kernels_of(operator: Any, arguments: Sequence[Any], result: torch.Tensor | None) -> list[Kernel]:
-    """One, but for a convolution's backward, which is two products."""
+def kernel_of(operator: Any, arguments: Sequence[Any]) -> Kernel:
+    """For any operator but a convolution."""
     name = operator.overloadpacket.__name__
     if name in _PRODUCTS:
         left = _PRODUCTS[name]
-        return [_product(arguments[left], arguments[left + 1], biased=name == "addmm")]
-    if name == "_grouped_mm":  # every row meets one expert, or every expert its own rows
-        return [_product(arguments[0], arguments[1], biased=False)]
-    if name in ("convolution", "_convolution") and result is not None:
-        x, weight, bias = arguments[:3]
-        dims = _convolution(x, weight, result, arguments[6], arguments[8])
-        biased = 0 if bias is None else result.numel() / max(1, math.prod(dims[:3]))
-        return [Kernel("convolution", dims, {"biased": biased})]
-    if name == "convolution_backward":
-        return _convolution_backward(arguments)
+        return _product(arguments[left], arguments[left + 1], biased=name == "addmm")
     if kind := _ATTENTION.get(name.removesuffix("_backward")):
-        return [_attention(kind + "_backward" * name.endswith("_backward"), operator, arguments)]
+        return _attention(kind + "_backward" * name.endswith("_backward"), operator, arguments)
     if name == "_softmax_backward_data":
-        return [Kernel("softmax_backward", (1, arguments[0].numel(), 1, 1))]
+        return Kernel("softmax_backward", (1, arguments[0].numel(), 1, 1))
     if name == "embedding_dense_backward":
         gradient, indices, rows = arguments[:3]
-        return [Kernel("embedding_backward", (1, indices.numel(), gradient.shape[-1], rows))]
-    return [Kernel("allocate" if name in _NO_KERNEL else "pointwise")]
+        return Kernel("embedding_backward", (1, indices.numel(), gradient.shape[-1], rows))
+    return Kernel("allocate" if name in _NO_KERNEL else "pointwise")

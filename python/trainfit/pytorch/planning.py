@@ -60,19 +60,19 @@ def _tapes(job: Job, batches: _Batches, findings: Findings, warnings: list[str])
         except Exception as error:  # the user's code may hold for some batches only
             if batch != 1:
                 cause = str(error).partition("\n")[0]
-                warnings.append(f"The largest batch is unknown: at {batch} the step fails ({cause}).")
+                warnings.append(
+                    f"The largest batch is unknown: at {batch} the step fails ({cause})."
+                )
                 return tapes[:1]
     return tapes
 
 
 def _limits(job: Job, tape: Tape, findings: Findings) -> list[str]:
     notes = []
-    if any(op.kernel.kind == "convolution" for op in tape.step):
+    if job.attention and any(op.kernel.kind == "convolution" for op in tape.step):
         notes.append(
             "cuDNN's workspace, which comes on top while a convolution runs; PyTorch picks a "
             "smaller one when memory is short."
-            if job.attention
-            else "The copies that a CPU's convolution kernels make while they run."
         )
     if has_rnn(job.model):
         notes.append("Fused recurrent kernels: the layers are traced one time step at a time.")
@@ -84,7 +84,9 @@ def _limits(job: Job, tape: Tape, findings: Findings) -> list[str]:
     return notes
 
 
-def _header(job: Job, settings: dict[str, object], tape: Tape, findings: Findings) -> dict[str, Any]:
+def _header(
+    job: Job, settings: dict[str, object], tape: Tape, findings: Findings
+) -> dict[str, Any]:
     kernels = "cpu"
     if job.attention:
         kernels = job.attention.kernels if job.attention.used else "any"
@@ -130,7 +132,11 @@ def plan_model(
     step: your own, as step(model, optimizer, inputs), in place of the usual one.
     Other keywords are those of `plan`. The result's `trace` can be saved, or planned again.
     """
-    given = {key for key, value in (options | {"loss": loss, "targets": targets}).items() if value is not None}
+    given = {
+        key
+        for key, value in (options | {"loss": loss, "targets": targets}).items()
+        if value is not None
+    }
     if step is not None and (unused := [key for key in _USUAL_STEP_ONLY if key in given]):
         raise InputError(f"with a step of your own, {' and '.join(unused)} must be part of it")
     options["gpu"] = gpu
@@ -149,7 +155,10 @@ def plan_model(
             settings["autocast"] = resolved["autocast"]
         elif mixed:
             raise InputError("with a step of your own, torch.autocast must be part of it")
-    grad_accum, keep_outputs = int(options.get("grad_accum") or 1), bool(options.get("keep_outputs"))
+    grad_accum, keep_outputs = (
+        int(options.get("grad_accum") or 1),
+        bool(options.get("keep_outputs")),
+    )
     if step is None:
         settings |= {"grad-accum": grad_accum, "keep-outputs": keep_outputs}
 
@@ -161,7 +170,17 @@ def plan_model(
         calling.check_module(model)
         attention = None if resolved["kernels"] == "cpu" else Attention(resolved["kernels"])
         choice = resolved["optimizer"] if named else optimizer
-        job = Job(model, choice, step, loss, attention, weight_type, autocast_type, grad_accum, keep_outputs)
+        job = Job(
+            model,
+            choice,
+            step,
+            loss,
+            attention,
+            weight_type,
+            autocast_type,
+            grad_accum,
+            keep_outputs,
+        )
         batches = _Batches(inputs, targets, options.get("batch"))
         tapes = _tapes(job, batches, findings, warnings)
         example = batches.at(batches.batch)[0]

@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +11,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..errors import DataDependentError
 from .calling import tensors_in
-from .operators import dtype_name, fetched_bytes, hides_arithmetic, kernels_of
+from .operators import (
+    CONVOLUTIONS,
+    Kernel,
+    convolutions_of,
+    dtype_name,
+    fetched_bytes,
+    hides_arithmetic,
+    kernel_of,
+    traffic_of,
+)
 from .position import Position
 from .settings import uses_tf32
 from .tape import Op, Storage
@@ -23,6 +32,10 @@ _SCATTERS = {"index_add", "scatter_add", "scatter", "index_put", "masked_scatter
 _ZEROS = {"zeros", "new_zeros", "zeros_like"}
 # These size their result for every element's loss, and shrink it without freeing any.
 _SHRUNK_LOSSES = {"mse_loss", "smooth_l1_loss"}
+
+
+def _key(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)
 
 
 class Recorder(TorchDispatchMode):
@@ -48,7 +61,7 @@ class Recorder(TorchDispatchMode):
             self._watchers.clear()
 
     def storage_of(self, tensor: torch.Tensor) -> Storage | None:
-        return self.live.get(tensor.untyped_storage()._cdata)
+        return self.live.get(_key(tensor))
 
     def _follow(self, tensor: torch.Tensor, name: str, role: str, module: str) -> Storage:
         raw = tensor.untyped_storage()
@@ -100,7 +113,12 @@ class Recorder(TorchDispatchMode):
         made_here = old.node == node._sequence_nr()
         if name in _SCATTERS:
             return made_here and old.name in _ZEROS
-        if name != "add" or torch.is_grad_enabled() or first._is_view() or first.nbytes != old.bytes:
+        if (
+            name != "add"
+            or torch.is_grad_enabled()
+            or first._is_view()
+            or first.nbytes != old.bytes
+        ):
             return False
         # The engine sums gradients from different nodes, or from one that has an input twice.
         edges = [edge for edge in node.next_functions if edge[0] is not None]
@@ -119,64 +137,70 @@ class Recorder(TorchDispatchMode):
         tensor_cores = self._on_gpu and kind in ("matmul", "convolution") and dtype == torch.float32
         return "tf32" if tensor_cores and uses_tf32(kind == "convolution") else dtype_name(dtype)
 
-    def _record(self, operator: Any, arguments: Any, keywords: Any, result: Any) -> None:
-        outputs = tensors_in(result)
-        inputs = tensors_in((arguments, keywords))
-        if any(tensor.layout != torch.strided for tensor in (*inputs, *outputs)):
-            self.uncounted.add(f"sparse {operator}")
-            inputs, outputs = ([t for t in ts if t.layout == torch.strided] for ts in (inputs, outputs))
-        known = {tensor.untyped_storage()._cdata for tensor in inputs if operator is not aten.lift_fresh.default}
-        fresh = {
-            key: tensor
-            for tensor in outputs
-            if (key := tensor.untyped_storage()._cdata) not in self.live and key not in known
-        }
-        if not fresh and not (operator._schema.is_mutable and inputs):
-            return  # a view, or a question
-        if torch.Tag.inplace_view in operator.tags:
-            return
+    def _strided(self, operator: Any, tree: Any) -> list[torch.Tensor]:
+        tensors = tensors_in(tree)
+        if any(tensor.layout != torch.strided for tensor in tensors):
+            self.uncounted.add(f"sparse {operator.overloadpacket}")
+        return [tensor for tensor in tensors if tensor.layout == torch.strided]
 
-        name = operator.overloadpacket.__name__
+    def _add_op(self, kernel: Kernel, dtype: torch.dtype, traffic: int) -> Op:
         phase, module = self.position.visit()
-        kernels = kernels_of(operator, arguments, outputs[0] if outputs else None)
+        product_type = self._product_type(kernel.kind, dtype)
+        self.ops.append(
+            Op(kernel, phase, product_type, module, traffic, self.position.recomputing())
+        )
+        return self.ops[-1]
+
+    def _add_results(self, op: Op, name: str, results: Iterable[torch.Tensor]) -> None:
+        node = self.position.node()
+        role = "temporary" if op.phase == "optimizer" else "activation"
+        for tensor in results:
+            storage = self._follow(tensor, name, role, op.module)
+            storage.maker, storage.node = op, None if node is None else node._sequence_nr()
+            op.makes.append(storage)
+
+    def _add_convolutions(self, name: str, arguments: Any, result: Any) -> None:
+        for part in convolutions_of(name, arguments, result):
+            operand_bytes = sum(map(fetched_bytes, part.operands))
+            product = part.results[0]
+            op = self._add_op(part.kernel, product.dtype, operand_bytes + product.nbytes)
+            self._add_results(op, name, part.results)
+            if not self._on_gpu and part.result_copies:
+                op.add_scratch("reordered operands", operand_bytes)
+                copied = part.result_copies * product.nbytes
+                reorder = self._add_op(Kernel("pointwise"), product.dtype, 2 * copied)
+                reorder.add_scratch("reordered result", copied)
+
+    def _record(self, operator: Any, arguments: Any, keywords: Any, result: Any) -> None:
+        inputs = self._strided(operator, (arguments, keywords))
+        outputs = self._strided(operator, result)
+        viewed = () if operator is aten.lift_fresh.default else set(map(_key, inputs))
+        fresh = {key: t for t in outputs if (key := _key(t)) not in self.live and key not in viewed}
+        writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
+        if not fresh and not (writes and inputs):
+            return  # a view, or a question
+
+        self._reusable = None
+        name = operator.overloadpacket.__name__
+        if name in CONVOLUTIONS:
+            self._add_convolutions(name, arguments, result)
+            return
         if hides_arithmetic(operator):
             self.uncounted.add(str(operator.overloadpacket))
         if name in ("add", "add_"):
             self._note_bias(arguments)
-        written = outputs or tensors_in(arguments[:1])
-        read = [] if name.startswith("new_") or name.endswith("_like") else inputs
-        if name in ("embedding", "index_select", "index", "gather"):
-            read = outputs  # as much of the table as it copies
-        traffic = sum(map(fetched_bytes, (*read, *written)))
-        typical = (inputs if kernels[0].dims else written or inputs)[0]
-        self._reusable = None
-        ops = [
-            Op(
-                kernel,
-                phase,
-                self._product_type(kernel.kind, typical.dtype),
-                module,
-                traffic // len(kernels),
-                self.position.recomputing(),
-            )
-            for kernel in kernels
-        ]
-        self.ops += ops
+        kernel = kernel_of(operator, arguments)
+        written = outputs or self._strided(operator, arguments[:1])
+        dtype = (inputs if kernel.dims else written or inputs)[0].dtype
+        op = self._add_op(kernel, dtype, traffic_of(name, inputs, written))
+        self._add_results(op, name, fresh.values())
 
-        node = self.position.node()
-        for tensor in fresh.values():
-            storage = self._follow(
-                tensor, name, "temporary" if phase == "optimizer" else "activation", module
-            )
-            storage.maker, storage.node = ops[0], None if node is None else node._sequence_nr()
-            ops[0].makes.append(storage)
         if name in _SHRUNK_LOSSES and not outputs[0].dim():
-            errors = ops[0].makes[0]
-            errors.bytes = max(map(fetched_bytes, inputs))
-            ops[0].makes.append(Storage("errors", errors.bytes, errors.dtype, "activation", module, dies=ops[0]))
+            op.makes[0].bytes = max(map(fetched_bytes, inputs))
+            op.add_scratch("errors", op.makes[0].bytes, role="activation")
         elif len(fresh) == 1 and arguments and self._would_write_in_place(name, arguments):
             old = self.storage_of(arguments[0])
-            if old is not None and old.bytes == ops[0].makes[0].bytes:
+            if old is not None and old.bytes == op.makes[0].bytes:
                 self._reusable = (old, next(iter(fresh)))
 
     def _needs_data(self, operator: Any) -> DataDependentError:

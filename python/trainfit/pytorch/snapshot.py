@@ -35,7 +35,9 @@ class Snapshot:
         # Without an optimizer, only an embedding with max_norm writes to its weight.
         renormed = [each.weight for each in model.modules() if getattr(each, "max_norm", None)]
         written = (*model.buffers(), *renormed, *tensors_in([groups, *self._state.values()]))
-        self._values = [(tensor, tensor.device, _on_host(tensor)) for tensor in dict.fromkeys(written)]
+        self._values = [
+            (tensor, tensor.device, _on_host(tensor)) for tensor in dict.fromkeys(written)
+        ]
 
         # A gradient that stayed on the GPU would count in the peak of the step that replaces it.
         leaves = [t for t in dict.fromkeys((*model.parameters(), *trained, *inputs)) if t.is_leaf]

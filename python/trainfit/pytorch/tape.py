@@ -30,6 +30,10 @@ class Op:
     recomputed: bool = False
     makes: list[Storage] = dataclasses.field(default_factory=list)
 
+    def add_scratch(self, name: str, size: int, role: str = "scratch") -> None:
+        """Something that lives inside the kernel, where no operator shows it."""
+        self.makes.append(Storage(name, size, self.dtype, role, self.module, dies=self))
+
 
 def allocation(phase: str, storages: Sequence[Storage] = ()) -> Op:
     return Op(Kernel("allocate"), phase, makes=list(storages))

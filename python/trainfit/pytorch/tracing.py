@@ -84,6 +84,7 @@ class _Run:
         self.objective = calling.Objective(job.loss, torch.zeros_like)
         self.state_op: Op | None = None
         self.repeated = range(0)
+        self.reached: set[int] = set()  # the parameters that get a gradient
         if optimizer is not None:
             optimizer.register_step_pre_hook(self._enter_optimizer)
         for parameter in job.model.parameters():
@@ -97,6 +98,7 @@ class _Run:
             self.recorder.ops.append(self.state_op)
 
     def _mark_gradient(self, parameter: torch.Tensor) -> None:
+        self.reached.add(id(parameter))
         gradient = parameter.grad
         if gradient.layout == torch.strided and (storage := self.recorder.storage_of(gradient)):
             storage.role = "gradient"
@@ -165,14 +167,14 @@ def _settle(run: _Run, earlier: dict[Storage, None], findings: Findings) -> list
             handed_in += storage.bytes
     handed_on = 0
     for storage in (storage for op in ops for storage in op.makes):
-        if storage.dies is None and storage.maker is not None and storage not in earlier:
+        if storage.dies is None and storage not in earlier:
             storage.dies = ops[-1]
             handed_on += storage.bytes
     findings.growth_bytes = max(findings.growth_bytes, handed_on - handed_in)
     return setup
 
 
-def _inventory(model: torch.nn.Module, state: list[Storage]) -> dict[str, int]:
+def _inventory(model: torch.nn.Module, state: list[Storage], reached: set[int]) -> dict[str, int]:
     parameters = list(model.parameters())
     trained = [each for each in parameters if each.requires_grad]
     return {
@@ -180,6 +182,7 @@ def _inventory(model: torch.nn.Module, state: list[Storage]) -> dict[str, int]:
         "trainable_parameters": sum(each.numel() for each in trained),
         "weight_bytes": sum(each.nbytes for each in parameters),
         "trainable_bytes": sum(each.nbytes for each in trained),
+        "gradient_bytes": sum(each.nbytes for each in trained if id(each) in reached),
         "state_bytes": sum(each.bytes for each in set(state) if each.role == "state"),
     }
 
@@ -216,7 +219,7 @@ def trace_step(job: Job, data: Any, batch: int, resize: bool, findings: Findings
         if len(recorder.ops) == 1:
             raise InputError("the step ran no operator; it must call the model on its inputs")
 
-        inventory = _inventory(job.model, run.state())
+        inventory = _inventory(job.model, run.state(), run.reached)
         setup = _settle(run, earlier, findings)
         findings.optimizer = None if run.optimizer is None else type(run.optimizer).__name__
         findings.made_targets = run.objective.made_targets is not None

@@ -39,7 +39,9 @@ def gpus_meaning_cpu() -> Iterator[None]:
     """Code that says "cuda" runs on the CPU, where the fake tensors are."""
     start_autocast = torch.autocast.__init__
 
-    def start_on_cpu(self: Any, device_type: str, dtype: Any = None, *rest: Any, **more: Any) -> None:
+    def start_on_cpu(
+        self: Any, device_type: str, dtype: Any = None, *rest: Any, **more: Any
+    ) -> None:
         if _is_gpu(device_type):
             device_type, dtype = "cpu", dtype or torch.get_autocast_dtype("cuda")
         start_autocast(self, device_type, dtype, *rest, **more)
@@ -76,7 +78,9 @@ def build_without_weights(build: Callable[[], torch.nn.Module]) -> Any:
 class Fakes(TorchDispatchMode):
     """Gives each real tensor one fake stand-in, also those that the step finds for itself."""
 
-    def __init__(self, make_resident: Callable[[torch.Tensor], torch.Tensor], dtype: torch.dtype | None) -> None:
+    def __init__(
+        self, make_resident: Callable[[torch.Tensor], torch.Tensor], dtype: torch.dtype | None
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
         self._make_resident = make_resident
         self._dtype = dtype
@@ -109,7 +113,9 @@ class Fakes(TorchDispatchMode):
                     table[name] = None if real is None else self.of(real)
 
     def _stand_in(self, tensor: torch.Tensor) -> torch.Tensor:
-        if isinstance(tensor, FakeTensor) or (tensor.is_cpu and not tensor.dim() and not tensor.requires_grad):
+        if isinstance(tensor, FakeTensor) or (
+            tensor.is_cpu and not tensor.dim() and not tensor.requires_grad
+        ):
             return tensor
         if tensor not in self._stand_ins:
             self._stand_ins[tensor] = self._make_resident(tensor)

@@ -10,6 +10,7 @@ typedef struct {
     model_outputs (*forward)(graph *g, const void *self);
 } network;
 
+network new_network(graph *g, const model *m);
 network new_causal_model(graph *g, const model *m);
 network new_perceptron(graph *g, const model *m);
 
@@ -30,5 +31,6 @@ typedef struct {
     linear_layer head;
 } language_model;
 
+language_model new_language_model(graph *g, const model *m);
 language_model new_llama(graph *g, const model *m);
 language_model new_gpt2(graph *g, const model *m);

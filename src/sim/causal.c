@@ -7,13 +7,6 @@ typedef struct {
     micro_batch batch;
 } causal_model;
 
-tensor *new_input(graph *g, const char *name, int64_t width, dtype type)
-{
-    tensor *input = allocate(g, name, BATCHED(g->batch, width), type);
-    keep_forever(g, input);
-    return input;
-}
-
 static void add_tokens(graph *g, void *self)
 {
     micro_batch *batch = &((causal_model *)self)->batch;
@@ -33,6 +26,6 @@ network new_causal_model(graph *g, const model *m)
 {
     causal_model *c = graph_alloc(g, &g->lasting, sizeof *c);
     c->model = m;
-    c->lm = m->family->layout == LAYOUT_GPT2 ? new_gpt2(g, m) : new_llama(g, m);
+    c->lm = new_language_model(g, m);
     return (network){c, add_tokens, causal_forward};
 }

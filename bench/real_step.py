@@ -1,0 +1,61 @@
+"""What a real training step on the CPU allocates and computes, by PyTorch's own accounts."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from trainfit.pytorch.calling import Objective, call_model
+
+Step = Callable[[], object]
+
+
+def usual_step(build: Callable[[], torch.nn.Module], make_inputs: Callable[[], Any]) -> Step:
+    """The step that plan_model traces when it is given none."""
+    model, inputs = build(), make_inputs()
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    objective = Objective(None, torch.zeros_like)
+
+    def step() -> None:
+        objective(call_model(model, inputs), None).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def allocator_peak(prepare: Callable[[], Step]) -> int:
+    """The most that the CPU allocator holds, from before the model is built through two steps."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        step = prepare()
+        step()
+        step()
+    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    level = peak = 0
+    for event in sorted(events, key=lambda each: each.start_ns()):
+        level += event.nbytes()
+        peak = max(peak, level)
+    return peak
+
+
+def counted_flops(step: Step) -> dict[str, int]:
+    counter = FlopCounterMode(display=False)
+    # Its tracker of modules cannot follow autograd.grad, and only the totals are wanted.
+    counter.mod_tracker = _NoModules()
+    with counter:
+        step()
+    sums = {"matmul": 0, "convolution": 0, "attention": 0}
+    for operator, flops in counter.get_flop_counts()["Global"].items():
+        sums[next((kind for kind in sums if kind in str(operator)), "matmul")] += flops
+    return sums
+
+
+class _NoModules:
+    parents = frozenset({"Global"})
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        pass
