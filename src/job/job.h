@@ -20,10 +20,23 @@ enum {
     OPTIMIZER_ADAMW_4BIT,
     OPTIMIZER_PAGED_ADAMW,
     OPTIMIZER_PAGED_ADAMW_8BIT,
-    OPTIMIZER_SGD
+    OPTIMIZER_SGD,
+    OPTIMIZER_ADAFACTOR,
+    OPTIMIZER_MUON
 };
 enum { ATTENTION_SDPA, ATTENTION_SDPA_EFFICIENT, ATTENTION_FLASH, ATTENTION_EAGER };
-enum { LOSS_STANDARD, LOSS_SLICED };
+enum { LOSS_STANDARD, LOSS_SLICED, LOSS_CHUNKED, LOSS_FUSED };
+enum { FUSE_NORM = 1, FUSE_ROPE = 2, FUSE_MLP = 4 };
+enum { TASK_SFT, TASK_DPO, TASK_REWARD };
+enum {
+    SHARDING_DDP,
+    SHARDING_FSDP2,
+    SHARDING_FSDP1,
+    SHARDING_ZERO1,
+    SHARDING_ZERO2,
+    SHARDING_ZERO3
+};
+enum { OFFLOAD_NONE, OFFLOAD_OPTIMIZER, OFFLOAD_ALL };
 enum { ALLOCATOR_DEFAULT, ALLOCATOR_EXPANDABLE };
 enum { ADAPTER_FP32, ADAPTER_BF16, ADAPTER_FP16 };
 enum { QUANT_NONE, QUANT_4BIT, QUANT_8BIT };
@@ -49,20 +62,24 @@ typedef struct trainfit_options {
 
     unsigned command; /* which of them may be set */
 
-    int method, precision, optimizer, attention, loss, fused_kernels, experts, allocator;
-    int64_t batch, seq, grad_accum;
+    int method, task, precision, optimizer, attention, loss, fused_kernels, experts, allocator;
+    int64_t batch, seq, grad_accum, eval_batch, frozen_layers;
     bool autocast, padded, checkpointing, reentrant, keep_outputs;
+    bool activation_offload, optimizer_in_backward;
 
     int64_t lora_rank;
     double lora_alpha, lora_dropout;
-    char lora_targets[OPTION_TEXT];
+    char lora_targets[OPTION_TEXT], train_modules[OPTION_TEXT];
     int adapter_precision, quant;
-    bool double_quant, kbit_upcast;
+    bool dora, double_quant, kbit_upcast;
+
+    int64_t gpus, tensor_parallel, gpus_per_node;
+    int sharding, offload;
+    double network; /* Gbit/s */
 
     char gpu[OPTION_TEXT];
     char profile[OPTION_TEXT];
-    int64_t gpu_memory, held, gpus;
-    int sharding, offload;
+    int64_t gpu_memory, held;
     double headroom;
     bool unified_memory;
 

@@ -6,6 +6,9 @@
 const option option_table[] = {
     {ROW("method", OPTION_CHOICE, method), .initial = "full", .values = "full|lora|qlora",
      .section = "The step", .help = "What is trained; qlora is lora with --quant 4bit."},
+    {ROW("task", OPTION_CHOICE, task), .initial = "sft", .values = "sft|dpo|reward",
+     .help = "dpo and reward run two sequences for each example. dpo also runs a reference: a "
+             "second model, or this one without its adapters."},
     {ROW("batch", OPTION_COUNT, batch), .initial = "1", .values = "N",
      .commands = FOR_PLAN | FOR_CALIBRATE_MODEL,
      .help = "Sequences, or other samples, in each micro-step."},
@@ -21,27 +24,38 @@ const option option_table[] = {
     {ROW("autocast", OPTION_SWITCH, autocast), .initial = "true",
      .help = "Run the forward pass under torch.autocast. Never on for fp32."},
     {ROW("optimizer", OPTION_CHOICE, optimizer), .initial = "adamw",
-     .values = "adamw|adamw-foreach|adamw-8bit|adamw-4bit|paged-adamw|paged-adamw-8bit|sgd",
+     .values = "adamw|adamw-foreach|adamw-8bit|adamw-4bit|paged-adamw|paged-adamw-8bit|sgd|"
+               "adafactor|muon",
      .synonyms = "adamw-torch-fused=adamw|adamw-fused=adamw|adamw-torch=adamw-foreach|"
                  "adamw-bnb-8bit=adamw-8bit|adamw-torch-8bit=adamw-8bit|"
                  "adamw-torch-4bit=adamw-4bit|paged-adamw-32bit=paged-adamw",
-     .unmodelled = "adafactor|muon",
-     .help = "adamw is PyTorch's fused one, and sgd has momentum. transformers' names work too."},
+
+     .help = "adamw is PyTorch's fused one, sgd has momentum, adafactor is transformers', and muon "
+             "is PyTorch's with adamw beside it. transformers' names work too."},
     {ROW("attention", OPTION_CHOICE, attention), .initial = "sdpa",
      .values = "sdpa|sdpa-efficient|flash|eager", .synonyms = "flash-attention-2=flash",
      .help = "sdpa takes the kernel that PyTorch would; sdpa-efficient expands K and V for the "
              "memory-efficient kernel; flash is flash-attn 2, for Ampere and later."},
     {ROW("padded", OPTION_SWITCH, padded), .initial = "false",
      .help = "Batches carry a padding mask, which under sdpa is dense and expands K and V."},
-    {ROW("loss", OPTION_CHOICE, loss), .initial = "standard", .values = "standard|sliced",
-     .unmodelled = "chunked|fused",
-     .help = "sliced copies the shifted logits, as transformers did up to 4.48."},
-    {ROW("fused-kernels", OPTION_CHOICE, fused_kernels), .initial = "none", .values = "none",
-     .unmodelled = "all|norm|rope|mlp", .help = "Liger's kernels are not modelled yet."},
+    {ROW("loss", OPTION_CHOICE, loss), .initial = "standard",
+     .values = "standard|sliced|chunked|fused",
+     .help = "sliced copies the shifted logits, as transformers did up to 4.48; chunked is TRL's; "
+             "fused is Liger's."},
+    {ROW("fused-kernels", OPTION_SET, fused_kernels), .initial = "none", .values = "norm|rope|mlp",
+     .help = "Liger's kernels: none, all, or some of these with commas."},
     {ROW("checkpointing", OPTION_SWITCH, checkpointing), .initial = "false",
      .help = "Recompute each layer in the backward pass."},
     {ROW("reentrant", OPTION_SWITCH, reentrant), .initial = "false",
      .help = "With --checkpointing: use PyTorch's older, reentrant kind."},
+    {ROW("activation-offload", OPTION_SWITCH, activation_offload), .initial = "false",
+     .help = "Keep what backward needs in the host's memory, as TRL and torchtune can."},
+    {ROW("optimizer-in-backward", OPTION_SWITCH, optimizer_in_backward), .initial = "false",
+     .help = "Step each parameter as soon as it has its gradient, and free that."},
+    {ROW("frozen-layers", OPTION_WHOLE, frozen_layers), .initial = "0", .values = "N",
+     .help = "Train neither the first N layers nor the embedding, and give them no adapters."},
+    {ROW("eval-batch", OPTION_COUNT, eval_batch), .values = "N",
+     .help = "Also evaluate between steps, with batches of this size."},
     {ROW("keep-outputs", OPTION_SWITCH, keep_outputs), .initial = "false",
      .help = "The loop holds the logits through backward, as most hand-written loops do."},
     {ROW("experts", OPTION_CHOICE, experts), .initial = "fused", .values = "fused|linear",
@@ -55,6 +69,11 @@ const option option_table[] = {
      .help = "Dropout on each adapter's input."},
     {ROW("lora-targets", OPTION_STRING, lora_targets), .initial = "all-linear", .values = "NAMES",
      .help = "Module names with commas, matched as PEFT does; all-linear leaves out the head."},
+    {ROW("dora", OPTION_SWITCH, dora), .initial = "false",
+     .help = "Adapters also learn each weight's magnitude."},
+    {ROW("train-modules", OPTION_STRING, train_modules), .values = "NAMES",
+     .help = "Modules that are copied and trained whole beside the adapters, as PEFT's "
+             "modules_to_save: embed_tokens,lm_head."},
     {ROW("adapter-precision", OPTION_CHOICE, adapter_precision), .initial = "fp32",
      .values = "fp32|bf16|fp16", .help = "The adapters' type."},
     {ROW("quant", OPTION_CHOICE, quant), .initial = "none", .values = "none|4bit|8bit",
@@ -64,6 +83,18 @@ const option option_table[] = {
      .help = "Quantize the scales of 4-bit weights too."},
     {ROW("kbit-upcast", OPTION_SWITCH, kbit_upcast), .initial = "true",
      .help = "Cast what is not quantized to fp32, as prepare_model_for_kbit_training does."},
+
+    {ROW("gpus", OPTION_COUNT, gpus), .initial = "1", .values = "N", .most = 65536,
+     .section = "Several GPUs", .help = "The number of GPUs. Memory and --batch are for each."},
+    {ROW("sharding", OPTION_CHOICE, sharding), .initial = "ddp",
+     .values = "ddp|fsdp2|fsdp1|zero1|zero2|zero3", .synonyms = "fsdp=fsdp2",
+     .help = "How the GPUs share the model. zero is DeepSpeed's."},
+    {ROW("offload", OPTION_CHOICE, offload), .initial = "none", .values = "none|optimizer|all",
+     .help = "What the host holds and updates: optimizer with zero; all, so weights too, with fsdp "
+             "or zero3."},
+    {ROW("tensor-parallel", OPTION_COUNT, tensor_parallel), .initial = "1", .values = "N",
+     .most = 65536,
+     .help = "Split each layer over this many of the GPUs, which then share a batch."},
 
     {ROW("gpu", OPTION_STRING, gpu), .initial = "auto", .values = "NAME", .section = "The GPU",
      .help = "An id from 'trainfit gpus', a short form, a driver's name, or cpu. auto is this "
@@ -80,6 +111,11 @@ const option option_table[] = {
     {ROW("held", OPTION_SIZE, held), .values = "SIZE",
      .help = "When planning from inside the job's own process: what its allocator holds on the "
              "detected device. That and its context count as the job's."},
+    {ROW("gpus-per-node", OPTION_COUNT, gpus_per_node), .initial = "8", .values = "N",
+     .help = "GPUs in each machine. Beyond that they talk over the network."},
+    {ROW("network", OPTION_RATE, network), .initial = "1600", .values = "GBPS",
+     .synonyms = "ethernet=25|infiniband=1600|roce=800|efa=3200",
+     .help = "Each machine's network in all, in Gbit/s."},
     {ROW("allocator", OPTION_CHOICE, allocator), .initial = "default",
      .values = "default|expandable", .synonyms = "expandable-segments=expandable",
      .help = "expandable is PYTORCH_ALLOC_CONF=expandable_segments:True."},
@@ -87,12 +123,6 @@ const option option_table[] = {
      .help = "The share of usable memory that a run must leave spare to be said to fit."},
     {ROW("unified-memory", OPTION_SWITCH, unified_memory), .initial = "false",
      .help = "List parts with unified memory (Apple, Jetson, GB10) among the GPUs that fit."},
-    {ROW("gpus", OPTION_COUNT, gpus), .initial = "1", .values = "N", .most = 65536,
-     .help = "The number of GPUs; only 1 is modelled so far."},
-    {ROW("sharding", OPTION_CHOICE, sharding), .initial = "ddp", .values = "ddp",
-     .unmodelled = "fsdp|fsdp1|fsdp2|zero1|zero2|zero3", .help = "Sharding is not modelled yet."},
-    {ROW("offload", OPTION_CHOICE, offload), .initial = "none", .values = "none",
-     .unmodelled = "optimizer|all", .help = "Offloading is not modelled yet."},
 
     {ROW("samples", OPTION_AMOUNT, samples), .values = "N", .section = "The run",
      .commands = FOR_PLAN | FOR_CALIBRATE_MODEL,

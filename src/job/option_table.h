@@ -7,6 +7,7 @@
 typedef enum {
     OPTION_SWITCH,   /* bool */
     OPTION_CHOICE,   /* int */
+    OPTION_SET,      /* int: a bit for each choice */
     OPTION_COUNT,    /* int64_t, in digits */
     OPTION_WHOLE,    /* int64_t, in digits, from `least` up */
     OPTION_AMOUNT,   /* int64_t, also as 50k or 1.4T */
@@ -14,6 +15,7 @@ typedef enum {
     OPTION_SHARE,    /* double, from 0 to below 1 */
     OPTION_POSITIVE, /* double */
     OPTION_PRICE,    /* double, 0 or more */
+    OPTION_RATE,     /* double Gbit/s */
     OPTION_DURATION, /* double seconds */
     OPTION_PATH,     /* char[OPTION_TEXT], byte for byte */
     OPTION_STRING,   /* char[OPTION_TEXT] */
@@ -24,13 +26,13 @@ typedef struct {
     option_type type;
     unsigned commands; /* that take it; 0 for `plan` alone */
     size_t offset;
-    const char *initial;    /* NULL: unknown unless given */
-    const char *values;     /* the choices, between '|'; otherwise a placeholder for help */
-    const char *synonyms;   /* "other=choice|..." */
-    const char *unmodelled; /* choices that exist in the field, and that are refused as such */
-    int64_t most;           /* of a count; 0 for no limit */
-    int64_t least;          /* of a size or a whole number */
-    const char *section;    /* starts a new section of the help */
+    const char *initial;  /* NULL: unknown unless given */
+    const char *values;   /* the choices, between '|'; otherwise a placeholder for help */
+    const char *synonyms; /* "other=choice|..." */
+
+    int64_t most;        /* of a count; 0 for no limit */
+    int64_t least;       /* of a size or a whole number */
+    const char *section; /* starts a new section of the help */
     const char *help;
 } option;
 

@@ -29,19 +29,24 @@ const option *option_named(const char *name)
     return NULL;
 }
 
-static trainfit_status parse_choice(const option *o, const char *value, int *out,
-                                    trainfit_error *err)
+static void resolve_synonym(const option *o, const char *value, char word[WORD])
 {
-    char word[WORD];
     char item[WORD];
     normalize(value, word);
     size_t length = strlen(word);
     for (const char *list = o->synonyms; next_item(&list, '|', item, sizeof item);) {
         if (strncmp(item, word, length) == 0 && item[length] == '=') {
-            copy_string(word, sizeof word, item + length + 1);
-            break;
+            copy_string(word, WORD, item + length + 1);
+            return;
         }
     }
+}
+
+static trainfit_status parse_choice(const option *o, const char *value, int *out,
+                                    trainfit_error *err)
+{
+    char word[WORD];
+    resolve_synonym(o, value, word);
     int position = position_in(o->values, word);
     if (position >= 0) {
         *out = position;
@@ -49,10 +54,50 @@ static trainfit_status parse_choice(const option *o, const char *value, int *out
     }
     char choices[256];
     list_choices(o->values, choices, sizeof choices);
-    word[strcspn(word, ",")] = '\0';
-    bool known = position_in(o->unmodelled, word) >= 0;
-    return refuse(err, "--%s: '%s' is %s; use %s", o->name, value,
-                  known ? "not modelled yet" : "not one of its values", choices);
+    return refuse(err, "--%s: '%s' is not one of its values; use %s%s", o->name, value,
+                  o->type == OPTION_SET ? "none, all, " : "", choices);
+}
+
+static int whole_set(const option *o)
+{
+    int count = 0;
+    while (*item_at(o->values, count).text)
+        count++;
+    return (1 << count) - 1;
+}
+
+static trainfit_status parse_set(const option *o, const char *value, int *out, trainfit_error *err)
+{
+    char item[WORD];
+    int set = strcasecmp(value, "all") == 0 ? whole_set(o) : 0;
+    int position = 0;
+    const char *list = set || strcasecmp(value, "none") == 0 ? NULL : value;
+    if (!*value)
+        return parse_choice(o, value, &position, err);
+    while (next_item(&list, ',', item, sizeof item)) {
+        TRY(parse_choice(o, item, &position, err));
+        set |= 1 << position;
+    }
+    *out = set;
+    return TRAINFIT_OK;
+}
+
+static trainfit_status parse_rate(const option *o, const char *value, double *out,
+                                  trainfit_error *err)
+{
+    char word[WORD];
+    double rate = 0;
+    resolve_synonym(o, value, word);
+    char *unit = strchr(word, 'g');
+    /* "GB/s" is refused: in lower case it cannot be told from "Gb/s". */
+    if (unit && position_in("g|gbps|gbit|gbit/s|gbe", unit) >= 0)
+        unit[unit > word && unit[-1] == ' ' ? -1 : 0] = '\0';
+    if (!parse_number(word, &rate) || rate < 0.001 || rate > 1e9)
+        return refuse(
+            err, "--%s: '%s' is not a rate in Gbit/s; write it like 400, 100Gbps or infiniband",
+            o->name, value);
+    *out = rate;
+    return TRAINFIT_OK;
 }
 
 static trainfit_status parse_switch(const option *o, const char *value, bool *out,
@@ -144,6 +189,10 @@ static trainfit_status parse(const option *o, const char *value, job *j, trainfi
         return parse_switch(o, value, field, err);
     case OPTION_CHOICE:
         return parse_choice(o, value, field, err);
+    case OPTION_SET:
+        return parse_set(o, value, field, err);
+    case OPTION_RATE:
+        return parse_rate(o, value, field, err);
     case OPTION_COUNT:
     case OPTION_WHOLE:
     case OPTION_AMOUNT:
@@ -236,7 +285,16 @@ bool job_given(const job *j, const char *name)
 list_item job_choice(const job *j, const char *name)
 {
     const option *o = option_named(name);
-    return o ? item_at(o->values, *(const int *)option_value(o, j)) : (list_item){""};
+    int chosen = o ? *(const int *)option_value(o, j) : 0;
+    if (!o || o->type == OPTION_CHOICE)
+        return item_at(o ? o->values : "", chosen);
+    if (chosen == 0 || chosen == whole_set(o))
+        return item_at("none|all", chosen != 0);
+    list_item set = {""};
+    for (int i = 0; chosen >> i; i++)
+        if (chosen >> i & 1)
+            append_item(set.text, sizeof set.text, ",", item_at(o->values, i).text);
+    return set;
 }
 
 bool option_shapes_step(const option *o)
@@ -250,7 +308,7 @@ void option_text(const option *o, const job *j, char text[OPTION_TEXT])
     text[0] = '\0';
     if (o->type == OPTION_SWITCH)
         copy_string(text, OPTION_TEXT, *(const bool *)value ? "true" : "false");
-    else if (o->type == OPTION_CHOICE)
+    else if (o->type <= OPTION_SET)
         copy_string(text, OPTION_TEXT, job_choice(j, o->name).text);
     else if (o->type >= OPTION_PATH)
         copy_string(text, OPTION_TEXT, value);

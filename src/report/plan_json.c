@@ -30,7 +30,11 @@ static void put_option(json_place in, const option *o, const plan *p)
         put_bool(in, key, *(const bool *)value);
         break;
     case OPTION_CHOICE:
+    case OPTION_SET:
         put_string(in, key, job_choice(j, o->name).text);
+        break;
+    case OPTION_WHOLE:
+        put_integer(in, key, *(const int64_t *)value);
         break;
     case OPTION_COUNT:
     case OPTION_AMOUNT:

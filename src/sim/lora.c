@@ -5,6 +5,7 @@
 #include "base/strings.h"
 #include "sim/ops.h"
 #include "sim/parameters.h"
+#include "sim/selection.h"
 
 enum { PATH = 256 };
 
@@ -13,26 +14,12 @@ static bool targets_all_linear(const graph *g)
     return strcmp(g->job->lora_targets, "all-linear") == 0;
 }
 
-/* A target names the end of a module's path, from a dot on. */
-static bool matches(const char *path, const char *target)
-{
-    size_t whole = strlen(path);
-    size_t tail = strlen(target);
-    return tail > 0 && tail <= whole && strcmp(path + whole - tail, target) == 0 &&
-           (tail == whole || path[whole - tail - 1] == '.');
-}
-
 static bool is_target(const graph *g, int32_t module, adaptable kind)
 {
-    if (targets_all_linear(g))
-        return kind == ADAPT_LINEAR;
-    char path[PATH];
-    char target[PATH];
-    trace_module_path(g->trace, module, path, sizeof path);
-    for (const char *list = g->job->lora_targets; next_item(&list, ',', target, sizeof target);)
-        if (matches(path, target))
-            return true;
-    return false;
+    if (is_frozen(g, module) || is_trained_whole(g, module))
+        return false;
+    return targets_all_linear(g) ? kind == ADAPT_LINEAR
+                                 : module_is_named(g, module, g->job->lora_targets);
 }
 
 adapter declare_adapter(graph *g, int32_t module, adaptable kind, int64_t in, int64_t out)
@@ -48,14 +35,9 @@ adapter declare_adapter(graph *g, int32_t module, adaptable kind, int64_t in, in
 
 static bool has_adapter(const graph *g, const char *target)
 {
-    char path[PATH];
-    for (const parameter *p = g->parameters; p; p = p->next) {
-        if (p->kind != PARAMETER_ADAPTER)
-            continue;
-        trace_module_path(g->trace, p->module, path, sizeof path);
-        if (matches(path, target))
+    for (const parameter *p = g->parameters; p; p = p->next)
+        if (p->kind == PARAMETER_ADAPTER && module_is_named(g, p->module, target))
             return true;
-    }
     return false;
 }
 

@@ -1,6 +1,7 @@
 #include "sim/modules.h"
 
 #include "sim/autograd.h"
+#include "sim/fused.h"
 #include "sim/ops.h"
 #include "sim/parameters.h"
 #include "sim/quantized.h"
@@ -34,7 +35,7 @@ linear_layer new_head(graph *g, const model *m, const embedding_layer *embedding
 {
     linear_layer head = {.module = add_module(g, NO_MODULE, "lm_head")};
     head.weight =
-        m->tied ? embedding->weight
+        m->tied ? tied_to(g, head.module, embedding->weight)
                 : declare(g, head.module, "weight", FIXED(m->vocab, m->hidden), PARAMETER_PLAIN);
     head.lora = declare_adapter(g, head.module, ADAPT_HEAD, m->hidden, m->vocab);
     return head;
@@ -112,6 +113,8 @@ norm_layer new_layer_norm(graph *g, int32_t parent, const char *name, int64_t wi
 
 static tensor *rms_norm(graph *g, const norm_layer *layer, tensor *x)
 {
+    if (fuses(g, FUSE_NORM))
+        return fused_rms_norm(g, x, layer->weight, layer->style);
     tensor *wide = cast(g, x, F32);
     tensor *variance = mean(g, power(g, wide));
     tensor *unit = mul(g, wide, rsqrt(g, add_scalar(g, variance)));
@@ -152,6 +155,16 @@ tensor *activate(graph *g, activation_kind kind, tensor *x)
     if (kind == ACT_RELU || kind == ACT_TANH)
         return map_saving_result(g, kind == ACT_RELU ? "relu" : "tanh", x);
     return map_saving_input(g, kind == ACT_SILU ? "silu" : "gelu", x);
+}
+
+tensor *gated_product(graph *g, activation_kind kind, const linear_layer *gate,
+                      const linear_layer *up, tensor *x)
+{
+    tensor *gates = linear(g, gate, x);
+    if (fuses(g, FUSE_MLP))
+        return fused_gate(g, gates, linear(g, up, x));
+    gates = activate(g, kind, gates);
+    return mul(g, gates, linear(g, up, x));
 }
 
 tensor *soft_cap(graph *g, tensor *x)

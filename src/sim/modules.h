@@ -49,6 +49,10 @@ tensor *normalize(graph *g, const norm_layer *layer, tensor *x);
 
 tensor *activate(graph *g, activation_kind kind, tensor *x);
 
+/* activation(gate(x)) * up(x) */
+tensor *gated_product(graph *g, activation_kind kind, const linear_layer *gate,
+                      const linear_layer *up, tensor *x);
+
 /* cap * tanh(x / cap) */
 tensor *soft_cap(graph *g, tensor *x);
 

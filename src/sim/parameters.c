@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "sim/quantized.h"
+#include "sim/selection.h"
 
 static dtype stored_type(const graph *g, parameter_kind kind)
 {
@@ -16,10 +17,10 @@ static dtype stored_type(const graph *g, parameter_kind kind)
     return kind == PARAMETER_BUFFER ? F32 : g->weight_type;
 }
 
-tensor *declare(graph *g, int32_t module, const char *name, shape size, parameter_kind kind)
+static parameter *append(graph *g, int32_t module, const char *name, shape size,
+                         parameter_kind kind, bool trained)
 {
     parameter *p = graph_alloc(g, &g->lasting, sizeof *p);
-    bool trained = kind == (job_has_adapters(g->job) ? PARAMETER_ADAPTER : PARAMETER_PLAIN);
     *p = (parameter){.name = name, .module = module, .kind = kind};
     p->value = (tensor){.l = contiguous_layout(size),
                         .base = &p->value,
@@ -31,7 +32,33 @@ tensor *declare(graph *g, int32_t module, const char *name, shape size, paramete
                         .is_parameter = true};
     *g->parameters_end = p;
     g->parameters_end = &p->next;
-    return &p->value;
+    return p;
+}
+
+tensor *declare(graph *g, int32_t module, const char *name, shape size, parameter_kind kind)
+{
+    bool trained = kind == (job_has_adapters(g->job) ? PARAMETER_ADAPTER : PARAMETER_PLAIN) &&
+                   !is_frozen(g, module);
+    parameter *p = append(g, module, name, size, kind, trained);
+    if (kind == PARAMETER_ADAPTER || kind == PARAMETER_BUFFER || !is_trained_whole(g, module))
+        return &p->value;
+    if (kind != PARAMETER_PLAIN)
+        graph_fail(g, refuse(g->err, "--train-modules names a quantized layer, which cannot be "
+                                     "trained; leave it to --lora-targets"));
+    parameter *copy = append(g, module, name, size, kind, true);
+    copy->original = p;
+    return &copy->value;
+}
+
+tensor *tied_to(graph *g, int32_t module, tensor *weight)
+{
+    parameter *shared = (parameter *)weight;
+    shared = shared->original ? shared->original : shared;
+    if (!is_trained_whole(g, module))
+        return &shared->value;
+    parameter *copy = append(g, module, shared->name, weight->l.size, shared->kind, true);
+    copy->original = shared;
+    return &copy->value;
 }
 
 static void place(graph *g, parameter *p)

@@ -14,6 +14,7 @@ typedef enum {
 struct parameter {
     tensor value;
     parameter *next;
+    parameter *original; /* if this is the copy of a module that is trained beside adapters */
     const char *name;
     int32_t module;
     parameter_kind kind;
@@ -21,6 +22,9 @@ struct parameter {
 
 /* The tensor has no storage until `load_parameters`. */
 tensor *declare(graph *g, int32_t module, const char *name, shape size, parameter_kind kind);
+
+/* Another module's use of a declared weight. Training either module whole unties them. */
+tensor *tied_to(graph *g, int32_t module, tensor *weight);
 
 /* Allocates them as transformers and PEFT do, and counts them into the trace's inventory. */
 void load_parameters(graph *g);

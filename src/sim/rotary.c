@@ -1,5 +1,6 @@
 #include "sim/rotary.h"
 
+#include "sim/fused.h"
 #include "sim/ops.h"
 #include "sim/parameters.h"
 
@@ -40,6 +41,11 @@ static tensor *rotate(graph *g, rotation by, tensor *x)
 
 void apply_rotation(graph *g, const model *m, rotation by, tensor **query, tensor **key)
 {
+    if (fuses(g, FUSE_ROPE) && dim(by.cos, -1) == dim(*query, -1)) {
+        *query = fused_rotation(g, *query, by.cos, by.sin);
+        *key = fused_rotation(g, *key, by.cos, by.sin);
+        return;
+    }
     tensor *given[2] = {*query, *key};
     tensor *turned[2] = {*query, *key};
     tensor *passed[2] = {0};

@@ -2,6 +2,7 @@
 #include "sim/attention.h"
 #include "sim/checkpoint.h"
 #include "sim/families/families.h"
+#include "sim/fused.h"
 #include "sim/ops.h"
 #include "sim/rotary.h"
 
@@ -137,10 +138,10 @@ static tensor *mlp(graph *g, const model *m, const mlp_block *b, tensor *x)
     tensor *mixed = NULL;
     if (m->family->fused_projections) {
         split(g, linear(g, &b->gate_up, x), 2, halves);
-        mixed = mul(g, halves[1], activate(g, m->activation, halves[0]));
+        mixed = fuses(g, FUSE_MLP) ? fused_gate(g, halves[0], halves[1])
+                                   : mul(g, halves[1], activate(g, m->activation, halves[0]));
     } else {
-        tensor *gate = activate(g, m->activation, linear(g, &b->gate, x));
-        mixed = mul(g, gate, linear(g, &b->up, x));
+        mixed = gated_product(g, m->activation, &b->gate, &b->up, x);
     }
     tensor *result = linear(g, &b->down, mixed);
     keep(g, halves[0]);
