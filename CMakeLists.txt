@@ -81,6 +81,9 @@ foreach(example plan monitor)
   target_link_libraries(example_${example} PRIVATE trainfit_shared)
 endforeach()
 
+add_executable(bench_timer bench/timer_overhead.c)
+target_link_libraries(bench_timer PRIVATE trainfit_shared)
+
 pkg_check_modules(OPENBLAS IMPORTED_TARGET openblas)
 if(OPENBLAS_FOUND)
   add_library(example_mlp STATIC examples/mlp.c)

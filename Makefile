@@ -5,7 +5,7 @@ TESTS ?= .
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all test clean
+.PHONY: all test test-python test-torch clean
 
 all:
 	@scripts/install-packages build
@@ -16,6 +16,12 @@ test:
 	@scripts/install-packages build test
 	@$(MAKE) all CMAKE_FLAGS="$(CMAKE_FLAGS) -DTRAINFIT_TESTS=ON"
 	@cd $(BUILD) && ctest --output-on-failure -j $(JOBS) -R '$(TESTS)'
+
+test-python: test
+	@scripts/test-python
+
+test-torch:
+	@scripts/test-torch
 
 clean:
 	rm -rf $(BUILD)

@@ -89,4 +89,15 @@ fi
 "$build/example_plan" gpt2 2>&1 | grep -q '1024 tokens: fits' || complain "the example failed"
 "$build/tests/list_ops" gpt2 | grep -q 'softmax lm_head' || complain "list_ops failed"
 
+"$trainfit" calibrate --seconds 1 --output "$work/new/cpu.json" >"$work/out" 2>"$work/err"
+holds "$work/out" '^Matmul  fp32'
+[ ! -s "$work/err" ] || complain "calibrate drew its bar into a file"
+"$trainfit" plan mlp:7,256,256,4 --batch 4096 --profile "$work/new/cpu.json" >"$work/out"
+holds "$work/out" '^Speed .* samples/s'
+if has_script; then
+    script -qec "$trainfit calibrate --seconds 1 --output $work/cpu.json" /dev/null >"$work/out" </dev/null
+    holds "$work/out" '####] 100%'
+fi
+"$build/example_calibrate" "$work/mlp/report.json" >/dev/null
+holds "$work/mlp/report.json" '"estimated_forward_flops_per_item": 137220'
 finish

@@ -51,7 +51,7 @@ def measure(
     """Calls `step` `warmup` times, and then times each of `repeat` calls on its own.
 
     items, unit: how many tokens, atoms or points a call handles, for the time of one.
-    tolerance: go on, for at most `seconds`, until the 95% interval is within this share of the mean.
+    tolerance: go on, for at most `seconds`, until the 95% interval is this share of the mean.
     flush_l2: overwrite the device's cache before each call.
     setup: runs before each call, untimed.
     device: by default the GPU that this process is using, if any.

@@ -1,14 +1,14 @@
-/* Compiles only if device/nvml_api.h agrees with NVIDIA's headers, which scripts/test-integrations
- * fetches. Nothing else needs them. */
+/* Compiles only if device/cuda_api.h and nvml_api.h agree with NVIDIA's headers, which
+ * scripts/test-integrations fetches. Nothing else needs them. */
 #include <stddef.h>
 
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <cuda.h>
 #include <nvml.h>
 
-#include "device/nvml_api.h"
+#include "device/cuda_api.h"
+#include "same.h"
 
-#define SAME(ours, theirs) _Static_assert((long long)(ours) == (long long)(theirs), #ours);
 #define SAME_FIELD(ours, theirs, field)                                                            \
     SAME(offsetof(ours, field), offsetof(theirs, field))                                           \
     SAME(sizeof(((ours *)0)->field), sizeof(((theirs *)0)->field))                                 \
@@ -37,6 +37,8 @@ SAME(NV_POWER_CAP, nvmlClocksEventReasonSwPowerCap)
 SAME(NV_SLOWDOWNS, nvmlClocksThrottleReasonHwSlowdown | nvmlClocksEventReasonSwThermalSlowdown |
                    nvmlClocksThrottleReasonHwThermalSlowdown |
                    nvmlClocksThrottleReasonHwPowerBrakeSlowdown)
+SAME(CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY)
+SAME(CU_L2_BYTES, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)
 SAME(NV_DOUBLE, NVML_VALUE_TYPE_DOUBLE)
 SAME(NV_UNSIGNED, NVML_VALUE_TYPE_UNSIGNED_INT)
 SAME(NV_UNSIGNED_LONG, NVML_VALUE_TYPE_UNSIGNED_LONG)
@@ -77,7 +79,8 @@ SAME_FIELD(cu_uuid, CUuuid, bytes)
 #define nv_process_v1 nvmlProcessInfo_v1_t
 #define nv_process nvmlProcessInfo_t
 #define cu_uuid CUuuid
-#define SAME_SIGNATURE(name, ...)                                                                  \
-    _Static_assert(_Generic(&(name), unsigned (*)(__VA_ARGS__) : 1, default : 0), #name);
+#define cu_context CUcontext
+#define cu_event CUevent
+#define cu_stream CUstream
 NVML_FUNCTIONS(SAME_SIGNATURE)
 CUDA_FUNCTIONS(SAME_SIGNATURE)

@@ -41,6 +41,9 @@ class Accelerator:
         if not self._single:
             self._api.reset_peak_memory_stats(self._index)
 
+    def peak_reserved(self) -> int | None:
+        return None if self._single else int(self._api.max_memory_reserved(self._index))
+
     def memory(self) -> Held | None:
         if self._single:
             return None

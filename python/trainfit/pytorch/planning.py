@@ -122,7 +122,7 @@ def plan_model(
     step: Step | None = None,
     **options: Any,
 ) -> TracedPlan:
-    """Runs a training step on fake tensors, with no weights and no GPU, and plans it as `plan` does.
+    """Runs a training step on fake tensors, with no weights and no GPU, and plans it.
 
     build: makes the model. A model that exists already works too, and is left as it is.
     inputs, targets: examples, whose first dimension is the batch; or functions of the batch.

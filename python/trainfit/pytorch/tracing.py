@@ -56,7 +56,7 @@ def _make_optimizer(job: Job, fakes: Fakes) -> Any:
     if not trained:
         raise InputError("the model has no parameter that requires a gradient")
     if isinstance(choice, torch.optim.Optimizer):
-        optimizer = copy.copy(choice)
+        optimizer = copy.copy(choice)  # which leaves out its hooks, and a scheduler's wrapper
         optimizer.state = defaultdict(dict)
         optimizer.param_groups = [
             {**group, "params": [fakes.of(each) for each in group["params"]]}
@@ -157,7 +157,7 @@ def _settle(run: _Run, earlier: dict[Storage, None], findings: Findings) -> list
     """
     recorder = run.recorder
     ops, state = recorder.ops, set(run.state())
-    setup = []
+    setup: list[Storage] = []
     handed_in = 0
     for storage in dict.fromkeys((*recorder.residents, *earlier)):
         if storage.dies is None:

@@ -1,0 +1,110 @@
+"""A callback for transformers' Trainer."""
+
+import contextlib
+import logging
+import statistics
+import sys
+import time
+import warnings
+from typing import Any
+
+from transformers import TrainerCallback
+
+from ..errors import FitWarning, InputError
+from ..machine import Monitor
+from ..result import Section
+from ..results import Plan
+from .accelerator import accelerator_in_use
+from .trainer_job import plan_trainer
+
+_logger = logging.getLogger("trainfit")
+_GIB = 1 << 30
+
+
+def _log(message: str) -> None:
+    if not _logger.hasHandlers():
+        print(message, file=sys.stderr)
+    elif _logger.level == logging.NOTSET:  # it was asked for, so the root's level does not hide it
+        _logger.handle(_logger.makeRecord("trainfit", logging.INFO, __file__, 0, message, (), None))
+    else:
+        _logger.info(message)
+
+
+def _comparison(plan: Plan | None, measured: Section) -> str:
+    rows = [
+        ("peak allocated, GiB", "memory", "peak_allocated_bytes", _GIB),
+        ("peak reserved, GiB", "memory", "peak_reserved_bytes", _GIB),
+        ("step, s", "speed", "step_seconds", 1),
+        ("run, s", "speed", "total_seconds", 1),
+        ("energy, kJ", "speed", "energy_joules", 1000),
+    ]
+    lines = [f"{'trainfit':22}{'predicted':>12}{'measured':>12}{'error':>9}"]
+    for title, section, key, unit in rows:
+        pair = plan[section][key] if plan else None, measured[key]
+        cells = "".join(f"{'?':>12}" if each is None else f"{each / unit:12.4g}" for each in pair)
+        error = f"{pair[0] / pair[1] - 1:+9.1%}" if pair[0] and pair[1] else ""
+        lines.append(f"{title:22}{cells}{error}")
+    return "\n".join(lines)
+
+
+class TrainfitCallback(TrainerCallback):
+    """Warns before the first step if the run will not fit, and logs predicted beside measured.
+
+    Keywords are those of `trainfit.plan`, and overrule what is read from the Trainer.
+    Afterwards, `plan` and `measured` hold both sides.
+    """
+
+    def __init__(self, **options: object) -> None:
+        self._options = options
+        self._open = contextlib.ExitStack()
+        self._step_seconds: list[float] = []
+        self._step_began = 0.0
+        self.plan: Plan | None = None
+        self.measured: Section | None = None
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self._open.close()  # what a run that raised has left
+        self._step_seconds.clear()
+        self.plan = self.measured = None
+        if not state.is_world_process_zero:
+            return
+        model, optimizer, loader = parts["model"], parts["optimizer"], parts["train_dataloader"]
+        steps = state.max_steps - state.global_step
+        try:
+            self.plan = plan_trainer(args, steps, model, optimizer, loader, self._options)
+        except Exception as error:  # a missing forecast must never cost the run
+            _logger.warning("trainfit has no plan for this run: %s", error)
+        if self.plan and self.plan.fit.verdict in ("does_not_fit", "tight"):
+            warnings.warn(f"\n{self.plan}", FitWarning, stacklevel=2)
+
+        self._gpu = accelerator_in_use(args.device)
+        try:
+            monitor = Monitor(device=self._gpu.label if self._gpu else "cpu")
+        except InputError:  # PyTorch has the GPU, and its driver's sensors are out of reach
+            monitor = Monitor(device="cpu")
+        self._open.enter_context(monitor)
+        self._used = self._open.enter_context(monitor.sample("training"))
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self._step_began = time.perf_counter()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self._step_seconds.append(time.perf_counter() - self._step_began)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        if not state.is_world_process_zero:
+            return
+        self._open.close()
+        gpu = self._gpu
+        held = gpu.memory() if gpu else None
+        steady = self._step_seconds[1:] or self._step_seconds
+        self.measured = Section(
+            {
+                "peak_allocated_bytes": held.peak if held else None,
+                "peak_reserved_bytes": gpu.peak_reserved() if gpu else None,
+                "step_seconds": statistics.median(steady) if steady else None,
+                "total_seconds": self._used.duration_seconds,
+                "energy_joules": self._used.energy_joules,
+            }
+        )
+        _log(_comparison(self.plan, self.measured))

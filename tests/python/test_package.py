@@ -1,0 +1,172 @@
+"""The part of the package that needs no PyTorch."""
+
+import copy
+import json
+import os
+import pickle
+import subprocess
+import sys
+import time
+import typing
+from pathlib import Path
+
+import pytest
+
+import trainfit
+from trainfit.result import Section
+
+DRIVER = Path(__file__).parents[2] / "build/tests/driver"
+
+
+def run_python(code, **variables):
+    environment = {**os.environ, **variables}
+    environment.pop("CUDA_VISIBLE_DEVICES")
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_importing_and_planning_leave_torch_alone():
+    code = "from trainfit import *; import sys; plan('gpt2'); measure(int); gpu_memory()"
+    assert run_python(f"{code}; print('torch' in sys.modules)") == "False\n"
+
+
+def test_keywords_are_flags():
+    plan = trainfit.plan(
+        "llama-3.1-8b",
+        method="qlora",
+        checkpointing=True,
+        double_quant=False,
+        lora_targets=["q_proj", "v_proj"],
+        gpu="rtx4090",
+        seq=None,
+    )
+    assert plan.fit.verdict == "fits"
+    assert (plan.job.lora_targets, plan.job.double_quant) == ("q_proj,v_proj", False)
+    assert (
+        plan["memory"]["at_peak"].weight_bytes
+        == plan.to_dict()["memory"]["at_peak"]["weight_bytes"]
+    )
+    assert str(plan).startswith("FITS on rtx4090")
+    assert pickle.loads(pickle.dumps(plan)) == copy.deepcopy(plan) == plan
+
+
+def assert_typed(section):
+    for key in typing.get_type_hints(type(section)):
+        assert key.startswith("_") or key in section, f"{type(section).__name__}.{key}"
+    for key in section.keys():  # noqa: SIM118
+        for value in section[key] if isinstance(section[key], list) else [section[key]]:
+            if isinstance(value, Section):
+                assert_typed(value)
+
+
+def test_every_annotated_key_is_in_the_json():
+    with trainfit.Monitor().sample() as used:
+        pass
+    results = (
+        trainfit.plan("gpt2", gpu="t4"),
+        trainfit.gpus(),
+        trainfit.models(),
+        trainfit.devices(),
+    )
+    for result in (*results, trainfit.budget(1, 1), trainfit.measure(int), used):
+        assert_typed(result)
+
+
+def test_catalogues_and_budget():
+    assert (
+        trainfit.gpus("NVIDIA GeForce RTX 4090").id == trainfit.gpus("rtx4090")[0].id == "rtx4090"
+    )
+    assert len(trainfit.gpus()) > 50
+    assert [device.type for device in trainfit.devices()][-1] == "cpu"
+    assert trainfit.budget("2GiB", "1GiB", free="10GiB").items == 6
+    assert trainfit.gpu_memory("cpu").allocated_bytes is None
+
+
+def test_errors_carry_the_librarys_message(tmp_path):
+    with pytest.raises(ValueError, match="did you mean --lora-rank"):
+        trainfit.plan("gpt2", lora_rnk=8)
+    with pytest.raises(trainfit.InputError, match="NUL"):
+        trainfit.plan("gpt2\0x")
+    with pytest.raises(trainfit.TrainfitError, match="not a regular file"):
+        trainfit.models().save(tmp_path)
+
+
+def test_save_sorts_keys_and_makes_folders(tmp_path):
+    plan = trainfit.plan("gpt2")
+    plan.save(tmp_path / "é" / "plan.json")
+    stored = json.loads((tmp_path / "é" / "plan.json").read_text())
+    assert stored == plan.to_dict()
+    assert list(stored["memory"]) == sorted(stored["memory"])
+
+
+def test_checkpoint_size_of_paths(tmp_path):
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "a").write_bytes(b"123")
+    (tmp_path / "inner" / "b").write_bytes(b"4567")
+    paths = tmp_path / "a", str(tmp_path), tmp_path / "absent", None
+    assert [trainfit.checkpoint_size(path) for path in paths] == [3, 7, None, None]
+
+
+def test_measure_calls_in_order_and_times_only_the_step():
+    calls = []
+
+    def setup():
+        calls.append("s")
+        time.sleep(0.02)
+
+    timing = trainfit.measure(
+        lambda: calls.append("c"), 2, 5, items=4, setup=setup, synchronize=lambda: calls.append("w")
+    )
+    assert "".join(calls) == "swcw" * 7
+    assert len(timing.samples_ms) == timing.repeat == 5
+    assert timing.min_ms < 20
+    assert timing.mean_item_us == pytest.approx(timing.mean_ms * 250)
+
+
+@pytest.mark.parametrize("bad", [{"warmup": -1}, {"repeat": 1}, {"items": 0}, {"device": "tpu"}])
+def test_measure_refuses_before_any_call(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        trainfit.measure(lambda: pytest.fail("called"), **bad)
+
+
+def test_measure_passes_exceptions_on_and_stops_its_thread():
+    def interrupt():
+        raise KeyboardInterrupt
+
+    threads = len(os.listdir("/proc/self/task"))
+    with pytest.raises(KeyboardInterrupt):
+        trainfit.measure(interrupt)
+    time.sleep(0.2)  # a joined thread stays listed for a moment
+    assert len(os.listdir("/proc/self/task")) <= threads
+
+
+def test_monitor_fills_in_a_block_that_raises():
+    monitor = trainfit.Monitor(interval_ms=10)
+    with pytest.raises(KeyError), monitor.sample("outer") as outer, monitor.sample() as inner:
+        time.sleep(0.05)
+        raise KeyError
+    assert outer.region == "outer"
+    assert outer.duration_seconds >= inner.duration_seconds >= 0.05
+    assert outer.energy_joules is None
+    assert not monitor.available()
+    with monitor.sample() as cut_short:
+        whole = monitor.close()
+    assert cut_short.complete
+    assert monitor.close() is whole
+    with pytest.raises(ValueError, match="closed"), monitor.sample():
+        pass
+
+
+def test_monitor_reads_the_stand_in_gpu():
+    code = """
+import time, trainfit
+with trainfit.Monitor() as monitor, monitor.sample() as used:
+    time.sleep(0.3)
+    print(monitor.available(), trainfit.gpu_memory(0).total_bytes >> 20)
+print(used.energy_joules > 0, used.devices[0].gpu)
+"""
+    printed = run_python(code, LD_LIBRARY_PATH=str(DRIVER), STANDIN_GPUS="Tesla T4:15360:75")
+    assert printed.split() == ["True", "15360", "True", "t4"]
