@@ -174,7 +174,12 @@ def pad_batches(model: torch.nn.Module) -> None:
         if not masks:
             masks.append(torch.ones_like(input_ids))
         # Whether any token is padding depends on data that fake tensors lack: say that some is.
-        with mock.patch("transformers.masking_utils._ignore_causal_mask_sdpa", return_value=False):
+        with mock.patch.multiple(
+            transformers.masking_utils,
+            _ignore_causal_mask_sdpa=lambda *_, **__: False,
+            _ignore_bidirectional_mask_sdpa=lambda *_, **__: False,
+            is_tracing=lambda tensor=None: tensor is masks[0],
+        ):
             return forward(input_ids=input_ids, attention_mask=masks[0], **inputs)
 
     model.forward = padded_forward
@@ -182,7 +187,8 @@ def pad_batches(model: torch.nn.Module) -> None:
 
 def trace(tracer: ModuleType, options: argparse.Namespace) -> Settings:
     model = build_quantized(tracer, options) if options.quant else tracer.build_model(options)
-    model.get_input_embeddings().num_embeddings = model.config.vocab_size  # PEFT's wrapper has none
+    vocabulary = getattr(model.config.get_text_config(), "vocab_size", 1)
+    model.get_input_embeddings().num_embeddings = vocabulary  # PEFT's wrapper has none
     if options.loss == "sliced":  # Gemma passes a third positional argument
         inner = model.get_base_model() if options.method == "lora" else model
         inner.loss_function = lambda logits, labels, *_, **__: tracer.sliced_loss(logits, labels)
@@ -223,6 +229,16 @@ def record(tracer: ModuleType, config: Settings, job: Settings, ops: bool) -> Se
     return row | {"ops": listing.getvalue().splitlines()} if ops else row
 
 
+def load_tracer(path: Path) -> ModuleType:
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, str(path.parent))
+    tracer = importlib.import_module(path.stem)
+    tracer.behave_like_cuda()
+    behave_like_cuda_when_quantized()
+    transformers.logging.set_verbosity_error()
+    return tracer
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Trace random small jobs in PyTorch.")
     parser.add_argument("tracer", type=Path, help="the path of torch_step.py")
@@ -230,12 +246,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--ops", action="store_true", help="keep each operator and the live bytes")
     args = parser.parse_args()
-    sys.dont_write_bytecode = True
-    sys.path.insert(0, str(args.tracer.parent))
-    tracer = importlib.import_module(args.tracer.stem)
-    tracer.behave_like_cuda()
-    behave_like_cuda_when_quantized()
-    transformers.logging.set_verbosity_error()
+    tracer = load_tracer(args.tracer)
     rng = random.Random(args.seed)
     for index in range(args.count):
         family = FAMILIES[index % len(FAMILIES)]

@@ -42,11 +42,11 @@ static void every_listed_name_leads_to_its_own_model(void **state)
     (void)state;
     trainfit_result *list = NULL;
     assert_int_equal(trainfit_models(&list, NULL), TRAINFIT_OK);
-    assert_true(trainfit_result_length(list, "models") >= 36);
+    assert_true(trainfit_result_length(list, "models") >= 60);
     for (size_t i = 0; i < trainfit_result_length(list, "models"); i++) {
         char path[64];
         snprintf(path, sizeof path, "models.%zu.aliases.0", i);
-        trainfit_result *plan = plan_of("%s seq=16", string_at(list, path));
+        trainfit_result *plan = plan_of("%s", string_at(list, path));
         snprintf(path, sizeof path, "models.%zu.name", i);
         assert_string_equal(string_at(plan, "model.name"), string_at(list, path));
         snprintf(path, sizeof path, "models.%zu.parameters", i);
@@ -185,10 +185,10 @@ static void stored_quantization_is_used_or_owned_up_to(void **state)
     scratch_file("{" LLAMA ", \"quantization_config\": {\"load_in_4bit\": true}}");
     assert_int_equal(planned_integer("memory.weight_bytes", "%s method=lora", path), quantized);
 
-    scratch_file("{" LLAMA ", \"quantization_config\": {\"quant_method\": \"awq\"}}");
+    scratch_file("{" LLAMA ", \"quantization_config\": {\"quant_method\": \"hqq\"}}");
     trainfit_result *plan = plan_of("%s method=lora gpu=h100", path);
     assert_string_equal(string_at(plan, "fit.verdict"), "unknown");
-    assert_true(says(plan, "not_modelled", "awq"));
+    assert_true(says(plan, "not_modelled", "hqq"));
     assert_true(is_unknown(plan, "fit.max_batch"));
     trainfit_result_free(plan);
 }

@@ -5,27 +5,66 @@
 
 #include "base/strings.h"
 
-/* Values stay strings, which the config reader takes for numbers and switches too. */
-static bool add_key(json_object *config, const char *key, const char *text)
+static bool put_value(json_object *config, const char *key, json_object *value)
 {
-    bool null = strcmp(text, "null") == 0;
-    json_object *value = null ? NULL : json_object_new_string(text);
-    if ((value || null) && json_object_object_add(config, key, value) == 0)
+    if (value && json_object_object_add(config, key, value) == 0)
         return true;
     json_object_put(value);
     return false;
 }
 
-static bool fill_config(const table *row, json_object *config)
+/* Values stay strings, which the config reader takes for numbers and switches too. A list has a
+ * ';' after each item. */
+static bool add_key(json_object *config, const char *key, const char *text)
 {
-    for (int i = 0; i < row->row.count; i++)
-        if (*row->row.cell[i] && !add_key(config, row->names.cell[i], row->row.cell[i]))
-            return false;
+    if (strcmp(text, "null") == 0)
+        return json_object_object_add(config, key, NULL) == 0;
+    if (!strchr(text, ';'))
+        return put_value(config, key, json_object_new_string(text));
+    json_object *list = json_object_new_array();
+    bool added = put_value(config, key, list);
+    char item[MODEL_NAME];
+    while (added && next_item(&text, ';', item, sizeof item)) {
+        json_object *value = json_object_new_string(item);
+        added = value && json_object_array_add(list, value) == 0;
+        if (!added)
+            json_object_put(value);
+    }
+    return added;
+}
+
+/* From "key=value|key=value". */
+static bool add_pairs(json_object *config, const char *list)
+{
     char pair[TABLE_LINE];
-    for (const char *list = table_cell(row, "other"); next_item(&list, '|', pair, sizeof pair);) {
+    while (next_item(&list, '|', pair, sizeof pair)) {
         size_t split = strcspn(pair, "=");
         pair[split] = '\0';
         if (!add_key(config, pair, pair + split + 1))
+            return false;
+    }
+    return true;
+}
+
+static bool fill_config(const table *row, json_object *config)
+{
+    static const char *const sections[] = {"vision_config", "audio_config", "quantization_config"};
+    for (int i = 0; i < row->row.count; i++)
+        if (*row->row.cell[i] && !add_key(config, row->names.cell[i], row->row.cell[i]))
+            return false;
+    if (!add_pairs(config, table_cell(row, "other")))
+        return false;
+    if (wrapper_named(table_cell(row, "model_type"))) {
+        json_object *text = NULL;
+        if (json_object_deep_copy(config, &text, NULL) != 0 ||
+            !put_value(config, "text_config", text) ||
+            !add_key(text, "model_type", table_cell(row, "text_type")))
+            return false;
+    }
+    for (size_t i = 0; i < COUNT(sections); i++) {
+        const char *pairs = table_cell(row, sections[i]);
+        json_object *section = *pairs ? json_object_new_object() : NULL;
+        if (*pairs && !(put_value(config, sections[i], section) && add_pairs(section, pairs)))
             return false;
     }
     return true;
@@ -41,12 +80,6 @@ trainfit_status builtin_model(const table *row, model *m, trainfit_error *err)
     json_object_put(config);
     TRY(status);
     copy_string(m->name, sizeof m->name, name);
-    int stored_bits = strcmp(table_cell(row, "stored"), "nf4-double") == 0 ? 4 : 0;
-    if (stored_bits) {
-        copy_string(m->stored.method, sizeof m->stored.method, "bitsandbytes");
-        m->stored.bits = stored_bits;
-        m->stored.double_quant = true;
-    }
     return TRAINFIT_OK;
 }
 

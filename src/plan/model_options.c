@@ -1,50 +1,183 @@
-/* Settles the options that depend on the model. */
+/* Settles the options that depend on the model, and says what its family makes the plan assume. */
 #include "base/units.h"
 #include "plan/resolve.h"
+#include "sim/as_stored.h"
+#include "sim/blocks/experts.h"
 
-enum { DEFAULT_SEQ = 2048 };
+enum { DEFAULT_SEQ = 2048, WIDEST_FLASH_HEAD = 256 };
+
+static void adopt_bitsandbytes(job *j, const stored_quantization *s, notes *said)
+{
+    int stored = s->bits == 4 ? QUANT_4BIT : QUANT_8BIT;
+    bool overruled = (job_given(j, "quant") && j->quant != stored) ||
+                     (job_given(j, "double-quant") && j->double_quant != s->double_quant);
+    j->quant = stored;
+    j->double_quant = s->double_quant;
+    add_note(said, overruled ? NOTE_WARNING : NOTE_ASSUMPTION,
+             "The checkpoint is stored in %d bits and loads as it is, whatever the flags say.",
+             s->bits);
+}
+
+static void adopt_other_format(job *j, const stored_quantization *s, notes *said)
+{
+    j->quant = s->bits == 4 ? QUANT_4BIT : QUANT_NONE;
+    j->method = j->quant == QUANT_NONE ? METHOD_LORA : j->method;
+    j->double_quant = false;
+    j->kbit_upcast &= job_given(j, "kbit-upcast");
+    add_note(
+        said, NOTE_ASSUMPTION,
+        "The checkpoint is stored in %d bits (%s) and is sized as it is. Each quantized weight "
+        "is dequantized for its product.",
+        s->bits, s->method);
+    if (s->format == STORED_FP8 || s->format == STORED_MXFP4)
+        add_note(said, NOTE_WARNING,
+                 "transformers cannot train %s weights as they are stored. If your trainer "
+                 "dequantizes them as it loads, plan with --quant none.",
+                 s->method);
+}
 
 static void adopt_stored_quantization(job *j, const model *m, bool *doubtful, notes *said)
 {
-    int stored = m->stored.bits == 4 ? QUANT_4BIT : QUANT_8BIT;
+    const stored_quantization *s = &m->stored;
     if (!job_has_adapters(j)) {
         add_note(said, NOTE_WARNING,
                  "This checkpoint is stored quantized (%s), and full tuning needs the original "
                  "weights: the plan is for those.",
-                 m->stored.method);
-    } else if (!m->stored.bits || m->stored.skips_layers) {
+                 s->method);
+    } else if (s->unmodelled) {
         *doubtful = true;
         add_note(said, NOTE_NOT_MODELLED,
                  "The checkpoint's own quantization (%s%s) is not modelled; the figures follow "
                  "--quant alone.",
-                 m->stored.method, m->stored.bits ? " with some layers skipped" : "");
+                 s->method, s->unmodelled);
+    } else if (!loads_as_stored(m, j)) {
+        add_note(said, NOTE_ASSUMPTION,
+                 "The checkpoint is stored quantized (%s), but --quant is given: the plan starts "
+                 "from unquantized weights.",
+                 s->method);
     } else {
-        bool overruled =
-            (job_given(j, "quant") && j->quant != stored) ||
-            (job_given(j, "double-quant") && j->double_quant != m->stored.double_quant);
-        j->quant = stored;
-        j->double_quant = m->stored.double_quant;
-        add_note(said, overruled ? NOTE_WARNING : NOTE_ASSUMPTION,
-                 "The checkpoint is stored in %d bits and loads as it is, whatever the flags say.",
-                 m->stored.bits);
+        (s->format == STORED_BITSANDBYTES ? adopt_bitsandbytes : adopt_other_format)(j, s, said);
     }
 }
 
-trainfit_status resolve_for_model(job *j, const model *m, bool *doubtful, notes *said,
-                                  trainfit_error *err)
+static trainfit_status settle_attention(job *j, const model *m, notes *said, trainfit_error *err)
 {
-    if (*m->stored.method)
-        adopt_stored_quantization(j, m, doubtful, said);
+    bool flash = j->attention == ATTENTION_FLASH;
+    bool sdpa = !flash && j->attention != ATTENTION_EAGER;
+    if (flash && m->family->layout == LAYOUT_T5)
+        return refuse(err, "--attention flash cannot add T5's position bias; use sdpa or eager");
+    if (flash && m->gemma4.full_head_dim > WIDEST_FLASH_HEAD)
+        return refuse(
+            err, "--attention flash takes heads up to 256 wide, and %s has some of %lld; use sdpa",
+            m->name, (long long)m->gemma4.full_head_dim);
+    if (m->family->attention_sinks && sdpa) {
+        j->attention = ATTENTION_EAGER;
+        add_note(said, job_given(j, "attention") ? NOTE_WARNING : NOTE_ASSUMPTION,
+                 "SDPA has no attention sinks, so %s runs eager attention.", model_type(m));
+    }
+    if (m->family->attention_sinks && flash)
+        add_note(said, NOTE_ASSUMPTION,
+                 "Attention runs in a FlashAttention that has sinks: 3 or later.");
+    if (m->family->latent_attention && m->latent.value_dim != m->head_dim &&
+        j->attention == ATTENTION_SDPA)
+        add_note(
+            said, NOTE_ASSUMPTION,
+            "Values are not as wide as keys, which rules out FlashAttention, so SDPA is planned "
+            "with its quadratic kernel. That is an upper bound: where CUDA takes the "
+            "memory-efficient one, --attention sdpa-efficient is the plan.");
+    return TRAINFIT_OK;
+}
+
+static void note_experts(const job *j, const model *m, notes *said)
+{
+    bool stored = loads_as_stored(m, j) && m->stored.format != STORED_BITSANDBYTES;
+    if (j->experts == EXPERTS_LINEAR) {
+        add_note(
+            said, NOTE_ASSUMPTION,
+            "Each expert has linear layers of its own, as in transformers 4, and gets an equal "
+            "share of the tokens.");
+    } else {
+        if (j->quant != QUANT_NONE && !stored)
+            add_note(said, NOTE_WARNING,
+                     "bitsandbytes quantizes linear layers alone, so fused experts stay whole%s. "
+                     "--experts linear plans a library that has a layer for each.",
+                     j->kbit_upcast ? ", and PEFT's upcast widens them to fp32" : "");
+        if (job_has_adapters(j))
+            add_note(said, NOTE_ASSUMPTION,
+                     "Fused experts are not linear layers, and get no adapters.");
+    }
+    if (m->experts.balance_loss)
+        add_note(said, NOTE_NOT_MODELLED,
+                 "The routers' load-balancing loss is left out: about %s for each token.",
+                 bytes_label(m->layers * m->experts.count * (int64_t)sizeof(float)).text);
+}
+
+static void note_head(const model *m, notes *said)
+{
+    if (m->family->layout == LAYOUT_T5)
+        add_note(said, NOTE_ASSUMPTION,
+                 "Inputs and targets are each --seq tokens long, and count once.");
+    else if (m->encoder.head == HEAD_NONE)
+        add_note(said, NOTE_ASSUMPTION,
+                 "The config names no head, so the loss is on the pooled output, as a classifier's "
+                 "is. Name another class under architectures for its head.");
+    else if (m->encoder.head == HEAD_MASKED_LM)
+        add_note(said, NOTE_ASSUMPTION, "The head is a masked language model's, over every token.");
+    else
+        add_note(said, NOTE_ASSUMPTION, "The head classifies each %s into %lld labels.",
+                 m->encoder.head == HEAD_CLASSIFIER ? "sample" : "token",
+                 (long long)m->encoder.labels);
+    if (m->family->layout == LAYOUT_VIT)
+        add_note(said, NOTE_ASSUMPTION,
+                 "Each image has the config's size: %lld patches and a class token.",
+                 (long long)m->encoder.patches);
+}
+
+static void note_family(const job *j, const model *m, notes *said)
+{
+    if (m->vision.layers || m->audio.layers)
+        add_note(said, NOTE_ASSUMPTION,
+                 "Batches are text only: the towers are resident, but never run and get no "
+                 "gradients. Images or sound take more memory and time.");
+    if (m->experts.count)
+        note_experts(j, m, said);
+    if (model_has_layers(m, LAYER_RECURRENT))
+        add_note(said, NOTE_ASSUMPTION,
+                 "%s runs in transformers' plain PyTorch fallback. With %s installed it takes less "
+                 "memory and time.",
+                 m->family->gated_delta ? "Linear attention" : "Mamba",
+                 m->family->gated_delta ? "flash-linear-attention" : "mamba_ssm");
+    if (!model_is_causal(m) && m->family->layout != LAYOUT_MLP)
+        note_head(m, said);
+}
+
+static trainfit_status settle_length(job *j, const model *m, notes *said, trainfit_error *err)
+{
+    model_layout kind = m->family->layout;
     if (!j->seq)
         j->seq = min64(DEFAULT_SEQ, m->max_positions);
     if (j->seq < 2 && j->loss == LOSS_SLICED)
         return refuse(err,
                       "--seq 1 leaves no token to predict under --loss sliced; give 2 or more");
-    if (j->seq > m->max_positions && m->family->layout == LAYOUT_GPT2)
+    if (j->seq > m->max_positions && (kind == LAYOUT_GPT2 || kind == LAYOUT_BERT))
         return refuse(err, "--seq %lld: %s has learned only %lld positions; give that or less",
                       (long long)j->seq, m->name, (long long)m->max_positions);
     if (j->seq > m->max_positions)
         add_note(said, NOTE_WARNING, "--seq %lld is beyond the model's context of %s tokens.",
                  (long long)j->seq, grouped_label((double)m->max_positions).text);
     return TRAINFIT_OK;
+}
+
+trainfit_status resolve_for_model(job *j, const model *m, bool *doubtful, notes *said,
+                                  trainfit_error *err)
+{
+    if (!model_is_causal(m) && (j->loss != LOSS_STANDARD || j->task != TASK_SFT))
+        return refuse(err, "--%s is for causal language models, and %s is not one; leave it out",
+                      j->task != TASK_SFT ? "task" : "loss", m->name);
+    if (*m->stored.method)
+        adopt_stored_quantization(j, m, doubtful, said);
+    *doubtful |= m->encoder.other_class;
+    TRY(settle_attention(j, m, said, err));
+    note_family(j, m, said);
+    return settle_length(j, m, said, err);
 }

@@ -9,6 +9,9 @@ typedef struct {
     tensor *query, *key, *value; /* [B, H, T, D]; keys and values may have fewer heads */
     tensor *mask;                /* from causal_mask */
     int64_t window;              /* 0 for none */
+    tensor *sinks;               /* [H], a score that each head may give to no token; or NULL */
+    tensor *bias;                /* [1, H, T, T], added to the scores; or NULL */
+    bool both_ways;              /* not causal */
 } attention_inputs;
 
 typedef struct {
@@ -18,6 +21,9 @@ typedef struct {
 
 /* The mask that the job's kind of attention is given; NULL if it needs none. `padding` may be. */
 tensor *causal_mask(graph *g, const tensor *embeddings, const tensor *padding, int64_t window);
+
+/* The same for attention that looks both ways. */
+tensor *padding_mask(graph *g, const tensor *embeddings, const tensor *padding);
 
 attended attend(graph *g, const attention_inputs *in);
 

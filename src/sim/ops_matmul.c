@@ -27,7 +27,7 @@ tensor *rows_times(graph *g, const tensor *x, const tensor *matrix, int64_t widt
 static tensor *weight_gradient(graph *g, const node *n, const tensor *grad)
 {
     const tensor *weight = n->input[WEIGHT];
-    const int64_t dims[DIMS] = {1, dim(weight, 0), dim(weight, 1), row_count(grad)};
+    const int64_t dims[DIMS] = {1, dim(weight, -2), dim(weight, -1), row_count(grad)};
     return matmul_kernel(g, grad, n->saved[INPUT], dims, DIM_K, weight->l.size, grad->type);
 }
 
@@ -64,7 +64,7 @@ static tensor *product(graph *g, tensor *x, tensor *weight, tensor *bias, bool t
         save(g, n, INPUT, x);
     if (x->needs_grad)
         save(g, n, WEIGHT, weight);
-    int64_t width = dim(weight, transposed ? 0 : 1);
+    int64_t width = dim(weight, transposed ? -2 : -1);
     tensor *rows = rows_times(g, x, weight, width, x->type);
     reads(g, bias);
     current_op(g)->biased = bias != NULL;
@@ -80,6 +80,48 @@ tensor *linear_product(graph *g, tensor *x, tensor *weight, tensor *bias)
     bias = autocast_half(g, bias);
     weight = autocast_half(g, weight);
     return product(g, autocast_half(g, x), weight, bias, true);
+}
+
+tensor *grouped_product(graph *g, tensor *x, tensor *weight)
+{
+    return product(g, cast(g, x, weight->type), weight, NULL, true);
+}
+
+static void launch_convolution(graph *g, const tensor *weight, shape result, int64_t groups)
+{
+    int64_t channels = dim(weight, 0);
+    const int64_t dims[DIMS] = {groups, element_count(&result) / channels, channels / groups,
+                                element_count(&weight->l.size) / channels};
+    set_dims(g, launch(g, OP_CONVOLUTION, weight->type), dims, DIM_M);
+    reads(g, weight);
+}
+
+static void convolve_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    for (int i = INPUT; i <= WEIGHT; i++) {
+        if (!n->input[i])
+            continue;
+        launch_convolution(g, n->saved[WEIGHT], grad->l.size, n->axis[0]);
+        reads(g, grad);
+        grads[i] = makes(g, "gradient", contiguous_layout(n->input[i]->l.size), grad->type);
+    }
+    grads[BIAS] = n->input[BIAS] ? grad : NULL;
+}
+
+tensor *convolve(graph *g, tensor *x, tensor *weight, tensor *bias, shape size, int64_t groups)
+{
+    bias = autocast_half(g, bias);
+    weight = autocast_half(g, weight);
+    x = autocast_half(g, x);
+    node *n = record(g, convolve_backward, x, weight, bias);
+    if (n)
+        n->axis[0] = (int)min64(groups, INT32_MAX);
+    save(g, n, INPUT, x);
+    save(g, n, WEIGHT, weight);
+    launch_convolution(g, weight, size, groups);
+    reads(g, x);
+    reads(g, bias);
+    return output(n, makes(g, "convolution", contiguous_layout(size), x->type));
 }
 
 tensor *affine_product(graph *g, tensor *x, tensor *weight, tensor *bias)
@@ -126,4 +168,26 @@ tensor *batched_matmul(graph *g, tensor *a, tensor *b)
     keep(g, a);
     keep(g, b);
     return reshape(g, result, with_width(a->l.size, dim(b, 3)));
+}
+
+/* Solves for the gradient of b; that of a is the lower triangle of -(that @ result.T). */
+static void solve_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    tensor *solved = kernel(g, "gradient", grad->l.size, grad->type, grad, n->saved[0]);
+    grads[1] = n->input[1] ? solved : NULL;
+    if (!n->input[0])
+        return;
+    int64_t side = dim(grad, 2);
+    tensor *square = bmm_kernel(g, merge_heads(g, solved), n->saved[1], side, side, dim(grad, 3));
+    tensor *negated = pointwise(g, "neg", grad->type, square, NULL);
+    grads[0] = kernel(g, "gradient", n->input[0]->l.size, grad->type, negated, NULL);
+}
+
+tensor *solve_triangular(graph *g, tensor *a, tensor *b)
+{
+    node *n = record(g, solve_backward, a, b, NULL);
+    save(g, n, 0, a);
+    tensor *result = kernel(g, "solve_triangular", b->l.size, b->type, a, b);
+    save(g, n, 1, result);
+    return output(n, result);
 }

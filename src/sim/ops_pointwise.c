@@ -5,7 +5,7 @@
 static dtype promoted(const tensor *a, const tensor *b)
 {
     /* A tensor with no dimensions does not widen the result. */
-    if (a->type == b->type || b->l.size.rank == 0)
+    if (a->type == b->type || b->l.size.rank == 0 || b->type == I64)
         return a->type;
     return F32;
 }
@@ -31,6 +31,14 @@ tensor *cast(graph *g, tensor *x, dtype type)
     return output(n, pointwise(g, "cast", type, x, NULL));
 }
 
+tensor *cast_contiguous(graph *g, tensor *x, dtype type)
+{
+    if (x->type == type)
+        return x;
+    node *n = record(g, pass_through, x, NULL, NULL);
+    return output(n, kernel(g, "cast", x->l.size, type, x, NULL));
+}
+
 tensor *clone(graph *g, tensor *x)
 {
     node *n = record(g, pass_through, x, NULL, NULL);
@@ -43,10 +51,70 @@ tensor *add(graph *g, tensor *a, tensor *b)
     return output(n, pointwise(g, "add", promoted(a, b), a, b));
 }
 
-tensor *add_in_place(graph *g, tensor *x, const tensor *constant)
+static void subtract_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
 {
-    in_place(g, x, constant); /* the gradient passes through, so the tape needs no node */
-    return x;
+    grads[0] = n->input[0] ? grad : NULL;
+    if (n->input[1])
+        grads[1] = pointwise(g, "gradient", grad->type, grad, NULL);
+}
+
+tensor *subtract(graph *g, tensor *a, tensor *b)
+{
+    node *n = record(g, subtract_backward, a, b, NULL);
+    return output(n, pointwise(g, "sub", promoted(a, b), a, b));
+}
+
+/* To autograd, the result is a new tensor over the same storage. */
+static tensor *overwrite(graph *g, node *n, tensor *x, const tensor *other)
+{
+    in_place(g, x, other);
+    return n ? output(n, view_of(g, x, x->l)) : x;
+}
+
+tensor *add_in_place(graph *g, tensor *x, tensor *other)
+{
+    /* The gradient of `x` passes through, so a constant needs no node. */
+    return overwrite(g, other->needs_grad ? record(g, pass_through, x, other, NULL) : NULL, x,
+                     other);
+}
+
+tensor *mul_in_place(graph *g, tensor *x, tensor *constant)
+{
+    node *n = record(g, one_kernel, x, NULL, NULL);
+    save(g, n, 0, constant);
+    return overwrite(g, n, x, constant);
+}
+
+tensor *masked_fill_in_place(graph *g, tensor *x, tensor *mask)
+{
+    return mul_in_place(g, x, mask);
+}
+
+tensor *masked_fill(graph *g, tensor *x, tensor *mask)
+{
+    node *n = record(g, one_kernel, x, NULL, NULL);
+    save(g, n, 0, mask);
+    return output(n, kernel(g, "masked_fill", x->l.size, x->type, x, mask));
+}
+
+/* -grad * (x / by / by), and grad / by. */
+static void divide_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    tensor *once = pointwise(g, "div", grad->type, n->saved[0], n->saved[1]);
+    tensor *twice = pointwise(g, "div", grad->type, once, n->saved[1]);
+    grads[1] =
+        pointwise(g, "gradient", grad->type, pointwise(g, "neg", grad->type, grad, NULL), twice);
+    keep(g, once);
+    grads[0] = pointwise(g, "gradient", grad->type, grad, n->saved[1]);
+}
+
+tensor *divide_in_place(graph *g, tensor *x, tensor *by)
+{
+    node *n = record(g, divide_backward, x, by, NULL);
+    save(g, n, 1, by);
+    if (n)
+        save(g, n, 0, pointwise(g, "clone", x->type, x, NULL));
+    return overwrite(g, n, x, by);
 }
 
 tensor *add_scalar(graph *g, tensor *x)

@@ -13,6 +13,65 @@ tensor *mean(graph *g, tensor *x)
     return output(n, kernel(g, "mean", with_width(x->l.size, 1), x->type, x, NULL));
 }
 
+static void sum_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    const shape *size = &n->input[0]->l.size;
+    grads[0] =
+        expand(g, grad->l.size.rank < size->rank ? unsqueeze(g, grad, n->axis[0]) : grad, *size);
+}
+
+tensor *sum_keeping(graph *g, tensor *x)
+{
+    node *n = record(g, sum_backward, x, NULL, NULL);
+    return output(n, kernel(g, "sum", with_width(x->l.size, 1), x->type, x, NULL));
+}
+
+tensor *sum_over(graph *g, tensor *x, int axis)
+{
+    shape size = x->l.size;
+    axis = axis < 0 ? size.rank + axis : axis;
+    size.rank--;
+    for (int i = axis; i < size.rank; i++)
+        size.dim[i] = size.dim[i + 1];
+    node *n = record(g, sum_backward, x, NULL, NULL);
+    if (n)
+        n->axis[0] = axis;
+    return output(n, kernel(g, "sum", size, x->type, x, NULL));
+}
+
+/* grad.flip().cumsum().flip() */
+static void running_sum_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    (void)n;
+    tensor *flipped = pointwise(g, "flip", grad->type, grad, NULL);
+    tensor *sums = kernel(g, "cumsum", grad->l.size, grad->type, flipped, NULL);
+    grads[0] = pointwise(g, "gradient", grad->type, sums, NULL);
+    keep(g, flipped);
+}
+
+tensor *running_sum(graph *g, tensor *x)
+{
+    node *n = record(g, running_sum_backward, x, NULL, NULL);
+    return output(n, kernel(g, "cumsum", x->l.size, x->type, x, NULL));
+}
+
+static void top_k_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    grads[0] = kernel(g, "gradient", n->input[0]->l.size, grad->type, NULL, NULL);
+    launch(g, OP_POINTWISE, grad->type); /* scatters it into those zeros */
+    reads(g, grad);
+    reads(g, n->saved[0]);
+}
+
+tensor *top_k(graph *g, tensor *x, int64_t k, tensor **indices)
+{
+    node *n = record(g, top_k_backward, x, NULL, NULL);
+    tensor *values = kernel(g, "topk", with_width(x->l.size, k), x->type, x, NULL);
+    *indices = makes(g, "indices", values->l, I64);
+    save(g, n, 0, *indices);
+    return output(n, values);
+}
+
 static void softmax_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
 {
     int64_t width = dim(grad, -1);

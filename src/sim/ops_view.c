@@ -71,6 +71,45 @@ tensor *expand(graph *g, tensor *x, shape size)
     return output(n, view_of(g, x, l));
 }
 
+tensor *unsqueeze(graph *g, tensor *x, int axis)
+{
+    shape size = x->l.size;
+    axis = axis < 0 ? size.rank + 1 + axis : axis;
+    for (int i = size.rank++; i > axis; i--)
+        size.dim[i] = size.dim[i - 1];
+    size.dim[axis] = 1;
+    size.batch_axis += size.batch_axis >= axis;
+    return reshape(g, x, size);
+}
+
+tensor *flatten_rows(graph *g, tensor *x)
+{
+    return reshape(g, x, BATCHED(element_count(&x->l.size) / dim(x, -1), dim(x, -1)));
+}
+
+tensor *repeat_interleave(graph *g, tensor *x, int axis, int64_t length)
+{
+    tensor *apart = unsqueeze(g, x, axis + 1);
+    shape spread = apart->l.size;
+    shape size = x->l.size;
+    spread.dim[axis + 1] = length / size.dim[axis];
+    size.dim[axis] = length;
+    return reshape(g, clone(g, expand(g, apart, spread)), size);
+}
+
+static void pad_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    grads[0] = kernel(g, "gradient", n->input[0]->l.size, grad->type, grad, NULL);
+}
+
+tensor *pad(graph *g, tensor *x, int axis, int64_t length)
+{
+    node *n = record(g, pad_backward, x, NULL, NULL);
+    shape size = x->l.size;
+    size.dim[absolute_axis(x, axis)] = length;
+    return output(n, kernel(g, "pad", size, x->type, x, NULL));
+}
+
 static tensor *narrowed(graph *g, tensor *x, int axis, int64_t length)
 {
     layout l = x->l;
@@ -104,32 +143,89 @@ static void split_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_ED
     grads[0] = makes(g, "gradient", contiguous_layout(n->input[0]->l.size), n->input[0]->type);
 }
 
-void split(graph *g, tensor *x, int count, tensor **parts)
+void split_widths(graph *g, tensor *x, int count, const int64_t *widths, tensor **parts)
 {
     node *n = record(g, split_backward, x, NULL, NULL);
     for (int i = 0; i < count; i++)
-        parts[i] = output(n, narrowed(g, x, -1, dim(x, -1) / count));
+        parts[i] = output(n, narrowed(g, x, -1, widths[i]));
+}
+
+void split(graph *g, tensor *x, int count, tensor **parts)
+{
+    int64_t width = dim(x, -1) / count;
+    split_widths(g, x, count, (const int64_t[MAX_EDGES]){width, width, width}, parts);
+}
+
+/* CopySlices: a copy of the whole gradient, and another of the columns. */
+static void assign_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    tensor *whole = kernel(g, "gradient", grad->l.size, grad->type, grad, NULL);
+    if (n->input[1])
+        grads[1] = kernel(g, "gradient", n->input[1]->l.size, grad->type, whole, NULL);
+    grads[0] = n->input[0] ? whole : NULL;
+}
+
+tensor *assign_columns(graph *g, tensor *target, tensor *x)
+{
+    node *n = record(g, assign_backward, target, x, NULL);
+    in_place(g, narrowed(g, target, -1, dim(x, -1)), x);
+    return output(n, view_of(g, target, target->l));
 }
 
 static void concatenate_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
 {
     for (int i = 0; i < 2; i++)
         if (n->input[i])
-            grads[i] = narrowed(g, grad, -1, dim(n->input[i], -1));
+            grads[i] = narrowed(g, grad, n->axis[0], dim(n->input[i], n->axis[0]));
+}
+
+tensor *concatenate_on(graph *g, int axis, tensor *a, tensor *b)
+{
+    node *n = record(g, concatenate_backward, a, b, NULL);
+    if (n)
+        n->axis[0] = axis;
+    shape size = a->l.size;
+    size.dim[absolute_axis(a, axis)] += dim(b, axis);
+    return output(n, kernel(g, "cat", size, a->type == b->type ? a->type : F32, a, b));
 }
 
 tensor *concatenate(graph *g, tensor *a, tensor *b)
 {
-    node *n = record(g, concatenate_backward, a, b, NULL);
-    shape size = with_width(a->l.size, dim(a, -1) + dim(b, -1));
-    return output(n, kernel(g, "cat", size, a->type == b->type ? a->type : F32, a, b));
+    return concatenate_on(g, -1, a, b);
+}
+
+tensor *take(graph *g, tensor *x, tensor *indices, shape size)
+{
+    node *n = record(g, padded_with_zeros, x, NULL, NULL);
+    save(g, n, 0, indices);
+    tensor *rows = kernel(g, "index", size, x->type, indices, NULL);
+    reads(g, rows); /* as much of `x` as it copies */
+    keep(g, x);
+    return output(n, rows);
 }
 
 tensor *gather_rows(graph *g, tensor *x, tensor *indices)
 {
-    node *n = record(g, padded_with_zeros, x, NULL, NULL);
-    save(g, n, 0, indices);
-    return output(n, kernel(g, "index", x->l.size, x->type, x, indices));
+    return take(g, x, indices, x->l.size);
+}
+
+static void add_to_rows_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    grads[0] = n->input[0] ? grad : NULL;
+    if (n->input[1])
+        grads[1] = kernel(g, "gradient", n->input[1]->l.size, grad->type, n->saved[1], n->saved[0]);
+}
+
+tensor *add_to_rows(graph *g, tensor *target, tensor *indices, tensor *x)
+{
+    node *n = record(g, add_to_rows_backward, target, x, NULL);
+    if (x->needs_grad) {
+        save(g, n, 0, indices);
+        save(g, n, 1, x); /* for its shape alone */
+    }
+    in_place(g, x, indices);
+    keep(g, target);
+    return output(n, view_of(g, target, target->l));
 }
 
 static void scatter_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])

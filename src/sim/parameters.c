@@ -52,7 +52,7 @@ tensor *declare(graph *g, int32_t module, const char *name, shape size, paramete
 
 tensor *tied_to(graph *g, int32_t module, tensor *weight)
 {
-    parameter *shared = (parameter *)weight;
+    parameter *shared = parameter_of(weight);
     shared = shared->original ? shared->original : shared;
     if (!is_trained_whole(g, module))
         return &shared->value;
@@ -61,10 +61,33 @@ tensor *tied_to(graph *g, int32_t module, tensor *weight)
     return &copy->value;
 }
 
+void stack_parameters(parameter *first, int64_t count)
+{
+    for (parameter *p = first; p; p = p->next) {
+        shape size = p->value.l.size;
+        for (int i = size.rank++; i > 0; i--)
+            size.dim[i] = size.dim[i - 1];
+        size.dim[0] = count;
+        p->value.l = contiguous_layout(size);
+    }
+}
+
+void leave_unquantized(graph *g, parameter *weight)
+{
+    for (parameter *p = weight; p && p->module == weight->module; p = p->next) {
+        if (p->kind == PARAMETER_QUANTIZED || p->kind == PARAMETER_4BIT_BIAS) {
+            p->kind = PARAMETER_PLAIN;
+            p->value.type = g->weight_type;
+        }
+    }
+}
+
 static void place(graph *g, parameter *p)
 {
     g->module = p->module;
-    tensor *stored = allocate(g, p->name, p->value.l.size, p->value.type);
+    /* Weights that stand for several are read and quantized one at a time. */
+    shape size = p->kind == PARAMETER_QUANTIZED ? matrix_of(&p->value) : p->value.l.size;
+    tensor *stored = allocate(g, p->name, size, p->value.type);
     keep(g, &p->value); /* an earlier copy, in another type */
     with_role(g, stored, p->kind == PARAMETER_BUFFER ? ROLE_TEMPORARY : ROLE_WEIGHT);
     p->value.storage = stored->storage;
@@ -134,9 +157,15 @@ static void load_quantized(graph *g)
 
     reserve_for_weights(g);
     for (size_t i = 0; i < count; i++) {
-        place(g, order[i].parameter);
-        if (order[i].parameter->kind == PARAMETER_QUANTIZED)
-            quantize(g, &order[i].parameter->value);
+        parameter *p = order[i].parameter;
+        g->module = p->module;
+        if (p->stored) {
+            load_as_stored(g, &p->value);
+            continue;
+        }
+        place(g, p);
+        if (p->kind == PARAMETER_QUANTIZED)
+            quantize(g, &p->value);
     }
 }
 
@@ -147,6 +176,7 @@ static void count(graph *g, const parameter *p)
     bool quantized = p->kind == PARAMETER_QUANTIZED;
     int64_t bytes = quantized ? packed_bytes(g, &p->value) : bytes_of(&p->value);
     sums->parameters = size_add(sums->parameters, elements);
+    sums->idle_parameters = size_add(sums->idle_parameters, p->idle);
     sums->weight_bytes = size_add(sums->weight_bytes, bytes);
     if (quantized)
         sums->quantized_parameters = size_add(sums->quantized_parameters, elements);
@@ -159,6 +189,8 @@ static void count(graph *g, const parameter *p)
 void load_parameters(graph *g)
 {
     bool quantized = g->job->quant != QUANT_NONE;
+    for (const parameter *p = g->parameters; p; p = p->next)
+        quantized |= p->stored != NULL;
     if (quantized)
         load_quantized(g);
     for (parameter *p = g->parameters; p && !quantized; p = p->next)

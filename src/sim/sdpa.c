@@ -22,28 +22,25 @@ tensor *repeat_heads(graph *g, tensor *x, int64_t heads)
 }
 
 /* The same, but a copy even of a single head. */
-static tensor *repeat_interleave(graph *g, tensor *x, int64_t heads)
+static tensor *copy_heads(graph *g, tensor *x, int64_t heads)
 {
-    if (dim(x, 1) == heads)
-        return x;
-    tensor *copies = clone(g, spread_heads(g, x, heads));
-    return reshape(g, copies, BATCHED(dim(x, 0), heads, dim(x, 2), dim(x, 3)));
+    return dim(x, 1) == heads ? x : repeat_interleave(g, x, 1, heads);
 }
 
 /* [B, H, T, D], stored as [B, T, H, D]. */
-static layout heads_inside(const tensor *like)
+static layout heads_inside(shape size)
 {
-    layout l = {.size = like->l.size, .stride[3] = 1};
-    l.stride[1] = dim(like, 3);
-    l.stride[2] = size_mul(l.stride[1], dim(like, 1));
-    l.stride[0] = size_mul(l.stride[2], dim(like, 2));
+    layout l = {.size = size, .stride[3] = 1};
+    l.stride[1] = size.dim[3];
+    l.stride[2] = size_mul(l.stride[1], size.dim[1]);
+    l.stride[0] = size_mul(l.stride[2], size.dim[2]);
     return l;
 }
 
 /* A dense mask is only added to the scores, so all of them are computed. */
 static float unmasked_share(const attention_inputs *in)
 {
-    if (in->mask)
+    if (in->mask || in->both_ways)
         return 1;
     double length = (double)dim(in->query, 2);
     double reach = in->window && (double)in->window < length ? (double)in->window : length;
@@ -53,7 +50,8 @@ static float unmasked_share(const attention_inputs *in)
 static void launch_attention(graph *g, op_kind kind, const attention_inputs *in)
 {
     const tensor *q = in->query;
-    const int64_t dims[DIMS] = {dim(q, 0) * dim(q, 1), dim(q, 2), dim(in->key, 2), dim(q, 3)};
+    int64_t width = (dim(q, 3) + dim(in->value, 3)) / 2; /* each is that of half the products */
+    const int64_t dims[DIMS] = {dim(q, 0) * dim(q, 1), dim(q, 2), dim(in->key, 2), width};
     trace_op *op = launch(g, kind, q->type);
     set_dims(g, op, dims, DIM_GROUPS);
     op->unmasked = unmasked_share(in);
@@ -67,7 +65,7 @@ static void fused_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_ED
     for (int i = 0; i < MAX_SAVED; i++)
         reads(g, n->saved[i]);
     for (int i = QUERY; i <= VALUE; i++) {
-        tensor *made = makes(g, "gradient", heads_inside(n->saved[i]), grad->type);
+        tensor *made = makes(g, "gradient", heads_inside(n->saved[i]->l.size), grad->type);
         grads[i] = n->input[i] ? made : NULL;
     }
 }
@@ -91,7 +89,9 @@ tensor *fused_attention(graph *g, op_kind kind, const attention_inputs *in)
     /* The layout matters to a query that is not stored as [B, T, H, D], which is Phi-3's: a result
      * like it is copied before the projection, and both are saved. */
     bool like_query = g->job->attention != ATTENTION_SDPA_EFFICIENT && g->kernels == SDPA_FLASH;
-    layout l = like_query ? pointwise_layout(&in->query->l, NULL) : heads_inside(in->query);
+    like_query &= dim(in->value, 3) == dim(in->query, 3);
+    layout l = like_query ? pointwise_layout(&in->query->l, NULL)
+                          : heads_inside(with_width(in->query->l.size, dim(in->value, 3)));
     tensor *result = makes(g, "attention", l, in->query->type);
     tensor *log_sums = makes(g, "logsumexp", contiguous_layout(with_width(l.size, 1)), F32);
     save(g, n, RESULT, result);
@@ -109,14 +109,14 @@ static tensor *math_attention(graph *g, const attention_inputs *in)
     tensor *wide_value = cast(g, in->value, F32);
     tensor *query = mul_scalar(g, wide_query);
     tensor *mask = in->mask;
-    if (!mask) {
+    if (!mask && !in->both_ways) {
         tensor *ones = kernel(g, "ones", FIXED(length, length), BOOL, NULL, NULL);
         mask = pointwise(g, "mask", F32, pointwise(g, "tril", BOOL, ones, NULL), NULL);
     }
-    tensor *key = repeat_interleave(g, wide_key, heads);
-    tensor *value = repeat_interleave(g, wide_value, heads);
+    tensor *key = copy_heads(g, wide_key, heads);
+    tensor *value = copy_heads(g, wide_value, heads);
     tensor *scores = batched_matmul(g, query, mul_scalar(g, transpose(g, key, 2, 3)));
-    tensor *weights = softmax(g, add_in_place(g, scores, mask), F32);
+    tensor *weights = softmax(g, mask ? add_in_place(g, scores, mask) : scores, F32);
     /* _safe_softmax then zeroes the rows that were wholly masked. */
     in_place(g, weights, with_role(g, pointwise(g, "isneginf", BOOL, scores, NULL), ROLE_SCRATCH));
     keep(g, scores);
@@ -135,6 +135,13 @@ static tensor *run_best_kernel(graph *g, const attention_inputs *in)
 {
     dtype type = in->query->type;
     bool grouped = dim(in->key, 1) != dim(in->query, 1);
+    /* No fused kernel takes a mask whose rows are not contiguous. The other two follow PyTorch's
+     * trace on a CPU, and are an upper bound on CUDA, where the efficient kernel can take them. */
+    bool uneven = dim(in->value, -1) != dim(in->query, -1);
+    bool learned = in->bias && in->bias->needs_grad;
+    if ((in->bias && in->bias->l.stride[3] != 1) ||
+        (g->job->attention == ATTENTION_SDPA && (uneven || learned)))
+        return math_attention(g, in);
     if (g->kernels == SDPA_FLASH && g->job->attention == ATTENTION_SDPA && type != F32 &&
         !in->mask && dim(in->query, -1) <= 256)
         return fused_attention(g, OP_FLASH, in);
@@ -152,6 +159,8 @@ tensor *scaled_dot_product(graph *g, const attention_inputs *in)
     passed.query = autocast_half(g, in->query);
     if (in->mask) /* each layer makes, and saves, its own additive copy */
         passed.mask = kernel(g, "mask", in->mask->l.size, passed.query->type, in->mask, NULL);
+    if (in->bias)
+        passed.mask = autocast_half(g, in->bias);
 
     bool autocast = g->autocast;
     g->autocast = false;

@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-enum { MAX_RANK = 5, NO_AXIS = -1 };
+enum { MAX_RANK = 6, NO_AXIS = -1 };
 
 typedef struct {
     int64_t dim[MAX_RANK];

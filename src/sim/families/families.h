@@ -12,6 +12,9 @@ typedef struct {
 
 network new_network(graph *g, const model *m);
 network new_causal_model(graph *g, const model *m);
+network new_bert(graph *g, const model *m);
+network new_vit(graph *g, const model *m);
+network new_t5(graph *g, const model *m);
 network new_perceptron(graph *g, const model *m);
 
 /* [B, width], which stays on the device. */
@@ -34,3 +37,8 @@ typedef struct {
 language_model new_language_model(graph *g, const model *m);
 language_model new_llama(graph *g, const model *m);
 language_model new_gpt2(graph *g, const model *m);
+language_model new_gemma4(graph *g, const model *m);
+language_model new_nemotron(graph *g, const model *m);
+
+/* A multimodal model's towers and projectors: weights that text never reaches. */
+void declare_towers(graph *g, int32_t parent, const model *m);

@@ -1,0 +1,124 @@
+/* The keys of BERT, ViT and T5, and the head that each is trained with. */
+#include "base/strings.h"
+#include "model/config.h"
+
+/* Which of `known` the config's class is; the first if it names none, or another. */
+static int read_class(config_reader *c, const char *known)
+{
+    static const char key[] = "architectures";
+    key_reader *r = &c->keys;
+    if (!key_value(r, key) || list_key(r, key, 0, MAX_LAYERS) == 0)
+        return 0;
+    const char *given = json_object_get_string(json_object_array_get_idx(key_value(r, key), 0));
+    char name[64];
+    copy_string(name, sizeof name, given ? given : "null");
+    make_printable(name);
+    int position = position_in(known, name);
+    if (position < 0)
+        add_note(c->said, NOTE_NOT_MODELLED,
+                 "The head of %s is not modelled, and the plan is for %s; trainfit.plan_model "
+                 "traces any class.",
+                 name, item_at(known, 0).text);
+    c->m->encoder.other_class = position < 0;
+    return position < 0 ? 0 : position;
+}
+
+static void read_head(config_reader *c, const char *classes)
+{
+    key_reader *r = &c->keys;
+    model *m = c->m;
+    m->encoder.head = (encoder_head)read_class(c, classes);
+    json_object *names = key_value(r, "id2label");
+    bool named = json_object_is_type(names, json_type_object);
+    m->encoder.labels =
+        whole_key(r, "num_labels", 1, named ? max64(1, json_object_object_length(names)) : 2);
+    m->attention_dropout =
+        real_key(r, "attention_probs_dropout_prob", 1, m->family->defaults.dropout) > 0;
+    m->residual_dropout = real_key(r, "hidden_dropout_prob", 1, m->family->defaults.dropout) > 0;
+    m->embedding_dropout = m->residual_dropout;
+}
+
+static void read_bert(config_reader *c)
+{
+    key_reader *r = &c->keys;
+    model *m = c->m;
+    read_head(c,
+              "BertModel|BertForSequenceClassification|BertForTokenClassification|BertForMaskedLM");
+    m->encoder.token_types = whole_key(r, "type_vocab_size", 1, 2);
+    m->encoder.pooled = m->hidden;
+    if (flag_key(r, "is_decoder", false))
+        bad_key(r, "is_decoder", "false, as BERT is modelled only as an encoder");
+}
+
+/* A side of an image or a patch, from one number or a pair. */
+static int64_t side(config_reader *c, const char *key, size_t which, int64_t fallback)
+{
+    key_reader *r = &c->keys;
+    if (!json_object_is_type(key_value(r, key), json_type_array))
+        return which ? whole_key(r, key, 1, fallback) : dimension(c, key, fallback);
+    json_object *item =
+        list_key(r, key, 2, 2) ? json_object_array_get_idx(key_value(r, key), which) : NULL;
+    int64_t length = json_object_get_int64(item);
+    if (length >= 1 && length <= MAX_DIMENSION)
+        return length;
+    bad_key(r, key, "a size, or a pair of sizes");
+    return 1;
+}
+
+static void read_vit(config_reader *c)
+{
+    key_reader *r = &c->keys;
+    model *m = c->m;
+    read_head(c, "ViTModel|ViTForImageClassification");
+    m->qkv_bias = flag_key(r, "qkv_bias", true);
+    m->encoder.pooled = optional_dimension(r, "pooler_output_size", 0);
+    m->encoder.pooled = m->encoder.pooled ? m->encoder.pooled : m->hidden;
+    m->encoder.patch = m->encoder.pixels = whole_key(r, "num_channels", 1, 3);
+    m->encoder.patches = 1;
+    for (size_t i = 0; i < 2; i++) {
+        int64_t image = side(c, "image_size", i, 224);
+        int64_t patch = side(c, "patch_size", i, 16);
+        if (patch > image)
+            bad_key(r, "patch_size", "at most image_size");
+        m->encoder.pixels = bounded_product(c, "the size of an image", m->encoder.pixels, image);
+        m->encoder.patch = size_mul(m->encoder.patch, patch);
+        m->encoder.patches *= image / patch;
+    }
+}
+
+static void read_t5(config_reader *c)
+{
+    static const char key[] = "feed_forward_proj";
+    static const char gated[] = "gated-";
+    key_reader *r = &c->keys;
+    model *m = c->m;
+    read_class(c, "T5ForConditionalGeneration|T5WithLMHeadModel");
+    m->encoder.decoder_layers =
+        key_value(r, "num_decoder_layers") ? layer_count(c, "num_decoder_layers", 0) : m->layers;
+    m->encoder.buckets = whole_key(r, "relative_attention_num_buckets", 1, 32);
+    const char *name = string_key(r, key, "relu");
+    m->encoder.gated = strncmp(name, gated, strlen(gated)) == 0;
+    m->activation = strcmp(name, "gated-gelu") == 0
+                        ? ACT_GELU_NEW
+                        : activation_named(r, key, name + (m->encoder.gated ? strlen(gated) : 0));
+    m->residual_dropout = real_key(r, "dropout_rate", 1, m->family->defaults.dropout) > 0;
+    m->attention_dropout = m->embedding_dropout = m->residual_dropout;
+    m->encoder.scales_output = flag_key(r, "scale_decoder_outputs", m->tied);
+    if (!m->tied)
+        add_note(c->said, NOTE_ASSUMPTION,
+                 "The head shares the embedding, as transformers 5 builds every T5; a checkpoint "
+                 "with a head of its own loads %lld more parameters.",
+                 (long long)m->vocab * m->hidden);
+    m->tied = true;
+}
+
+void read_encoder(config_reader *c)
+{
+    model_layout layout = c->m->family->layout;
+    if (layout == LAYOUT_BERT)
+        read_bert(c);
+    else if (layout == LAYOUT_VIT)
+        read_vit(c);
+    else
+        read_t5(c);
+}

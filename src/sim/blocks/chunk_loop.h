@@ -1,0 +1,14 @@
+/* The delta rule's Python loop over chunks, as one operator, so that a plan's cost does not grow
+ * with the sequence. Its products and what it saves are summed over the chunks. */
+#pragma once
+
+#include "sim/graph.h"
+
+/* In fp32, as [B, heads × chunks, chunk, width]; `decay` has one number for each chunk. */
+typedef struct {
+    tensor *values, *decayed_keys, *queries, *keys, *scores, *decay;
+    int64_t chunks;
+} chunk_inputs;
+
+/* The result is like `values`. */
+tensor *chunk_loop(graph *g, const chunk_inputs *in);
