@@ -58,6 +58,7 @@ def deepseek(rng: random.Random) -> Settings:
 def qwen3_5_text(rng: random.Random) -> Settings:
     return decoder(rng) | {
         "head_dim": rng.choice([64, 256]),
+        "num_hidden_layers": 3,
         "full_attention_interval": rng.choice([2, 3]),
         "linear_num_key_heads": 4,
         "linear_num_value_heads": rng.choice([4, 8]),

@@ -8,6 +8,7 @@ text alone, or images if it is a ViT.
 """
 
 import argparse
+import contextlib
 import json
 import random
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ import record_steps
 import torch
 import transformers
 from family_configs import CONFIGS, Settings
+from linear_experts import use_linear_experts
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 TARGETS = {
     "deepseek_v2": ["kv_b_proj,o_proj", "kv_a_proj_with_mqa,down_proj"],
@@ -53,6 +56,9 @@ def random_job(rng: random.Random, config: Settings) -> Settings:
         job["seq"] = rng.choice([64, 200, 512])
     if has_experts(config):  # fake tensors have a grouped product in bf16 alone
         job["precision"] = "bf16"
+    if family in ("mixtral", "qwen3_moe") and "quant" not in job and rng.random() < 0.5:
+        job["experts"] = "linear"
+        job["precision"] = rng.choice(["bf16", "bf16-mixed"]) if job["autocast"] else "bf16"
     if family == "gpt_oss":
         job["attention"] = "eager"
     if family == "t5" and job["attention"] == "sdpa":
@@ -112,6 +118,18 @@ class AnyModel:
         return cls.named_by(config).from_pretrained(folder, **settings)
 
 
+def attend_like_cuda() -> None:
+    """CUDA's fused kernels refuse a mask whose rows are not contiguous, as T5's are not."""
+    sdpa = torch.nn.functional.scaled_dot_product_attention
+
+    def attention(*tensors: torch.Tensor, attn_mask: Any = None, **settings: Any) -> Any:
+        strided = attn_mask is not None and attn_mask.stride(-1) != 1
+        with sdpa_kernel(SDPBackend.MATH) if strided else contextlib.nullcontext():
+            return sdpa(*tensors, attn_mask=attn_mask, **settings)
+
+    torch.nn.functional.scaled_dot_product_attention = attention
+
+
 def record(tracer: ModuleType, config: Settings, job: Settings, ops: bool) -> Settings:
     lora_config = peft.LoraConfig
 
@@ -124,6 +142,7 @@ def record(tracer: ModuleType, config: Settings, job: Settings, ops: bool) -> Se
             transformers.AutoModelForCausalLM, "from_pretrained", AnyModel.from_pretrained
         ),
         mock.patch.object(peft, "LoraConfig", without_task),
+        use_linear_experts() if job.get("experts") == "linear" else contextlib.nullcontext(),
     ):
         row = record_steps.record(tracer, config, {"seq": 1, "padded": False} | job, ops)
     return row | {"options": job}
@@ -141,11 +160,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Trace random small jobs in PyTorch.")
     parser.add_argument("tracer", type=Path, help="the path of torch_step.py")
     parser.add_argument("--seed", type=int, default=8)
-    parser.add_argument("--each", type=int, default=10, help="jobs for each family")
+    parser.add_argument("--each", type=int, default=12, help="jobs for each family")
     parser.add_argument("--families", nargs="+", choices=CONFIGS, default=list(CONFIGS))
     parser.add_argument("--ops", action="store_true", help="keep each operator and the live bytes")
     args = parser.parse_args()
     tracer = record_steps.load_tracer(args.tracer)
+    attend_like_cuda()
     for config, job in random_cases(args.seed, args.each, args.families):
         print(json.dumps(record(tracer, config, job, args.ops), separators=(",", ":")), flush=True)
 

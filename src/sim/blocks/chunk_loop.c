@@ -106,6 +106,14 @@ tensor *chunk_loop(graph *g, const chunk_inputs *in)
     }
     products(g, s, 3 * s->chunks, s->key_width);
     products(g, s, s->chunks, s->rows);
+    /* The last update of S holds the old one, both terms and their sum. */
+    shape state = BATCHED(s->heads, s->key_width, s->value_width);
+    tensor *decayed = allocate(g, "state", state, F32);
+    tensor *update = allocate(g, "state", state, s->type);
+    tensor *old = allocate(g, "state", state, F32);
+    kernel(g, "state", state, F32, decayed, update);
+    keep(g, old);
+    keep(g, result);
     result = with_inputs(g, s, output(n, result), in->queries, NULL);
     return s->chunks > 1 ? with_inputs(g, s, result, in->keys, in->decay) : result;
 }

@@ -72,8 +72,11 @@ static routing route_by_softmax(graph *g, const router *r, tensor *x)
 {
     const model *m = r->model;
     routing_style style = m->family->experts.routing;
-    if (style == ROUTE_GEMMA)
-        x = mul_scalar(g, mul(g, normalize(g, &r->norm, x), r->scale));
+    if (style == ROUTE_GEMMA) {
+        tensor *normed = normalize(g, &r->norm, x);
+        x = mul_scalar(g, mul(g, normed, r->scale));
+        keep(g, normed);
+    }
     routing out = {.scores = linear(g, &r->gate, x)};
     if (style == ROUTE_GPT_OSS) {
         out.weights =

@@ -5,9 +5,17 @@
 #include "sim/ops.h"
 #include "sim/parameters.h"
 
-/* The latest keys and values of each kind of layer. */
+/* The trace's tensors from `first` to before `end`. */
+typedef struct {
+    int32_t first, end;
+} tensor_span;
+
+/* The latest keys and values of each kind of layer. Those that a checkpoint recomputed hold its
+ * second graph, and so all that the layer's norm and their own projections saved. */
 typedef struct {
     tensor *key[ROTATED_KINDS], *value[ROTATED_KINDS];
+    tensor_span norm[ROTATED_KINDS], projections[ROTATED_KINDS];
+    int32_t stored_at[ROTATED_KINDS]; /* the operator */
 } shared_keys;
 
 typedef struct {
@@ -21,7 +29,6 @@ typedef struct {
 
 typedef struct {
     const model *model;
-    shared_keys *shared;
     int32_t module;
     attention_block attention;
     block mlp;
@@ -37,11 +44,15 @@ typedef struct {
 typedef struct {
     decoder stem;
     gemma_layer *layers;
-    shared_keys *shared;
     embedding_layer input_embedding;
     linear_layer input_projection;
     norm_layer input_norm;
 } gemma4;
+
+typedef struct {
+    const gemma_layer *layer;
+    shared_keys *shared;
+} layer_run;
 
 enum { SHARED_INPUT = SHARED_POSITIONS }; /* the layer's own embedding takes that place */
 
@@ -72,18 +83,33 @@ static tensor *project(graph *g, const linear_layer *projection, tensor *x, int6
     return reshape(g, y, BATCHED(dim(y, 0), dim(y, 1), dim(y, 2) / head_dim, head_dim));
 }
 
+static void store_keys(graph *g, shared_keys *shared, layer_kind kind, const attention_inputs *in)
+{
+    keep(g, shared->key[kind]);
+    keep(g, shared->value[kind]);
+    shared->key[kind] = in->key;
+    shared->value[kind] = in->value;
+    shared->stored_at[kind] = g->trace->op_count - 1;
+}
+
+/* With the norm before it. */
 static attended attention(graph *g, const layer_call *call, tensor *x)
 {
-    const gemma_layer *l = call->layer;
+    const gemma_layer *l = ((const layer_run *)call->layer)->layer;
+    shared_keys *shared = ((const layer_run *)call->layer)->shared;
     const attention_block *a = &l->attention;
+    tensor_span norm = {.first = g->trace->tensor_count};
+    x = normalize(g, &l->before_attention, x);
+    norm.end = g->trace->tensor_count;
     scope s = enter(g, a->module, x);
     attention_inputs in = {.model = l->model,
                            .mask = call->shared[SHARED_MASK],
                            .window = a->kind == LAYER_SLIDING ? l->model->window : 0,
-                           .key = l->shared->key[a->kind],
-                           .value = l->shared->value[a->kind]};
+                           .key = shared->key[a->kind],
+                           .value = shared->value[a->kind]};
     tensor *query = normalize(g, &a->q_norm, project(g, &a->q, x, a->head_dim));
     in.query = transpose(g, rotate_by_token(g, rotation_of(call), query), 1, 2);
+    tensor_span projections = {.first = g->trace->tensor_count};
     if (a->k.weight) {
         tensor *key = project(g, &a->k, x, a->head_dim);
         tensor *value = a->v.weight ? project(g, &a->v, x, a->head_dim) : key;
@@ -91,11 +117,12 @@ static attended attention(graph *g, const layer_call *call, tensor *x)
                            1, 2);
         in.value = transpose(g, normalize(g, &a->v_norm, value), 1, 2);
     }
-    if (a->stores) {
-        keep(g, l->shared->key[a->kind]);
-        keep(g, l->shared->value[a->kind]);
-        l->shared->key[a->kind] = in.key;
-        l->shared->value[a->kind] = in.value;
+    projections.end = g->trace->tensor_count;
+    if (a->stores)
+        store_keys(g, shared, a->kind, &in);
+    if (a->stores && g->recomputing && g->frame) {
+        shared->norm[a->kind] = norm;
+        shared->projections[a->kind] = projections;
     }
     attended result = attend(g, &in);
     result.output = linear(g, &a->o, join_heads(g, result.output));
@@ -114,6 +141,34 @@ static void keep_shared_keys(graph *g, const shared_keys *shared)
     }
 }
 
+static void keep_saved_in(graph *g, tensor_span span, int32_t stored_at)
+{
+    for (int32_t i = span.first; i < span.end; i++)
+        if (g->trace->tensors[i].dies > stored_at)
+            keep_storage(g, i);
+}
+
+static void release_shared_keys(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    const shared_keys *shared = n->context;
+    keep_shared_keys(g, shared);
+    for (int i = 0; i < ROTATED_KINDS; i++) {
+        keep_saved_in(g, shared->norm[i], shared->stored_at[i]);
+        keep_saved_in(g, shared->projections[i], shared->stored_at[i]);
+    }
+    grads[0] = grad;
+}
+
+/* Checkpoints have the shared keys among their arguments, until the first layer's backward ends. */
+static tensor *hold_through_backward(graph *g, const shared_keys *shared, tensor *x)
+{
+    node *n = g->job->checkpointing ? record(g, release_shared_keys, x, NULL, NULL) : NULL;
+    if (!n)
+        return x;
+    n->context = shared;
+    return output(n, view_of(g, x, x->l));
+}
+
 static norm_layer new_norm(graph *g, const gemma_layer *l, const char *name)
 {
     return new_rms_norm(g, l->module, name, l->model->hidden, NORM_GEMMA4);
@@ -124,7 +179,7 @@ static gemma_layer new_layer(graph *g, int32_t module, const gemma4 *net, int64_
     const model *m = net->stem.model;
     bool doubled = m->gemma4.doubles_mlp && index >= m->layers - m->gemma4.sharing_layers;
     int64_t own_width = m->gemma4.input_width;
-    gemma_layer l = {.model = m, .shared = net->shared, .module = module};
+    gemma_layer l = {.model = m, .module = module};
     l.attention = new_attention(g, module, m, index);
     l.mlp = new_mlp(g, add_module(g, module, "mlp"), m, doubled ? 2 * m->inner : m->inner);
     l.before_attention = new_norm(g, &l, "input_layernorm");
@@ -150,9 +205,9 @@ static gemma_layer new_layer(graph *g, int32_t module, const gemma4 *net, int64_
 
 static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
 {
-    const gemma_layer *l = call->layer;
+    const gemma_layer *l = ((const layer_run *)call->layer)->layer;
     scope s = enter(g, l->module, x);
-    attended a = attention(g, call, normalize(g, &l->before_attention, x));
+    attended a = attention(g, call, x);
     x = add(g, x, normalize(g, &l->after_attention, a.output));
     tensor *y = run_block(g, l->mlp, call, normalize(g, &l->before_mlp, x)).output;
     tensor *branches[2] = {0};
@@ -178,7 +233,6 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
     keep(g, a.weights);
     keep(g, branches[0]);
     keep(g, branches[1]);
-    keep_shared_keys(g, l->shared); /* an argument of every call, recomputations too */
     return leave(g, s, x);
 }
 
@@ -210,18 +264,21 @@ static tensor *gemma4_forward(graph *g, const void *self, const micro_batch *bat
     tensor *own = NULL;
     tensor *inputs = has_inputs ? inputs_of_layers(g, net, batch->tokens, x, &own) : NULL;
     decoder_locals locals = prepare_layers(g, d, x, batch->padding);
-    *net->shared = (shared_keys){0};
+    shared_keys *shared = graph_alloc(g, g->passing, sizeof *shared);
+    x = hold_through_backward(g, shared, x);
     for (int64_t i = 0; i < m->layers; i++) {
         layer_call call = layer_arguments(d, &locals, i);
         call.forward = layer_forward;
-        call.layer = &net->layers[i];
+        layer_run *run = graph_alloc(g, g->passing, sizeof *run);
+        *run = (layer_run){&net->layers[i], shared};
+        call.layer = run;
         if (inputs)
             call.shared[SHARED_INPUT] =
                 reshape(g, slice(g, inputs, 2, 1), with_width(x->l.size, dim(inputs, 3)));
         x = call_layer(g, &call, x);
     }
     x = finish_layers(g, d, &locals, x);
-    keep_shared_keys(g, net->shared);
+    keep_shared_keys(g, shared);
     keep(g, inputs);
     keep(g, without_media);
     keep(g, m->wrapper ? own : NULL);
@@ -232,7 +289,6 @@ language_model new_gemma4(graph *g, const model *m)
 {
     gemma4 *net = graph_alloc(g, &g->lasting, sizeof *net);
     net->stem = begin_decoder(g, m, "embed_tokens");
-    net->shared = graph_alloc(g, &g->lasting, sizeof *net->shared);
     int32_t module = net->stem.module;
     int64_t width = m->gemma4.input_width;
     if (width) {

@@ -235,8 +235,16 @@ void declare_towers(graph *g, int32_t parent, const model *m)
         [TOWER_SIGLIP] = siglip,       [TOWER_PIXTRAL] = pixtral, [TOWER_QWEN2] = qwen,
         [TOWER_QWEN2_5] = qwen,        [TOWER_QWEN3] = qwen,      [TOWER_QWEN3_5] = qwen,
         [TOWER_GEMMA4] = gemma4_vision};
+    parameter **first = g->parameters_end;
     if (m->vision.layers)
         vision[m->wrapper->tower](g, parent, m);
     if (m->audio.layers)
         gemma4_audio(g, parent, m);
+    /* A 4-bit layer recasts its bias only when it first runs. */
+    for (parameter *p = *first; p; p = p->next) {
+        if (p->kind == PARAMETER_4BIT_BIAS) {
+            p->kind = PARAMETER_PLAIN;
+            p->value.type = g->weight_type;
+        }
+    }
 }
