@@ -40,7 +40,9 @@ class Memory(Section):
     peak_device_bytes: int
     at_peak: AtPeak
     adapter_bytes: int
+    reference_bytes: int
     host_bytes: int
+    host_node_bytes: int
     checkpoint_file_bytes: int
     checkpoint_with_optimizer_bytes: int
 

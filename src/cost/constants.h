@@ -19,7 +19,12 @@ typedef struct {
     double dequantize;     /* and that bitsandbytes' dequantization does */
     double kernel_seconds; /* for the GPU to start and drain any kernel */
     double python_launch_seconds, autograd_launch_seconds; /* of the host's time for each kernel */
-    double cpu_dispatch_seconds;                    /* for PyTorch to reach each kernel on a CPU */
+    double cpu_dispatch_seconds; /* for PyTorch to reach each kernel on a CPU */
+    /* Shares of a link's rate: in rings over NVLink, over PCIe and over a network; and in copies.
+     */
+    double fast_link, pcie_ring, network, pcie_copy;
+    double hop_seconds;                            /* for each step of a ring */
+    double host_bandwidth, host_process_bandwidth; /* that an optimizer gets from a machine's RAM */
     double compute_power, memory_power, idle_power; /* shares of the power limit */
 } common_efficiency;
 

@@ -68,14 +68,14 @@ __attribute__((flatten)) static void play(player *p, const event *first, const e
 {
     for (const event *e = first; e < end && !p->fault; e++) {
         if (e->kind == EVENT_FREE && p->on_cpu) {
-            int64_t bytes = size_at(p->trace->tensors[e->subject].bytes, p->settings.batch);
+            int64_t bytes = tensor_bytes(&p->trace->tensors[e->subject], p->settings.batch);
             p->allocator.allocated -= align_up(bytes, BLOCK_BYTES);
         } else if (e->kind == EVENT_FREE) {
             give_back(p, p->blocks[e->subject]);
             p->blocks[e->subject] = NO_BLOCK;
         } else if (e->kind == EVENT_ALLOCATE ||
                    (e->kind == EVENT_ALLOCATE_ONCE && !p->second_step)) {
-            int64_t bytes = size_at(p->trace->tensors[e->subject].bytes, p->settings.batch);
+            int64_t bytes = tensor_bytes(&p->trace->tensors[e->subject], p->settings.batch);
             p->blocks[e->subject] = take(p, *e, bytes);
         } else if (e->kind == EVENT_SCRATCH) {
             play_scratch(p, *e);

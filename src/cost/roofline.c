@@ -7,7 +7,8 @@
 
 const char *bound_name(bound which)
 {
-    static const char *const names[BOUNDS] = {"compute", "memory", "launch"};
+    static const char *const names[BOUNDS] = {"compute", "memory", "launch", "communication",
+                                              "offload"};
     return names[which];
 }
 
@@ -103,38 +104,68 @@ static double host_seconds(const trace_op *op, const gpu *g)
     return g->measured ? fmax(usual, g->measured->launch_seconds) : usual;
 }
 
-step_cost estimate_step(const workload *w, int64_t batch, const gpu *g)
+/* The seconds of one phase, on each of the things that work side by side. */
+typedef struct {
+    double device, host;
+    double links[BOUNDS], overlap; /* what can run behind that share of the device's time */
+} lanes;
+
+static double add_kernels(const kernel_group *group, int64_t batch, const gpu *g,
+                          lanes *phase_lanes, step_cost *cost)
+{
+    const trace_op *op = group->op;
+    double compute = compute_seconds(op, batch, g);
+    double memory = memory_seconds(op, batch, g);
+    bound limit = memory > compute ? BOUND_MEMORY : BOUND_COMPUTE;
+    /* Measured rates have each kernel's start in them already. */
+    double busy = g->measured ? fmax(fmax(memory, compute), g->measured->launch_seconds)
+                              : fmax(memory, compute) + efficiency.kernel_seconds;
+    double launch = host_seconds(op, g);
+    double drained = op->waits ? 2 * launch : 0; /* the queue empties, and has to refill */
+    cost->seconds_bound_by[limit] += group->count * busy;
+    cost->seconds_bound_by[BOUND_LAUNCH] += group->count * drained;
+    phase_lanes->device += group->count * (busy + drained);
+    phase_lanes->host += group->count * launch;
+    return compute + memory;
+}
+
+static double add_links(const kernel_group *group, int64_t batch, const gpu *g, const cluster *c,
+                        lanes *phase_lanes, step_cost *cost)
+{
+    const trace_op *op = group->op;
+    double seconds = group->count * link_seconds(op, batch, g, c);
+    bound which = has_dims(op) ? BOUND_COMMUNICATION : BOUND_OFFLOAD;
+    (op->overlap > 0 ? phase_lanes->links : cost->seconds_bound_by)[which] += seconds;
+    phase_lanes->overlap = fmax(phase_lanes->overlap, op->overlap);
+    return seconds;
+}
+
+step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cluster *c)
 {
     step_cost cost = {0};
-    double device[PHASES] = {0};
-    double host[PHASES] = {0};
+    lanes all[PHASES] = {0};
     for (const kernel_group *group = w->groups; group < w->groups + w->count; group++) {
-        const trace_op *op = group->op;
-        double compute = compute_seconds(op, batch, g);
-        double memory = memory_seconds(op, batch, g);
-        if (isnan(compute) || isnan(memory))
-            return (step_cost){.seconds = NAN, .joules = NAN, .unrated = op};
-        bound limit = memory > compute ? BOUND_MEMORY : BOUND_COMPUTE;
-        /* Measured rates have each kernel's start in them already. */
-        double busy = g->measured ? fmax(fmax(memory, compute), g->measured->launch_seconds)
-                                  : fmax(memory, compute) + efficiency.kernel_seconds;
-        double launch = host_seconds(op, g);
-        double drained = op->waits ? 2 * launch : 0; /* the queue empties, and has to refill */
-        cost.seconds_bound_by[limit] += group->count * busy;
-        cost.seconds_bound_by[BOUND_LAUNCH] += group->count * drained;
-        device[op->phase] += group->count * (busy + drained);
-        host[op->phase] += group->count * launch;
+        lanes *own = &all[group->op->phase];
+        if (isnan(uses_link(group->op) ? add_links(group, batch, g, c, own, &cost)
+                                       : add_kernels(group, batch, g, own, &cost)))
+            return (step_cost){.seconds = NAN, .joules = NAN, .unrated = group->op};
     }
-    /* On a GPU launches are asynchronous, so the slower of the two sets the pace of each pass. */
-    for (phase p = 0; p < PHASES; p++)
-        cost.seconds_bound_by[BOUND_LAUNCH] +=
-            g->architecture == ARCH_CPU ? host[p] : fmax(0, host[p] - device[p]);
+    /* On a GPU launches are asynchronous, so the slowest lane sets the pace of each pass. */
+    for (const lanes *one = all; one < all + PHASES; one++) {
+        double waiting = g->architecture == ARCH_CPU ? one->host : fmax(0, one->host - one->device);
+        bound slower = one->links[BOUND_OFFLOAD] > one->links[BOUND_COMMUNICATION]
+                           ? BOUND_OFFLOAD
+                           : BOUND_COMMUNICATION;
+        cost.seconds_bound_by[BOUND_LAUNCH] += waiting;
+        cost.seconds_bound_by[slower] +=
+            fmax(0, one->links[slower] - (one->device + waiting) * one->overlap);
+    }
 
-    const double power[BOUNDS] = {efficiency.compute_power, efficiency.memory_power,
-                                  efficiency.idle_power};
     for (bound b = 0; b < BOUNDS; b++) {
+        double busy = b == BOUND_COMPUTE ? efficiency.compute_power : efficiency.memory_power;
         cost.seconds += cost.seconds_bound_by[b];
-        cost.joules += cost.seconds_bound_by[b] * power[b] * g->tdp_watts;
+        cost.joules += cost.seconds_bound_by[b] *
+                       (b < BOUND_LAUNCH ? busy : efficiency.idle_power) * g->tdp_watts;
         if (cost.seconds_bound_by[b] > cost.seconds_bound_by[cost.mostly])
             cost.mostly = b;
     }

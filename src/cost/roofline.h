@@ -2,10 +2,17 @@
  * wherever the host cannot launch kernels as fast as it runs them. */
 #pragma once
 
+#include "cost/links.h"
 #include "cost/workload.h"
-#include "device/catalogue.h"
 
-typedef enum { BOUND_COMPUTE, BOUND_MEMORY, BOUND_LAUNCH, BOUNDS } bound;
+typedef enum {
+    BOUND_COMPUTE,
+    BOUND_MEMORY,
+    BOUND_LAUNCH,
+    BOUND_COMMUNICATION,
+    BOUND_OFFLOAD,
+    BOUNDS
+} bound;
 
 /* NAN where the catalogue lacks a rate or the power. */
 typedef struct {
@@ -15,7 +22,7 @@ typedef struct {
     const trace_op *unrated; /* the kernel for want of whose rate there is no time, if any */
 } step_cost;
 
-step_cost estimate_step(const workload *w, int64_t batch, const gpu *g);
+step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cluster *c);
 
 /* The datasheet's rate for products of that type. */
 double peak_flops(const gpu *g, dtype type);

@@ -91,9 +91,9 @@ tensor_totals sum_tensors(const timeline *line, int64_t batch)
     int64_t live = 0;
     for (const trace_tensor *tensor = t->tensors; tensor < t->tensors + t->tensor_count; tensor++) {
         if (tensor->place == PAGED)
-            sums.paged_bytes = size_add(sums.paged_bytes, size_at(tensor->bytes, batch));
-        else if (is_resident(t, tensor))
-            live = size_add(live, align_up(size_at(tensor->bytes, batch), BLOCK_BYTES));
+            sums.paged_bytes = size_add(sums.paged_bytes, tensor_bytes(tensor, batch));
+        else if (tensor->place == ON_DEVICE && is_resident(t, tensor))
+            live = size_add(live, align_up(tensor_bytes(tensor, batch), BLOCK_BYTES));
     }
     sums.peak_bytes = live;
     for (int32_t i = line->step_begin; i < line->count && live != TOO_LARGE; i++) {
@@ -103,7 +103,7 @@ tensor_totals sum_tensors(const timeline *line, int64_t batch)
         const trace_tensor *tensor = &t->tensors[e.subject];
         if (tensor->role == ROLE_SCRATCH)
             continue;
-        int64_t bytes = align_up(size_at(tensor->bytes, batch), BLOCK_BYTES);
+        int64_t bytes = align_up(tensor_bytes(tensor, batch), BLOCK_BYTES);
         int64_t change = e.kind == EVENT_FREE ? -bytes : bytes;
         int32_t op = event_op(line, e);
         live = size_add(live, change);
@@ -131,7 +131,8 @@ int64_t batch_ceiling(const timeline *line, int64_t capacity)
     double ceiling = (double)UNLIMITED;
     for (int32_t i = line->step_begin; i < line->count; i++) {
         event e = line->events[i];
-        if (e.kind != EVENT_ALLOCATE && e.kind != EVENT_FREE)
+        if ((e.kind != EVENT_ALLOCATE && e.kind != EVENT_FREE) ||
+            t->tensors[e.subject].rule == SIZE_CAPPED)
             continue;
         double sign = e.kind == EVENT_FREE ? -1 : 1;
         room -= sign * (double)t->tensors[e.subject].bytes.fixed;

@@ -33,7 +33,7 @@ trainfit_status workload_build(const trace *t, workload *out, trainfit_error *er
     *out = (workload){0};
     for (int32_t i = t->step_begin; i < t->op_count; i++) {
         const trace_op *op = &t->ops[i];
-        if (op->kind == OP_ALLOCATE)
+        if (op->kind == OP_ALLOCATE || op->phase > PHASE_OPTIMIZER)
             continue;
         int32_t *slot = &recent[hash(op)];
         if (!*slot || !alike(out->groups[*slot - 1].op, op)) {

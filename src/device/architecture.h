@@ -25,10 +25,11 @@ typedef enum {
 
 typedef struct {
     const char *name;
-    int64_t reserve_bytes;   /* the driver's */
-    int64_t context_bytes;   /* the process's, outside PyTorch's allocator */
-    int64_t workspace_bytes; /* the BLAS library's, for each thread, inside the allocator */
-    double system_share;     /* of unified memory, which the system does not give to the GPU */
+    int64_t reserve_bytes;        /* the driver's */
+    int64_t context_bytes;        /* the process's, outside PyTorch's allocator */
+    int64_t workspace_bytes;      /* the BLAS library's, for each thread, inside the allocator */
+    double pcie_bytes_per_second; /* in each direction; 0 without PCIe */
+    double system_share;          /* of unified memory, which the system does not give to the GPU */
     bool efficient_sdpa, flash_sdpa, flash_attn, tf32;
     bool cuda_allocator; /* if not, replaying CUDA's allocator is an approximation */
 } architecture;

@@ -27,6 +27,7 @@ static gpu read_row(const table *row)
         .fp32_flops = round(table_number(row, "fp32_tflops") * 1e12),
         .half_flops = round(table_number(row, "half_tflops") * 1e12),
         .bandwidth = round(table_number(row, "bandwidth_gb_s") * 1e9),
+        .interconnect = table_number(row, "interconnect_gb_s") * 1e9,
         .tdp_watts = table_number(row, "tdp_w"),
     };
     g.memory_bytes = reported_mib ? reported_mib * MIB : g.nominal_gb * GIB;

@@ -15,8 +15,15 @@ typedef struct {
     bool unified, has_bf16;
     bool recalled; /* its figures were not checked against a source */
     double fp32_flops, half_flops, bandwidth, tdp_watts;
+    double interconnect;            /* to other GPUs, in both directions together */
     const struct profile *measured; /* its own rates, which beat those; or NULL */
 } gpu;
+
+/* NVLink or the like, and not just PCIe. */
+static inline bool has_fast_links(const gpu *g)
+{
+    return g->interconnect > 256e9;
+}
 
 typedef struct {
     gpu *gpus;

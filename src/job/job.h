@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/notes.h"
 
 /* Each enum follows the order of its option's choices in the table. */
 enum { METHOD_FULL, METHOD_LORA, METHOD_QLORA };
@@ -73,7 +74,7 @@ typedef struct trainfit_options {
     int adapter_precision, quant;
     bool dora, double_quant, kbit_upcast;
 
-    int64_t gpus, tensor_parallel, gpus_per_node;
+    int64_t gpus, tensor_parallel, gpus_per_node, zero_bucket;
     int sharding, offload;
     double network; /* Gbit/s */
 
@@ -110,7 +111,7 @@ typedef struct trainfit_options {
 bool job_given(const job *j, const char *name);
 
 /* Refuses options that contradict each other, and settles those that follow from others. */
-trainfit_status job_settle(job *j, trainfit_error *err);
+trainfit_status job_settle(job *j, notes *said, trainfit_error *err);
 
 /* Resolves `--precision auto` for a GPU with or without bf16; fp32 turns autocast off. */
 void job_choose_precision(job *j, bool has_bf16);
@@ -118,4 +119,26 @@ void job_choose_precision(job *j, bool has_bf16);
 static inline bool job_has_adapters(const job *j)
 {
     return j->method != METHOD_FULL;
+}
+
+static inline bool job_uses_fsdp(const job *j)
+{
+    return j->sharding == SHARDING_FSDP1 || j->sharding == SHARDING_FSDP2;
+}
+
+static inline bool job_uses_zero(const job *j)
+{
+    return j->sharding >= SHARDING_ZERO1;
+}
+
+/* The groups of GPUs that each have a batch of their own. */
+static inline int64_t job_data_ranks(const job *j)
+{
+    return j->gpus / j->tensor_parallel;
+}
+
+/* For each example. */
+static inline int64_t job_sequences(const job *j)
+{
+    return j->task == TASK_SFT ? 1 : 2;
 }

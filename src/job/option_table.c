@@ -90,8 +90,9 @@ const option option_table[] = {
      .values = "ddp|fsdp2|fsdp1|zero1|zero2|zero3", .synonyms = "fsdp=fsdp2",
      .help = "How the GPUs share the model. zero is DeepSpeed's."},
     {ROW("offload", OPTION_CHOICE, offload), .initial = "none", .values = "none|optimizer|all",
-     .help = "What the host holds and updates: optimizer with zero; all, so weights too, with fsdp "
-             "or zero3."},
+     .help = "What the host holds and updates. all has the weights too, and needs fsdp or zero3."},
+    {ROW("zero-bucket", OPTION_AMOUNT, zero_bucket), .initial = "5e8", .values = "N",
+     .help = "DeepSpeed's reduce_bucket_size, in elements."},
     {ROW("tensor-parallel", OPTION_COUNT, tensor_parallel), .initial = "1", .values = "N",
      .most = 65536,
      .help = "Split each layer over this many of the GPUs, which then share a batch."},

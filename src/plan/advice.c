@@ -32,9 +32,18 @@ static void suggest_flags(plan *p)
     const job *j = &p->job;
     int64_t tenth = p->allocated_bytes / 10;
     const int64_t *part = p->at_peak;
-    char list[256] = "";
+    char list[400] = "";
     if (!j->checkpointing && part[PART_ACTIVATIONS] > tenth)
         append_item(list, sizeof list, " or ", "--checkpointing");
+    if (j->loss < LOSS_CHUNKED && j->tensor_parallel == 1 && part[PART_LOGITS] > tenth &&
+        p->allocated_phase != PHASE_EVALUATION)
+        append_item(list, sizeof list, " or ", "--loss fused");
+    if (p->allocated_phase == PHASE_EVALUATION)
+        append_item(list, sizeof list, " or ", "a smaller --eval-batch");
+    if (j->gpus > 1 && part[PART_WEIGHTS] + part[PART_GRADIENTS] + part[PART_OPTIMIZER] > 2 * tenth)
+        append_item(list, sizeof list, " or ",
+                    job_uses_fsdp(j) || j->sharding == SHARDING_ZERO3 ? "more --gpus"
+                                                                      : "--sharding fsdp2");
     if (!job_has_adapters(j) && part[PART_GRADIENTS] + part[PART_OPTIMIZER] > tenth)
         append_item(list, sizeof list, " or ",
                     part[PART_WEIGHTS] < p->hardware.usable_bytes / 4 * 3 ? "--method lora"
@@ -62,10 +71,10 @@ void give_advice(plan *p)
         return;
     char parts[256];
     list_largest_parts(p, parts, sizeof parts);
-    if (nowhere)
+    if (nowhere && p->job.gpus == 1)
         add_note(&p->advice, NOTE_WARNING,
-                 "No single GPU fits this job: the room goes to %s. Sharding over several (FSDP "
-                 "or ZeRO) is the way to divide weights, gradients and optimizer state.",
+                 "No single GPU fits this job: the room goes to %s. Sharding over several (--gpus "
+                 "8 --sharding fsdp2) is the way to divide weights, gradients and optimizer state.",
                  parts);
     else
         add_note(&p->advice, NOTE_WARNING, "The room goes to %s.", parts);

@@ -60,7 +60,7 @@ static int32_t merge_alike(tensor_group *groups, int32_t count)
 /* "36 x [2,048 tokens x 2,560] bf16" for what grows with the tokens; otherwise "2 x 1.00 GiB". */
 static void describe_group(const plan *p, const tensor_group *group, char *text, size_t size)
 {
-    int64_t tokens = p->job.batch * p->job.seq;
+    int64_t tokens = p->job.batch * job_sequences(&p->job) * p->job.seq;
     int64_t elements = group->bytes / dtype_bytes(group->first->type);
     int64_t width = elements / tokens;
     list_item type = dtype_name(group->first->type);
@@ -139,13 +139,18 @@ static void explain_parameters(plan *p)
                 "frozen", n->weight_bytes - packed - n->scale_bytes - n->trainable_bytes);
     add_product(sum, sizeof sum, n->trainable_parameters, "trained", n->trainable_bytes);
     SAY(p, "Weights: %s = %s.", sum, bytes_label(n->weight_bytes).text);
+    if (n->local_weight_bytes != n->weight_bytes)
+        SAY(p, "Each GPU keeps %s of them, and has %s at the peak, with what it has gathered.",
+            bytes_label(n->local_weight_bytes).text, bytes_label(p->at_peak[PART_WEIGHTS]).text);
+    if (n->reference_bytes)
+        SAY(p, "Reference model: %s more.", bytes_label(n->reference_bytes).text);
 
     const struct {
         const char *title;
         int64_t bytes;
         memory_part part;
     } parts[] = {{"Gradients", n->gradient_bytes, PART_GRADIENTS},
-                 {"Optimizer", n->state_bytes, PART_OPTIMIZER}};
+                 {"Optimizer", n->all_state_bytes, PART_OPTIMIZER}};
     for (size_t i = 0; i < COUNT(parts); i++) {
         sum[0] = '\0';
         add_product(sum, sizeof sum, n->trainable_parameters, "trained", parts[i].bytes);
@@ -169,10 +174,15 @@ static void explain_device(plan *p)
         flops_label(p->flops.attention).text, grouped_label(tokens_in_step(&p->job)).text,
         items_name(p));
     const double *spent = p->step.seconds_bound_by;
+    char links[128] = "";
+    if (spent[BOUND_COMMUNICATION] + spent[BOUND_OFFLOAD] > 0)
+        snprintf(links, sizeof links, " + %s for other GPUs + %s for offloading",
+                 duration_label(spent[BOUND_COMMUNICATION]).text,
+                 duration_label(spent[BOUND_OFFLOAD]).text);
     if (!isnan(p->step.seconds))
-        SAY(p, "Time: %s bound by compute + %s by memory + %s waiting for launches = %s.",
+        SAY(p, "Time: %s bound by compute + %s by memory + %s waiting for launches%s = %s.",
             duration_label(spent[BOUND_COMPUTE]).text, duration_label(spent[BOUND_MEMORY]).text,
-            duration_label(spent[BOUND_LAUNCH]).text, duration_label(p->step.seconds).text);
+            duration_label(spent[BOUND_LAUNCH]).text, links, duration_label(p->step.seconds).text);
 }
 
 trainfit_status explain_plan(plan *p, const simulation *s, const replay_result *run,
@@ -187,7 +197,7 @@ trainfit_status explain_plan(plan *p, const simulation *s, const replay_result *
         const trace_tensor *one = &t->tensors[i];
         if (live_at_peak(&s->timeline, run, i))
             live[count++] =
-                (tensor_group){one, part_of(one->role), size_at(one->bytes, p->job.batch), 1};
+                (tensor_group){one, part_of(one->role), tensor_bytes(one, p->job.batch), 1};
     }
     qsort(live, (size_t)count, sizeof *live, by_size);
     list_largest(p, t, live, count);

@@ -136,6 +136,7 @@ static gpu gpu_of_profile(const profile *p, const catalogue *c)
              .fp32_flops = NAN,
              .half_flops = NAN,
              .bandwidth = NAN,
+             .interconnect = NAN,
              .tdp_watts = p->power_watts};
     copy_string(g.id, sizeof g.id, p->architecture == ARCH_CPU || !*p->name ? p->device : p->name);
     for (int32_t i = 0; i < c->count; i++)

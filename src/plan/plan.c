@@ -8,6 +8,7 @@
 #include "plan/advice.h"
 #include "plan/explain.h"
 #include "plan/export.h"
+#include "plan/methods.h"
 #include "plan/resolve.h"
 #include "plan/search.h"
 
@@ -66,12 +67,12 @@ static void fill_memory(plan *p, simulation *s, const replay_result *run)
     for (int32_t i = 0; i < t->tensor_count; i++) {
         if (!live_at_peak(&s->timeline, run, i))
             continue;
-        int64_t bytes = size_at(t->tensors[i].bytes, p->job.batch);
+        int64_t bytes = tensor_bytes(&t->tensors[i], p->job.batch);
         p->at_peak[PART_OTHER] -= bytes;
         p->at_peak[part_of(t->tensors[i].role)] += bytes;
     }
     p->checkpoint_bytes = p->inventory.trainable_bytes;
-    p->resumable_checkpoint_bytes = size_add(p->checkpoint_bytes, p->inventory.state_bytes);
+    p->resumable_checkpoint_bytes = size_add(p->checkpoint_bytes, p->inventory.all_state_bytes);
 }
 
 static double total_cost(const plan *p)
@@ -80,7 +81,7 @@ static double total_cost(const plan *p)
     const job *j = &p->job;
     if (isnan(j->price) && isnan(j->energy_price))
         return NAN;
-    double rent = isnan(j->price) ? 0 : j->price * p->total_seconds / 3600;
+    double rent = isnan(j->price) ? 0 : j->price * (double)j->gpus * p->total_seconds / 3600;
     double power = isnan(j->energy_price) ? 0 : j->energy_price * p->energy_joules / joules_in_kwh;
     return rent + power;
 }
@@ -89,7 +90,10 @@ static void note_speed(plan *p)
 {
     const gpu *g = p->hardware.gpu;
     const trace_op *unrated = p->step.unrated;
-    if (unrated && (g->measured || !isnan(g->half_flops)))
+    if (unrated && uses_link(unrated))
+        add_note(&p->notes, NOTE_WARNING, "There is no speed: the rate of %s's links is not known.",
+                 g->id);
+    else if (unrated && (g->measured || !isnan(g->half_flops)))
         add_note(&p->notes, NOTE_WARNING, "There is no speed: %s has no rate for %s products%s.",
                  g->measured ? "the profile" : "the catalogue", dtype_name(unrated->type).text,
                  g->measured ? "" : "; 'trainfit calibrate' and --profile give one");
@@ -102,6 +106,7 @@ static void note_speed(plan *p)
     else
         add_note(&p->notes, NOTE_ASSUMPTION,
                  "Time and energy come from datasheet rates, and leave out data loading.");
+    note_links(p);
     if (p->flops.convolution > 0)
         add_note(&p->notes, NOTE_ASSUMPTION, "Convolutions run as fast as products of their size.");
 }
@@ -112,20 +117,20 @@ static void fill_speed(plan *p, const simulation *s)
     const gpu *g = p->hardware.gpu;
     double steps = j->steps ? (double)j->steps : NAN;
     p->flops = count_flops(&s->workload, j->batch);
-    p->train_flops = (p->flops.matmul + p->flops.convolution + p->flops.attention) * steps;
+    p->train_flops =
+        (p->flops.matmul + p->flops.convolution + p->flops.attention) * (double)j->gpus * steps;
 
     p->step = (step_cost){.seconds = NAN, .joules = NAN};
     p->mfu = NAN;
     if (g) {
         dtype type = dtype_bytes(p->flops.main_type) > 2 ? p->flops.main_type : F16;
-        p->step = estimate_step(&s->workload, j->batch, g);
+        cluster links = cluster_of(j);
+        p->step = estimate_step(&s->workload, j->batch, g, &links);
         p->mfu = p->flops.model / p->step.seconds / peak_flops(g, type);
         note_speed(p);
     }
-    p->tokens_per_second = tokens_in_step(j) / p->step.seconds;
-    p->samples_per_second = p->tokens_per_second / (double)j->seq;
     p->total_seconds = p->step.seconds * steps;
-    p->energy_joules = p->step.joules * steps;
+    p->energy_joules = p->step.joules * (double)j->gpus * steps;
     p->cost = total_cost(p);
 }
 
@@ -170,6 +175,8 @@ static trainfit_status fill(planner *search, plan *p)
     TRY(planner_simulate(search, &p->hardware, p->job.batch, &s));
     TRY(replay_job(search, p, &run));
     fill_memory(p, s, &run);
+    TRY(sum_host_memory(s->trace, p->job.batch, &p->host, search->err));
+    note_methods(p);
     fill_speed(p, s);
     note_quadratic_attention(p, s);
     TRY(fill_fit(search, p));

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "cost/host_memory.h"
 #include "cost/roofline.h"
 #include "plan/planner.h"
 
@@ -20,7 +21,7 @@ typedef enum {
 typedef struct {
     const gpu *gpu;
     int precision;
-    double step_seconds, tokens_per_second;
+    double step_seconds;
 } fitting_gpu;
 
 enum { LARGEST_LISTED = 12 };
@@ -46,12 +47,13 @@ typedef struct {
     int64_t allocated_bytes, reserved_bytes, device_bytes;
     phase allocated_phase;
     int64_t at_peak[PARTS]; /* these sum to allocated_bytes */
+    host_memory host;
     int64_t checkpoint_bytes, resumable_checkpoint_bytes;
 
     flop_counts flops;
     double train_flops;
     step_cost step;
-    double tokens_per_second, samples_per_second, mfu, total_seconds, energy_joules, cost;
+    double mfu, total_seconds, energy_joules, cost;
 
     verdict verdict;
     int64_t max_batch, recommended_batch;
@@ -79,8 +81,31 @@ static inline const char *items_name(const plan *p)
     return p->subject.has_tokens ? "tokens" : "samples";
 }
 
-/* A sample of a model without tokens counts as one. */
+/* In each batch of a step. A sample of a model without tokens counts as one. */
 static inline double tokens_in_step(const job *j)
 {
-    return (double)j->batch * (double)j->seq * (double)j->grad_accum;
+    return (double)j->batch * (double)job_sequences(j) * (double)j->seq * (double)j->grad_accum;
+}
+
+static inline double tokens_per_second_per_gpu(const job *j, double step_seconds)
+{
+    return tokens_in_step(j) / (double)j->tensor_parallel / step_seconds;
+}
+
+/* Of all the GPUs together. */
+static inline double samples_per_second(const job *j, double step_seconds)
+{
+    return (double)j->batch * (double)j->grad_accum * (double)job_data_ranks(j) / step_seconds;
+}
+
+static inline cluster cluster_of(const job *j)
+{
+    return (cluster){j->gpus, j->gpus_per_node, j->network * 1e9 / 8};
+}
+
+/* Of one machine, with all its ranks. */
+static inline int64_t host_node_bytes(const plan *p)
+{
+    int64_t ranks = min64(p->job.gpus, p->job.gpus_per_node);
+    return size_add(size_mul(p->host.training_bytes, ranks), p->host.saving_bytes);
 }

@@ -19,13 +19,18 @@ static void warn_if_unused(const job *j, bool used, const char *names, const cha
 
 void note_doubts(const job *j, notes *said)
 {
-    warn_if_unused(j, job_has_adapters(j),
-                   "lora-rank|lora-alpha|lora-dropout|lora-targets|adapter-precision",
-                   "--method lora or qlora", said);
+    warn_if_unused(
+        j, job_has_adapters(j),
+        "lora-rank|lora-alpha|lora-dropout|lora-targets|adapter-precision|dora|train-modules",
+        "--method lora or qlora", said);
+    warn_if_unused(j, job_uses_zero(j), "zero-bucket", "--sharding zero1, zero2 or zero3", said);
+    warn_if_unused(j, j->gpus > j->gpus_per_node, "network", "more --gpus than --gpus-per-node",
+                   said);
+    warn_if_unused(j, j->task != TASK_REWARD, "loss", "a head over the vocabulary", said);
     warn_if_unused(j, j->quant == QUANT_4BIT, "double-quant", "4-bit weights", said);
     warn_if_unused(j, j->quant != QUANT_NONE, "kbit-upcast", "quantized weights", said);
     warn_if_unused(j, j->checkpointing || !j->reentrant, "reentrant", "--checkpointing", said);
-    if (!job_has_adapters(j) && j->precision == PRECISION_FP16)
+    if (!job_has_adapters(j) && j->precision == PRECISION_FP16 && !job_uses_zero(j))
         add_note(said, NOTE_WARNING,
                  "Training fp16 weights directly usually diverges; fp16-mixed is the usual way.");
     if (!job_has_adapters(j) &&
@@ -64,8 +69,9 @@ trainfit_status resolve_for_hardware(job *j, const hardware *h, notes *said, tra
                       "--attention flash needs Ampere or later, and does not run on %s; use "
                       "--attention sdpa-efficient",
                       name);
-    bool gets_16_bits =
-        j->autocast || j->precision == PRECISION_BF16 || j->precision == PRECISION_FP16;
+    bool gets_16_bits = (j->sharding != SHARDING_DDP && j->precision != PRECISION_FP32) ||
+                        j->autocast || j->precision == PRECISION_BF16 ||
+                        j->precision == PRECISION_FP16;
     if (j->attention == ATTENTION_FLASH && !gets_16_bits)
         return refuse(err, "--attention flash takes only 16-bit inputs, and this job's are fp32; "
                            "use --precision bf16, or --attention sdpa");
@@ -77,8 +83,8 @@ trainfit_status resolve_length(job *j, bool has_tokens, notes *said, trainfit_er
     warn_if_unused(j, j->samples || j->tokens, "epochs", "--samples or --tokens", said);
     warn_if_unused(j, j->samples || j->tokens || j->steps, "price|energy-price",
                    "--samples, --tokens or --steps", said);
-    int64_t samples_in_step = size_mul(j->batch, j->grad_accum);
-    int64_t tokens_in_step = size_mul(samples_in_step, j->seq);
+    int64_t samples_in_step = size_mul(size_mul(j->batch, j->grad_accum), job_data_ranks(j));
+    int64_t tokens_in_step = size_mul(size_mul(samples_in_step, j->seq), job_sequences(j));
     if (tokens_in_step == TOO_LARGE)
         return refuse(err, "--batch times --seq times --grad-accum overflows 63 bits; lower one");
     if (j->steps || !(j->samples || j->tokens))

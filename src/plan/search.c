@@ -72,8 +72,9 @@ static trainfit_status try_gpu(planner *p, int64_t least_bytes, fitting_gpu *can
     TRY(planner_fits(p, &h, j.batch, &fits));
     TRY(planner_simulate(p, &h, j.batch, &s));
     if (fits) {
-        double seconds = estimate_step(&s->workload, j.batch, g).seconds;
-        *candidate = (fitting_gpu){g, j.precision, seconds, tokens_in_step(&j) / seconds};
+        cluster links = cluster_of(&j);
+        *candidate =
+            (fitting_gpu){g, j.precision, estimate_step(&s->workload, j.batch, g, &links).seconds};
     }
     return TRAINFIT_OK;
 }
@@ -88,7 +89,7 @@ trainfit_status find_fitting_gpus(planner *p, const catalogue *c, fitting_gpu **
     qsort(list, (size_t)c->count, sizeof *list, by_memory);
 
     /* No precision more than halves the weights; this spares simulating GPUs that are too small. */
-    int64_t least_bytes = p->simulations->trace->inventory.weight_bytes / 2;
+    int64_t least_bytes = p->simulations->trace->inventory.local_weight_bytes / 2;
     *count = 0;
     for (int32_t i = 0; i < c->count; i++) {
         TRY(try_gpu(p, least_bytes, &list[i]));

@@ -9,7 +9,8 @@
 bool option_applies(const subject *s, const char *name)
 {
     static const char for_any_model[] =
-        "method|grad-accum|precision|autocast|optimizer|keep-outputs";
+        "method|grad-accum|precision|autocast|optimizer|keep-outputs|optimizer-in-backward|"
+        "eval-batch|gpus|sharding|offload|zero-bucket";
     const option *o = option_named(name);
     if (!option_shapes_step(o))
         return s->has_tokens || strcmp(name, "tokens") != 0;
@@ -104,7 +105,7 @@ trainfit_status subject_open(subject *s, const char *target, const recording *re
     TRY(refuse_what_does_not_apply(s, j, err));
     if (!s->has_tokens)
         j->seq = 1;
-    TRY(job_settle(j, err));
+    TRY(job_settle(j, said, err));
     if (s->recorded)
         return TRAINFIT_OK;
     TRY(resolve_for_model(j, &s->model, doubtful, said, err));

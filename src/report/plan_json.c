@@ -58,8 +58,8 @@ static void put_memory(json_place in, const plan *p)
 {
     static const char *const keys[PARTS] = {"weight_bytes",     "gradient_bytes", "optimizer_bytes",
                                             "activation_bytes", "logit_bytes",    "other_bytes"};
-    put_integer(in, "weight_bytes", p->inventory.weight_bytes);
-    put_integer(in, "gradient_bytes", p->inventory.gradient_bytes);
+    put_integer(in, "weight_bytes", p->inventory.local_weight_bytes);
+    put_integer(in, "gradient_bytes", p->inventory.local_gradient_bytes);
     put_integer(in, "optimizer_bytes", p->inventory.state_bytes);
     put_integer(in, "saved_bytes", p->tensors.saved_bytes);
     put_integer(in, "peak_tensor_bytes", p->tensors.peak_bytes);
@@ -72,7 +72,9 @@ static void put_memory(json_place in, const plan *p)
     for (memory_part part = 0; part < PARTS; part++)
         put_integer(at_peak, keys[part], p->at_peak[part]);
     put_integer(in, "adapter_bytes", job_has_adapters(&p->job) ? p->inventory.trainable_bytes : 0);
-    put_integer(in, "host_bytes", p->tensors.paged_bytes);
+    put_integer(in, "reference_bytes", p->inventory.reference_bytes);
+    put_integer(in, "host_bytes", size_add(p->host.training_bytes, p->host.saving_bytes));
+    put_integer(in, "host_node_bytes", host_node_bytes(p));
     put_integer(in, "checkpoint_file_bytes", p->checkpoint_bytes);
     put_integer(in, "checkpoint_with_optimizer_bytes", p->resumable_checkpoint_bytes);
 }
@@ -82,16 +84,23 @@ static void put_compute(json_place in, const plan *p)
     put_count(in, "matmul_flops", p->flops.matmul);
     put_count(in, "convolution_flops", p->flops.convolution);
     put_count(in, "attention_flops", p->flops.attention);
-    put_count(in, "forward_flops_per_item", p->flops.forward / tokens_in_step(&p->job));
-    put_count(in, "forward_bias_flops_per_item", p->flops.forward_bias / tokens_in_step(&p->job));
+    double items = tokens_in_step(&p->job) / (double)p->job.tensor_parallel;
+    put_count(in, "forward_flops_per_item", p->flops.forward / items);
+    put_count(in, "forward_bias_flops_per_item", p->flops.forward_bias / items);
     put_count(in, "train_flops", p->train_flops);
+}
+
+static void put_rates(json_place in, const plan *p, double step_seconds)
+{
+    put_real(in, "step_seconds", step_seconds);
+    put_real(in, "tokens_per_second_per_gpu",
+             p->subject.has_tokens ? tokens_per_second_per_gpu(&p->job, step_seconds) : NAN);
+    put_real(in, "samples_per_second", samples_per_second(&p->job, step_seconds));
 }
 
 static void put_speed(json_place in, const plan *p)
 {
-    put_real(in, "step_seconds", p->step.seconds);
-    put_real(in, "tokens_per_second_per_gpu", p->subject.has_tokens ? p->tokens_per_second : NAN);
-    put_real(in, "samples_per_second", p->samples_per_second);
+    put_rates(in, p, p->step.seconds);
     put_real(in, "mfu", p->mfu);
     put_string(in, "bound_by", isnan(p->step.seconds) ? NULL : bound_name(p->step.mostly));
     put_real(in, "total_seconds", p->total_seconds);
@@ -110,10 +119,7 @@ static void put_fitting_gpus(json_place in, const plan *p)
         put_string(entry, "precision",
                    option_applies(&p->subject, "precision") ? job_choice(&there, "precision").text
                                                             : NULL);
-        put_real(entry, "step_seconds", f->step_seconds);
-        put_real(entry, "tokens_per_second_per_gpu",
-                 p->subject.has_tokens ? f->tokens_per_second : NAN);
-        put_real(entry, "samples_per_second", f->tokens_per_second / (double)p->job.seq);
+        put_rates(entry, p, f->step_seconds);
     }
 }
 

@@ -21,7 +21,10 @@ static const struct {
 static void write_verdict(text_writer *w, const plan *p)
 {
     const hardware *h = &p->hardware;
-    const char *where = *h->name ? h->name : "this GPU";
+    char where[160] = "";
+    if (p->job.gpus > 1)
+        snprintf(where, sizeof where, "each of %s x ", grouped_label((double)p->job.gpus).text);
+    append_item(where, sizeof where, "", *h->name ? h->name : "this GPU");
     const char *approximately = architecture_of(h)->cuda_allocator ? "" : " (approximate)";
     label needed = gib_label(p->allocated_bytes);
     label usable = gib_label(h->usable_bytes);
@@ -57,46 +60,6 @@ static void write_verdict(text_writer *w, const plan *p)
                       needed.text);
 }
 
-static void write_job(text_writer *w, const plan *p)
-{
-    const job *j = &p->job;
-    const subject *s = &p->subject;
-    const trace_inventory *n = &p->inventory;
-    write_heading(w, "Model");
-    write_wrapped(w, MARGIN, "%s: %s parameters, %s trained", s->label.name,
-                  count_label((double)n->parameters).text,
-                  n->trainable_parameters < n->parameters
-                      ? count_label((double)n->trainable_parameters).text
-                      : "all");
-
-    char list[512] = "";
-    char item[128];
-    if (job_has_adapters(j))
-        snprintf(list, sizeof list, "%sLoRA r%lld",
-                 (const char *[]){"", "4-bit Q", "8-bit "}[j->quant], (long long)j->lora_rank);
-    else if (option_applies(s, "lora-rank"))
-        copy_string(list, sizeof list, "full tuning");
-    if (s->has_tokens)
-        snprintf(item, sizeof item, "%s x %s tokens", grouped_label((double)j->batch).text,
-                 grouped_label((double)j->seq).text);
-    else
-        snprintf(item, sizeof item, "batch %s", grouped_label((double)j->batch).text);
-    append_item(list, sizeof list, ", ", item);
-    snprintf(item, sizeof item, "%lld accumulated", (long long)j->grad_accum);
-    if (j->grad_accum > 1)
-        append_item(list, sizeof list, ", ", item);
-    for (const char *names = "precision|optimizer|attention";
-         next_item(&names, '|', item, sizeof item);)
-        if (option_applies(s, item))
-            append_item(list, sizeof list, ", ", job_choice(j, item).text);
-    if (j->checkpointing)
-        append_item(list, sizeof list, ", ", "checkpointing");
-    if (s->recorded && *s->recorded->description)
-        append_item(list, sizeof list, ", ", s->recorded->description);
-    write_heading(w, "Job");
-    write_wrapped(w, MARGIN, "%s", list);
-}
-
 /* The bar spans the usable memory, or the peak if that is more; then '|' marks the limit. */
 static void write_bar(text_writer *w, const plan *p)
 {
@@ -126,8 +89,8 @@ static void write_bar(text_writer *w, const plan *p)
 
 static void write_memory(text_writer *w, const plan *p)
 {
-    static const char *const when[PHASES] = {"while loading", "in forward", "in backward",
-                                             "in the optimizer"};
+    static const char *const when[PHASES] = {"while loading",    "in forward",    "in backward",
+                                             "in the optimizer", "in evaluation", "while saving"};
     write_heading(w, "Peak");
     /* In GiB, a small model's parts would all be 0.00. */
     int64_t scale = p->allocated_bytes < GIB / 4 ? GIB / MIB : 1;
@@ -173,6 +136,27 @@ static void write_run(text_writer *w, const plan *p)
     write_wrapped(w, MARGIN, "%s", list);
 }
 
+static void write_host(text_writer *w, const plan *p)
+{
+    const host_memory *host = &p->host;
+    char list[256] = "";
+    char item[128];
+    if (host->training_bytes)
+        snprintf(list, sizeof list, "%s of RAM%s", bytes_label(host->training_bytes).text,
+                 p->job.gpus > 1 ? " for each GPU" : "");
+    snprintf(item, sizeof item, "%s%s to gather a checkpoint", bytes_label(host->saving_bytes).text,
+             *list ? " more" : " of RAM");
+    if (host->saving_bytes)
+        append_item(list, sizeof list, ", and ", item);
+    snprintf(item, sizeof item, "%s in the first machine", bytes_label(host_node_bytes(p)).text);
+    if (host->training_bytes && p->job.gpus > 1)
+        append_item(list, sizeof list, ": ", item);
+    if (*list) {
+        write_heading(w, "Host");
+        write_wrapped(w, MARGIN, "%s", list);
+    }
+}
+
 static void write_speed(text_writer *w, const plan *p)
 {
     if (!isnan(p->step.seconds)) {
@@ -180,13 +164,16 @@ static void write_speed(text_writer *w, const plan *p)
         if (!isnan(p->mfu))
             snprintf(mfu, sizeof mfu, " %.0f%% MFU,", p->mfu * 100);
         write_heading(w, "Speed");
-        write_wrapped(
-            w, MARGIN, "%s a step, %s %s/s,%s bound by %s%s", duration_label(p->step.seconds).text,
-            grouped_label(p->tokens_per_second).text, items_name(p), mfu,
-            bound_name(p->step.mostly), p->verdict == VERDICT_NO ? " (if it fitted)" : "");
+        write_wrapped(w, MARGIN, "%s a step, %s %s/s%s,%s bound by %s%s",
+                      duration_label(p->step.seconds).text,
+                      grouped_label(tokens_per_second_per_gpu(&p->job, p->step.seconds)).text,
+                      items_name(p), p->job.gpus > 1 ? " a GPU" : "", mfu,
+                      bound_name(p->step.mostly),
+                      p->verdict == VERDICT_NO ? " (if it fitted)" : "");
     }
     if (p->job.steps)
         write_run(w, p);
+    write_host(w, p);
     write_heading(w, "Disk");
     write_wrapped(w, MARGIN, "%s for %s, %s with optimizer state",
                   bytes_label(p->checkpoint_bytes).text,
@@ -214,16 +201,16 @@ static void write_batch(text_writer *w, const plan *p)
 
 /* One line for the GPUs of one size: all of them, or as many as there is room for. */
 static void write_gpus_of_a_size(text_writer *w, const fitting_gpu *first, const fitting_gpu *end,
-                                 bool all)
+                                 const job *j)
 {
     enum { INDENT = MARGIN + 9, ROOM = TEXT_COLUMNS - INDENT - (sizeof ", +99 more" - 1) };
     char list[1024] = "";
     char item[80];
     for (const fitting_gpu *f = first; f < end; f++) {
-        int length =
-            snprintf(item, sizeof item, "%s (%s)", f->gpu->id,
-                     isnan(f->tokens_per_second) ? "?" : grouped_label(f->tokens_per_second).text);
-        if (!all && f > first && strlen(list) + 2 + (size_t)length > ROOM) {
+        double rate = tokens_per_second_per_gpu(j, f->step_seconds);
+        int length = snprintf(item, sizeof item, "%.40s (%.30s)", f->gpu->id,
+                              isnan(rate) ? "?" : grouped_label(rate).text);
+        if (!j->explain && f > first && strlen(list) + 2 + (size_t)length > ROOM) {
             snprintf(item, sizeof item, "+%d more", (int)(end - f));
             f = end - 1;
         }
@@ -247,7 +234,7 @@ static void write_gpus(text_writer *w, const plan *p)
         const fitting_gpu *next = first;
         while (next < end && next->gpu->nominal_gb == first->gpu->nominal_gb)
             next++;
-        write_gpus_of_a_size(w, first, next, p->job.explain);
+        write_gpus_of_a_size(w, first, next, &p->job);
         first = next;
     }
 }
@@ -270,7 +257,7 @@ static void write_explanation(text_writer *w, const plan *p)
 void plan_text(const plan *p, text_writer *out)
 {
     write_verdict(out, p);
-    write_job(out, p);
+    job_text(p, out);
     write_text(out, "\n");
     write_memory(out, p);
     write_text(out, "\n");

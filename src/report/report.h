@@ -11,6 +11,7 @@
 #include "report/text_writer.h"
 
 void plan_json(const plan *p, json_writer *out);
+void job_text(const plan *p, text_writer *w); /* its lines on the model and the job */
 void plan_text(const plan *p, text_writer *out);
 
 /* `only` is NULL for the whole catalogue. */

@@ -1,6 +1,8 @@
 #include "sim/autograd.h"
 
 #include "sim/checkpoint.h"
+#include "sim/offload.h"
+#include "sim/parallel/parallel.h"
 
 node *record(graph *g, backward_fn *backward, tensor *a, tensor *b, tensor *c)
 {
@@ -35,7 +37,7 @@ void save(graph *g, node *n, int slot, tensor *t)
     if (g->frame)
         checkpoint_save(g, n, slot, t);
     else
-        n->saved[slot] = t;
+        n->saved[slot] = pack_saved(g, t);
 }
 
 tensor *output(node *n, tensor *result)
@@ -109,6 +111,12 @@ static void accumulate(graph *g, tensor *leaf)
         }
     }
     release(g, grad);
+    if (!leaf->is_parameter)
+        return;
+    trace_inventory *sums = &g->trace->inventory;
+    sums->gradient_bytes = size_add(sums->gradient_bytes, leaf->reached ? 0 : bytes_of(leaf));
+    leaf->reached = true;
+    parallel_has_gradient(g, leaf);
 }
 
 static tensor *fit_to_input(graph *g, tensor *grad, const tensor *input)
@@ -128,9 +136,12 @@ static void keep_saved(graph *g, const node *n)
 
 static void differentiate(graph *g, node *n, tensor *grads[MAX_EDGES])
 {
+    parallel_visit(g, n->module);
     g->module = n->module;
     if (n->frame)
         checkpoint_recompute(g, n->frame);
+    for (int i = 0; g->job->activation_offload && i < MAX_SAVED; i++)
+        n->saved[i] = unpack_saved(g, n->saved[i]);
     g->logit_width = n->logit_width;
     n->backward(g, n, n->output[0] ? n->output[0]->pending : NULL, grads);
     keep_saved(g, n);

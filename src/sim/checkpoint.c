@@ -1,6 +1,7 @@
 #include "sim/checkpoint.h"
 
 #include "sim/autocast.h"
+#include "sim/offload.h"
 
 /* A place where the forward pass would have saved a tensor. */
 typedef struct hole {
@@ -46,6 +47,7 @@ void checkpoint_recompute(graph *g, checkpoint_frame *frame)
     if (!frame->unfilled)
         return;
     tensor_list *pinned = g->pinned; /* the second graph is thrown away at once */
+    frame->input = unpack_saved(g, frame->input);
     g->frame = frame;
     run_again(g, &frame->call, frame->input);
     for (; g->pinned != pinned; g->pinned = g->pinned->next)
@@ -96,12 +98,13 @@ static tensor *call_reentrant(graph *g, const layer_call *call, tensor *x)
 
 tensor *call_layer(graph *g, const layer_call *call, tensor *x)
 {
-    if (!g->job->checkpointing)
+    if (!g->job->checkpointing || !g->grad_enabled)
         return call->forward(g, call, x);
     checkpoint_frame *frame = graph_alloc(g, g->passing, sizeof *frame);
     *frame = (checkpoint_frame){.call = *call, .input = x, .end = &frame->unfilled};
     if (g->job->reentrant)
         return call_reentrant(g, &frame->call, x);
+    frame->input = pack_saved(g, x);
     g->frame = frame;
     tensor *result = call->forward(g, call, x);
     g->frame = NULL;

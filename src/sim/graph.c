@@ -1,5 +1,7 @@
 #include "sim/graph.h"
 
+#include "sim/parallel/parallel.h"
+
 _Noreturn void graph_fail(graph *g, trainfit_status status)
 {
     g->status = status;
@@ -33,7 +35,7 @@ trace_op *current_op(graph *g)
 trace_op *launch(graph *g, op_kind kind, dtype type)
 {
     trace_op *op = g->muted ? &g->discarded : checked(g, trace_add_op(g->trace));
-    *op = (trace_op){.kind = kind,
+    *op = (trace_op){.kind = g->place == ON_HOST && kind == OP_POINTWISE ? OP_HOST : kind,
                      .type = type,
                      .phase = g->phase,
                      .module = g->module,
@@ -55,6 +57,13 @@ static void add_bytes(const graph *g, scaled_size *sum, int64_t bytes, bool batc
         sum->per_sample = size_add(sum->per_sample, g->batch == 1 ? bytes : bytes / 2);
     else
         sum->fixed = size_add(sum->fixed, bytes);
+}
+
+scaled_size scaled_bytes(const graph *g, const tensor *t)
+{
+    scaled_size size = {0};
+    add_bytes(g, &size, bytes_of(t), is_batched(t));
+    return size;
 }
 
 void reads(graph *g, const tensor *t)
@@ -104,7 +113,8 @@ tensor *makes(graph *g, const char *name, layout l, dtype type)
                              .dies = now,
                              .module = g->module,
                              .type = type,
-                             .role = usual_role(g, t)};
+                             .role = usual_role(g, t),
+                             .place = g->place};
     add_bytes(g, &stored->bytes, bytes, is_batched(t));
     add_bytes(g, &current_op(g)->traffic, bytes, is_batched(t));
     t->storage = g->trace->tensor_count - 1;
@@ -139,6 +149,16 @@ tensor *allocate(graph *g, const char *name, shape size, dtype type)
 {
     launch(g, OP_ALLOCATE, type);
     return makes(g, name, contiguous_layout(size), type);
+}
+
+int32_t hold_bytes(graph *g, const char *name, int64_t bytes, tensor_role role)
+{
+    return with_role(g, allocate(g, name, FIXED(bytes), U8), role)->storage;
+}
+
+void hold_forever(graph *g, const char *name, int64_t bytes, tensor_role role)
+{
+    keep_forever(g, with_role(g, allocate(g, name, FIXED(bytes), U8), role));
 }
 
 tensor *view_of(graph *g, tensor *t, layout l)
@@ -194,6 +214,8 @@ int32_t add_list_item(graph *g, int32_t list, int64_t index)
 scope enter(graph *g, int32_t module, const tensor *argument)
 {
     scope s = {g->module, argument};
+    if (g->parallel)
+        parallel_enter(g, module, argument);
     g->module = module;
     return s;
 }
@@ -201,6 +223,8 @@ scope enter(graph *g, int32_t module, const tensor *argument)
 tensor *leave(graph *g, scope s, tensor *result)
 {
     keep(g, s.argument);
+    if (g->parallel)
+        parallel_leave(g, g->module);
     g->module = s.outer;
     return result;
 }

@@ -26,12 +26,14 @@ struct tensor {
     tensor *base;    /* what this is a view of; itself if it owns its storage */
     tensor *pending; /* during backward, the sum of the gradients that have reached it */
     tensor *cached;  /* autocast's copy of a leaf */
+    tensor *on_host; /* an offloaded copy of this storage */
     int32_t storage; /* in the trace */
     int32_t grad;    /* the storage of a leaf's .grad */
     int32_t uses;    /* the nodes that have yet to send a gradient to this leaf */
     int16_t holders; /* the references that the backward pass has to this storage */
     uint8_t type;    /* dtype */
     bool needs_grad, is_leaf, is_parameter;
+    bool reached; /* a gradient has come to this parameter */
 };
 
 typedef struct tensor_list {
@@ -50,15 +52,21 @@ typedef struct {
     arena *passing; /* for one micro-step */
     parameter *parameters, **parameters_end;
 
+    struct parallel *parallel; /* NULL on one GPU */
+
     phase phase;
+    tensor_place place; /* of what is made now */
     int32_t module;
     int64_t logit_width; /* not 0 from the head onwards, where tensors this wide are logits */
-    bool autocast, grad_enabled, recomputing;
+    bool autocast, grad_enabled, recomputing, adapters_off;
     bool muted; /* a recomputation has all that it needs: operators only work out their shapes */
     node *tape;
     checkpoint_frame *frame;
     tensor_list *cached_casts; /* leaves whose `cached` is set */
     tensor_list *pinned;       /* alive for as long as the autograd graph is */
+
+    const tensor *in_flight[5]; /* the activations that were offloaded last */
+    size_t offloaded;
 
     trace_op discarded;
     trainfit_status status;
@@ -92,6 +100,12 @@ void in_place(graph *g, const tensor *target, const tensor *other);
 
 /* torch.empty. */
 tensor *allocate(graph *g, const char *name, shape size, dtype type);
+
+/* Memory with no shape, by its storage: until keep_storage frees it, or for good. */
+int32_t hold_bytes(graph *g, const char *name, int64_t bytes, tensor_role role);
+void hold_forever(graph *g, const char *name, int64_t bytes, tensor_role role);
+
+scaled_size scaled_bytes(const graph *g, const tensor *t);
 
 /* Sets the dimensions of a product or an attention kernel; `batched` is DIMS if none is. */
 void set_dims(const graph *g, trace_op *op, const int64_t dims[DIMS], op_dim batched);

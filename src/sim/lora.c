@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/strings.h"
+#include "sim/dora.h"
 #include "sim/ops.h"
 #include "sim/parameters.h"
 #include "sim/selection.h"
@@ -29,6 +30,14 @@ adapter declare_adapter(graph *g, int32_t module, adaptable kind, int64_t in, in
         int64_t rank = g->job->lora_rank;
         lora.a = declare(g, module, "lora_A", FIXED(rank, in), PARAMETER_ADAPTER);
         lora.b = declare(g, module, "lora_B", FIXED(out, rank), PARAMETER_ADAPTER);
+        if (g->job->dora && kind == ADAPT_EMBEDDING)
+            graph_fail(
+                g,
+                refuse(g->err,
+                       "--dora is not modelled on an embedding; leave that out of --lora-targets"));
+        if (g->job->dora)
+            lora.magnitude =
+                declare(g, module, "lora_magnitude_vector", FIXED(out), PARAMETER_ADAPTER);
     }
     return lora;
 }
@@ -67,7 +76,7 @@ void check_lora_targets(graph *g)
 
 static tensor *low_rank_path(graph *g, const adapter *lora, tensor *x)
 {
-    tensor *dropped = dropout(g, x, g->job->lora_dropout > 0);
+    tensor *dropped = dropout(g, x, g->job->lora_dropout > 0 && g->phase != PHASE_EVALUATION);
     tensor *narrow = linear_product(g, dropped, lora->a, NULL);
     keep(g, dropped);
     tensor *wide = linear_product(g, narrow, lora->b, NULL);
@@ -77,8 +86,11 @@ static tensor *low_rank_path(graph *g, const adapter *lora, tensor *x)
 
 tensor *adapt_linear(graph *g, const adapter *lora, tensor *x, tensor *base)
 {
+    if (g->adapters_off)
+        return base;
     x = cast(g, x, lora->a->type); /* even under autocast, which then casts it back */
-    tensor *update = low_rank_path(g, lora, x);
+    tensor *update =
+        lora->magnitude ? dora_update(g, lora, x, base, false) : low_rank_path(g, lora, x);
     tensor *result = cast(g, add(g, base, update), base->type);
     keep(g, x);
     return result;
@@ -86,11 +98,14 @@ tensor *adapt_linear(graph *g, const adapter *lora, tensor *x, tensor *base)
 
 tensor *adapt_quantized(graph *g, const adapter *lora, tensor *x, tensor *base)
 {
+    if (g->adapters_off)
+        return base;
     if (g->job->quant == QUANT_4BIT)
         base = clone(g, base);
     if (!g->autocast)
         x = cast(g, x, lora->a->type);
-    tensor *update = low_rank_path(g, lora, x);
+    tensor *update =
+        lora->magnitude ? dora_update(g, lora, x, base, true) : low_rank_path(g, lora, x);
     if (!g->autocast)
         update = cast(g, update, base->type);
     tensor *result = add(g, base, update);
@@ -100,6 +115,8 @@ tensor *adapt_quantized(graph *g, const adapter *lora, tensor *x, tensor *base)
 
 tensor *adapt_embedding(graph *g, const adapter *lora, tensor *indices, tensor *base, tensor *scale)
 {
+    if (g->adapters_off)
+        return base;
     tensor *table = transpose(g, lora->a, 0, 1);
     tensor *widen =
         reshape(g, lora->b, lora->b->l.size); /* a view, which autocast does not cache */

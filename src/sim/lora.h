@@ -6,6 +6,7 @@
 /* Both are NULL on a module that is not a target. */
 typedef struct {
     tensor *a, *b;
+    tensor *magnitude; /* with --dora */
 } adapter;
 
 typedef enum { ADAPT_LINEAR, ADAPT_HEAD, ADAPT_EMBEDDING } adaptable;

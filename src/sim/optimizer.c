@@ -1,6 +1,7 @@
-#include "sim/optimizer.h"
-
+#include "sim/offload.h"
+#include "sim/optimizer_state.h"
 #include "sim/parameters.h"
+#include "sim/selection.h"
 
 /* Below these sizes, state stays in full precision and in ordinary memory. */
 enum { SMALLEST_QUANTIZED = 4096, SMALLEST_PAGED = 100000 };
@@ -8,64 +9,69 @@ enum { BITSANDBYTES_BLOCK = 256, TORCHAO_BLOCK = 128 };
 
 static const char *const moments[] = {"exp_avg", "exp_avg_sq"};
 
-static int64_t add_state(graph *g, const char *name, int64_t count, dtype type, bool paged)
+int64_t add_state(graph *g, const char *name, int64_t count, dtype type)
 {
     tensor *state = with_role(g, allocate(g, name, FIXED(count), type), ROLE_STATE);
     keep_forever(g, state);
-    g->trace->tensors[state->storage].place = paged && count >= SMALLEST_PAGED ? PAGED : ON_DEVICE;
     trace_inventory *sums = &g->trace->inventory;
-    sums->state_bytes = size_add(sums->state_bytes, bytes_of(state));
+    sums->all_state_bytes = size_add(sums->all_state_bytes, bytes_of(state));
+    if (g->place != ON_HOST)
+        sums->state_bytes = size_add(sums->state_bytes, bytes_of(state));
     return bytes_of(state);
 }
 
-/* Each of these makes a parameter's state, and returns its size. */
+/* Each of these makes a tensor's state, and returns its size. */
 
-static int64_t torch_adamw_state(graph *g, const tensor *weight, int64_t count)
+static int64_t torch_adamw_state(graph *g, int64_t count, dtype type)
 {
-    if (g->job->optimizer == OPTIMIZER_ADAMW) /* only the fused kind counts on the device */
+    int kind = g->job->optimizer;
+    if (kind == OPTIMIZER_ADAMW || kind == OPTIMIZER_MUON) /* only the fused kind counts here */
         keep_forever(g, allocate(g, "step", SCALAR, F32));
-    int64_t first = add_state(g, moments[0], count, weight->type, false);
-    return size_add(first, add_state(g, moments[1], count, weight->type, false));
+    int64_t first = add_state(g, moments[0], count, type);
+    return size_add(first, add_state(g, moments[1], count, type));
 }
 
 static int64_t bitsandbytes_state(graph *g, int64_t count)
 {
     int kind = g->job->optimizer;
-    bool paged = kind != OPTIMIZER_ADAMW_8BIT;
     bool narrow = kind != OPTIMIZER_PAGED_ADAMW && count >= SMALLEST_QUANTIZED;
+    tensor_place usual = g->place;
     int64_t bytes = 0;
+    if (kind != OPTIMIZER_ADAMW_8BIT && count >= SMALLEST_PAGED)
+        g->place = PAGED;
     for (int i = 0; i < 2; i++)
-        bytes = size_add(bytes, add_state(g, moments[i], count, narrow ? U8 : F32, paged));
+        bytes = size_add(bytes, add_state(g, moments[i], count, narrow ? U8 : F32));
+    g->place = usual;
     for (int i = 0; i < 2 && narrow; i++)
-        bytes = size_add(bytes,
-                         add_state(g, "absmax", ceil_div(count, BITSANDBYTES_BLOCK), F32, false));
+        bytes = size_add(bytes, add_state(g, "absmax", ceil_div(count, BITSANDBYTES_BLOCK), F32));
     return bytes;
 }
 
-static int64_t torchao_state(graph *g, const tensor *weight, int64_t count)
+static int64_t torchao_state(graph *g, int64_t count, dtype type)
 {
     if (count < SMALLEST_QUANTIZED || count % TORCHAO_BLOCK != 0)
-        return torch_adamw_state(g, weight, count);
+        return torch_adamw_state(g, count, type);
     int64_t bytes = 0;
     for (int i = 0; i < 2; i++) {
-        bytes += add_state(g, moments[i], count / 2, U8, false);
-        bytes += add_state(g, "scale", count / TORCHAO_BLOCK, F32, false);
-        bytes += add_state(g, "code book", 16, F32, false);
+        bytes += add_state(g, moments[i], count / 2, U8);
+        bytes += add_state(g, "scale", count / TORCHAO_BLOCK, F32);
+        bytes += add_state(g, "code book", 16, F32);
     }
     return bytes;
 }
 
-static int64_t make_state(graph *g, const tensor *weight)
+static int64_t make_state(graph *g, const trained_tensor *t)
 {
-    int64_t count = element_count(&weight->l.size);
+    int64_t count = element_count(&t->size);
     switch (g->job->optimizer) {
     case OPTIMIZER_ADAMW:
     case OPTIMIZER_ADAMW_FOREACH:
-        return torch_adamw_state(g, weight, count);
+    case OPTIMIZER_MUON:
+        return torch_adamw_state(g, count, t->type);
     case OPTIMIZER_ADAMW_4BIT:
-        return torchao_state(g, weight, count);
+        return torchao_state(g, count, t->type);
     case OPTIMIZER_SGD:
-        return add_state(g, "momentum_buffer", count, weight->type, false);
+        return add_state(g, "momentum_buffer", count, t->type);
     default:
         return bitsandbytes_state(g, count);
     }
@@ -80,55 +86,88 @@ static trace_op *update_kernel(graph *g, int64_t weight_bytes, int weight_passes
     return op;
 }
 
-/* Eight kernels over lists. The fifth, a square root, makes a temporary for every parameter. */
-static void foreach_adamw(graph *g)
+/* Eight kernels over lists. The fifth, a square root, makes a temporary for every tensor. */
+static void foreach_adamw(graph *g, const trained_tensor *list, int32_t count, int64_t bytes)
 {
     static const int passes[] = {2, 3, 2, 3, 1, 2, 2, 4}; /* reads and writes of each element */
     enum { SQUARE_ROOT = 4 };
     int32_t first_root = g->trace->tensor_count;
     for (size_t i = 0; i < COUNT(passes); i++) {
-        update_kernel(g, g->trace->inventory.gradient_bytes, passes[i], 0, 0);
-        for (const parameter *p = g->parameters; p && i == SQUARE_ROOT; p = p->next) {
-            g->module = p->module;
-            if (p->value.grad != NO_STORAGE)
-                makes(g, "foreach_sqrt", p->value.l, p->value.type);
+        update_kernel(g, bytes, passes[i], 0, 0);
+        for (const trained_tensor *t = list; t < list + count && i == SQUARE_ROOT; t++) {
+            g->module = t->module;
+            makes(g, "foreach_sqrt", contiguous_layout(t->size), t->type);
         }
     }
     for (int32_t root = first_root; root < g->trace->tensor_count; root++)
         keep_storage(g, root);
 }
 
-void optimizer_step(graph *g)
+/* Muon takes the layers' matrices, and leaves embeddings, heads and vectors to AdamW. */
+static bool suits_muon(const graph *g, const trained_tensor *t)
+{
+    return t->size.rank == 2 && layer_of(g->trace, t->module) != NO_MODULE;
+}
+
+void update_tensors(graph *g, const trained_tensor *list, int32_t count)
 {
     int kind = g->job->optimizer;
-    bool one_by_one =
-        kind != OPTIMIZER_ADAMW && kind != OPTIMIZER_ADAMW_FOREACH && kind != OPTIMIZER_SGD;
-    if (kind == OPTIMIZER_ADAMW_8BIT || kind == OPTIMIZER_PAGED_ADAMW_8BIT)
-        for (int i = 0; i < 2; i++)
-            add_state(g, "code book", 256, F32, false);
+    bool eight_bit = kind == OPTIMIZER_ADAMW_8BIT || kind == OPTIMIZER_PAGED_ADAMW_8BIT;
+    bool one_by_one = eight_bit || kind == OPTIMIZER_ADAMW_4BIT || kind == OPTIMIZER_PAGED_ADAMW;
+    int32_t outer = g->module;
+    for (int i = g->trace->inventory.all_state_bytes ? 2 : 0; i < 2 && eight_bit; i++)
+        add_state(g, "code book", 256, F32);
 
-    for (const parameter *p = g->parameters; p; p = p->next) {
-        if (p->value.grad == NO_STORAGE)
+    int64_t weights = 0;
+    int64_t states = 0;
+    for (const trained_tensor *t = list; t < list + count; t++) {
+        g->module = t->module;
+        if (kind == OPTIMIZER_ADAFACTOR || (kind == OPTIMIZER_MUON && suits_muon(g, t))) {
+            (kind == OPTIMIZER_MUON ? muon_update : adafactor_update)(g, t);
             continue;
-        g->trace->inventory.gradient_bytes =
-            size_add(g->trace->inventory.gradient_bytes, bytes_of(&p->value));
-        g->module = p->module;
-        int64_t state_bytes = make_state(g, &p->value);
-        if (one_by_one) /* bitsandbytes synchronizes after each parameter */
-            update_kernel(g, bytes_of(&p->value), 3, state_bytes, 2)->waits =
-                kind != OPTIMIZER_ADAMW_4BIT;
+        }
+        int64_t bytes = size_mul(element_count(&t->size), dtype_bytes(t->type));
+        int64_t state = make_state(g, t);
+        if (one_by_one) /* bitsandbytes synchronizes after each */
+            update_kernel(g, bytes, 3, state, 2)->waits = kind != OPTIMIZER_ADAMW_4BIT;
+        weights = size_add(weights, bytes);
+        states = size_add(states, state);
     }
-    g->module = NO_MODULE;
-    const trace_inventory *sums = &g->trace->inventory;
-    if (kind == OPTIMIZER_ADAMW_FOREACH)
-        foreach_adamw(g);
-    else if (kind == OPTIMIZER_SGD)
-        update_kernel(g, sums->gradient_bytes, 3, sums->state_bytes, 5);
-    else if (kind == OPTIMIZER_ADAMW)
-        update_kernel(g, sums->gradient_bytes, 3, sums->state_bytes, 2);
+    g->module = outer;
+    if (kind == OPTIMIZER_ADAMW_FOREACH && g->place != ON_HOST)
+        foreach_adamw(g, list, count, weights);
+    else if (weights && !one_by_one)
+        update_kernel(g, weights, 3, states, kind == OPTIMIZER_SGD ? 5 : 2);
+    g->module = outer;
+}
 
+static trained_tensor whole(const parameter *p)
+{
+    return (trained_tensor){p->module, p->value.l.size, p->value.type};
+}
+
+void optimizer_step(graph *g)
+{
+    int32_t count = 0;
+    for (const parameter *p = g->parameters; p; p = p->next)
+        count += p->value.grad != NO_STORAGE;
+    trained_tensor *list = graph_alloc(g, g->passing, ((size_t)count + 1) * sizeof *list);
+    count = 0;
+    for (const parameter *p = g->parameters; p; p = p->next)
+        if (p->value.grad != NO_STORAGE)
+            list[count++] = whole(p);
+    if (count)
+        update_where_offloaded(g, list, count);
     for (parameter *p = g->parameters; p; p = p->next) {
         keep_storage(g, p->value.grad);
         p->value.grad = NO_STORAGE;
     }
+}
+
+void step_in_backward(graph *g, tensor *weight)
+{
+    trained_tensor one = whole((const parameter *)weight);
+    update_tensors(g, &one, 1);
+    keep_storage(g, weight->grad);
+    weight->grad = NO_STORAGE;
 }

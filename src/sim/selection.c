@@ -58,3 +58,23 @@ bool is_trained_whole(const graph *g, int32_t module)
             return true;
     return false;
 }
+
+void check_selection(graph *g, const model *m)
+{
+    const job *j = g->job;
+    char name[PATH];
+    if (j->frozen_layers > m->layers)
+        graph_fail(g, refuse(g->err, "--frozen-layers %lld: %s has only %lld layers",
+                             (long long)j->frozen_layers, m->name, (long long)m->layers));
+    const char *list = job_has_adapters(j) && *j->train_modules ? j->train_modules : NULL;
+    while (next_item(&list, ',', name, sizeof name)) {
+        int32_t module = 0;
+        while (module < g->trace->module_count && !module_is_named(g, module, name))
+            module++;
+        if (module == g->trace->module_count)
+            graph_fail(g, refuse(g->err,
+                                 "--train-modules: '%s' matches no module of %s; use names such as "
+                                 "embed_tokens, lm_head or norm",
+                                 name, m->name));
+    }
+}

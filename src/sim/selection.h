@@ -14,3 +14,6 @@ bool is_frozen(const graph *g, int32_t module);
 
 /* By --train-modules: it, or a module that holds it, is copied and trained beside the adapters. */
 bool is_trained_whole(const graph *g, int32_t module);
+
+/* Fails if either option asks for what the model does not have. */
+void check_selection(graph *g, const model *m);

@@ -56,6 +56,26 @@ void trace_module_path(const trace *t, int32_t module, char *path, size_t size)
     }
 }
 
+static scaled_size multiplied(scaled_size size, int64_t factor, bool fixed)
+{
+    return fixed ? (scaled_size){size_at(size, factor), 0}
+                 : (scaled_size){size.fixed, size_mul(size.per_sample, factor)};
+}
+
+void multiply_batch(trace *t, int32_t first_op, int64_t factor, bool fixed)
+{
+    if (factor == 1 && !fixed)
+        return;
+    for (trace_op *op = t->ops + first_op; op < t->ops + t->op_count; op++) {
+        op->traffic = multiplied(op->traffic, factor, fixed);
+        if (op->batch_dim != DIMS)
+            op->dim[op->batch_dim] = size_mul(op->dim[op->batch_dim], factor);
+        op->batch_dim = fixed ? DIMS : op->batch_dim;
+    }
+    for (int32_t i = t->tensor_count - 1; i >= 0 && t->tensors[i].born >= first_op; i--)
+        t->tensors[i].bytes = multiplied(t->tensors[i].bytes, factor, fixed);
+}
+
 void trace_free(trace *t)
 {
     free(t->ops);

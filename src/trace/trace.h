@@ -31,8 +31,16 @@ typedef enum {
 #define DTYPE_NAMES                                                                                \
     "bool|uint8|int32|int64|fp16|bf16|fp32|tf32|fp64|int8|int16|fp8|complex64|complex128"
 
-typedef enum { PHASE_LOAD, PHASE_FORWARD, PHASE_BACKWARD, PHASE_OPTIMIZER, PHASES } phase;
-#define PHASE_NAMES "load|forward|backward|optimizer"
+typedef enum {
+    PHASE_LOAD,
+    PHASE_FORWARD,
+    PHASE_BACKWARD,
+    PHASE_OPTIMIZER,
+    PHASE_EVALUATION,
+    PHASE_CHECKPOINT,
+    PHASES
+} phase;
+#define PHASE_NAMES "load|forward|backward|optimizer|evaluation|checkpoint"
 
 typedef enum {
     ROLE_WEIGHT,
@@ -49,16 +57,24 @@ typedef enum {
 typedef enum {
     ON_DEVICE,
     PAGED, /* CUDA managed memory: outside PyTorch's allocator, and evicted to the host at need */
+    ON_HOST,
 } tensor_place;
+#define PLACE_NAMES "device|paged|host"
 
 typedef enum {
     OP_ALLOCATE, /* no kernel runs */
     OP_POINTWISE,
     OP_DEQUANTIZE,
+    OP_TRANSFER,           /* between the host and the device */
+    OP_HOST,               /* the host's own work, which the device waits for */
     OP_MATMUL,             /* `groups` products of [m, k] and [k, n] */
     OP_CONVOLUTION,        /* as those products: m places, n channels out, and k in a window */
     OP_SOFTMAX_BACKWARD,   /* `groups` × m rows of n */
     OP_EMBEDDING_BACKWARD, /* m indices into k rows of n */
+    /* Collectives, among `groups` ranks that are m apart. Their traffic is the whole tensor. */
+    OP_ALL_GATHER,
+    OP_REDUCE_SCATTER,
+    OP_ALL_REDUCE,
     /* Fused attention: `groups` heads, m queries, n keys, k wide. */
     OP_FLASH,
     OP_FLASH_BACKWARD,
@@ -66,8 +82,9 @@ typedef enum {
     OP_EFFICIENT_BACKWARD,
 } op_kind;
 #define OP_KIND_NAMES                                                                              \
-    "allocate|pointwise|dequantize|matmul|convolution|softmax_backward|embedding_backward|"        \
-    "flash|flash_backward|efficient|efficient_backward"
+    "allocate|pointwise|dequantize|transfer|host|matmul|convolution|softmax_backward|"             \
+    "embedding_backward|all_gather|reduce_scatter|all_reduce|flash|flash_backward|efficient|"      \
+    "efficient_backward"
 
 typedef struct {
     int64_t fixed, per_sample;
@@ -83,6 +100,7 @@ typedef struct {
     union {
         float unmasked; /* attention: the share of query-key pairs that the kernel computes */
         float biased;   /* a product: its bias additions, as a multiple of `groups` × m × n */
+        float overlap;  /* what a link carries: the share of its phase's computing that hides it */
     };
     uint8_t kind;      /* op_kind */
     uint8_t type;      /* dtype */
@@ -96,8 +114,16 @@ typedef struct {
 
 enum { NEVER = INT32_MAX, NO_MODULE = -1 };
 
+typedef enum {
+    SIZE_LINEAR,
+    SIZE_DOUBLING, /* rounded up to `rule_bytes` times a power of two */
+    SIZE_CAPPED,   /* at most `rule_bytes` */
+} size_rule;
+#define SIZE_RULE_NAMES "linear|doubling|capped"
+
 typedef struct {
     scaled_size bytes;
+    int64_t rule_bytes;
     const char *name; /* a parameter's name, or the operator that made it */
     int32_t born;     /* allocated as this operator starts */
     int32_t dies;     /* freed once this operator has finished, or NEVER */
@@ -105,6 +131,7 @@ typedef struct {
     uint8_t type;  /* dtype */
     uint8_t role;  /* tensor_role */
     uint8_t place; /* tensor_place */
+    uint8_t rule;  /* size_rule */
 } trace_tensor;
 
 typedef struct {
@@ -116,13 +143,18 @@ typedef struct {
 typedef struct {
     int64_t parameters, trainable_parameters, quantized_parameters;
     int64_t idle_parameters; /* that a token does not meet: the experts that it is not sent to */
-    int64_t gradient_bytes;  /* less than trainable_bytes if some are never reached */
-    int64_t weight_bytes, trainable_bytes, scale_bytes, state_bytes;
+    int64_t weight_bytes, trainable_bytes, scale_bytes, all_state_bytes;
+    int64_t gradient_bytes; /* less than trainable_bytes if some are never reached */
+
+    /* What one GPU keeps of those; and of a reference model, which is in none of the others. */
+    int64_t local_weight_bytes, local_gradient_bytes, state_bytes, reference_bytes;
 } trace_inventory;
+/* clang-format off */
 #define INVENTORY_FIELDS(X)                                                                        \
-    X(parameters)                                                                                  \
-    X(idle_parameters) X(gradient_bytes) X(trainable_parameters) X(quantized_parameters)           \
-        X(weight_bytes) X(trainable_bytes) X(scale_bytes) X(state_bytes)
+    X(parameters) X(trainable_parameters) X(quantized_parameters) X(idle_parameters)               \
+    X(weight_bytes) X(trainable_bytes) X(scale_bytes) X(all_state_bytes) X(gradient_bytes)         \
+    X(local_weight_bytes) X(local_gradient_bytes) X(state_bytes) X(reference_bytes)
+/* clang-format on */
 
 typedef struct {
     trace_op *ops;
@@ -141,6 +173,17 @@ typedef struct {
 static inline int64_t size_at(scaled_size size, int64_t batch)
 {
     return size_add(size.fixed, size_mul(size.per_sample, batch));
+}
+
+static inline int64_t tensor_bytes(const trace_tensor *t, int64_t batch)
+{
+    int64_t bytes = size_at(t->bytes, batch);
+    if (t->rule != SIZE_DOUBLING)
+        return t->rule == SIZE_CAPPED ? min64(bytes, t->rule_bytes) : bytes;
+    int64_t rounded = t->rule_bytes;
+    while (rounded < bytes)
+        rounded = size_mul(rounded, 2);
+    return rounded;
 }
 
 static inline int64_t dim_at(const trace_op *op, op_dim which, int64_t batch)
@@ -166,6 +209,12 @@ static inline bool is_product(const trace_op *op)
     return op->kind == OP_MATMUL || op->kind == OP_CONVOLUTION;
 }
 
+static inline bool uses_link(const trace_op *op)
+{
+    return op->kind == OP_TRANSFER || op->kind == OP_HOST ||
+           (op->kind >= OP_ALL_GATHER && op->kind <= OP_ALL_REDUCE);
+}
+
 static inline bool has_dims(const trace_op *op)
 {
     return op->kind >= OP_MATMUL;
@@ -188,5 +237,9 @@ trace_module *trace_add_module(trace *t);
 
 /* PyTorch's dotted name for a module, such as "model.layers.3.mlp". */
 void trace_module_path(const trace *t, int32_t module, char *path, size_t size);
+
+/* From that operator on, makes each sample `factor` of them. With `fixed`, that is all there are,
+ * whatever the batch. */
+void multiply_batch(trace *t, int32_t first_op, int64_t factor, bool fixed);
 
 void trace_free(trace *t);

@@ -107,7 +107,12 @@ static trainfit_status read_tensor(reader *r, key_reader *keys, trace *t, int32_
                         .module = t->ops[born].module,
                         .type = choice_key(keys, "dtype", DTYPE_NAMES),
                         .role = choice_key(keys, "role", ROLE_NAMES),
-                        .place = flag_key(keys, "paged", false) ? PAGED : ON_DEVICE};
+                        .place = key_value(keys, "place") ? choice_key(keys, "place", PLACE_NAMES)
+                                                          : ON_DEVICE};
+    if (key_value(keys, "rule")) {
+        one.rule = choice_key(keys, "rule", SIZE_RULE_NAMES);
+        one.rule_bytes = max64(1, size_key(keys, "rule_bytes", 1));
+    }
     /* What the set-up makes and the step frees would not be there for the next step. */
     if (key_value(keys, "dies"))
         one.dies =
@@ -135,6 +140,8 @@ static trainfit_status read_op(reader *r, trace *t, int32_t operators)
     op.batch_dim = key_value(line, "per_sample") ? choice_key(line, "per_sample", DIM_NAMES) : DIMS;
     if (is_attention(&op))
         op.unmasked = (float)real_key(line, "unmasked", 1, 1);
+    else if (uses_link(&op))
+        op.overlap = (float)real_key(line, "overlap", 1, 0);
     else if (is_product(&op))
         op.biased = (float)real_key(line, "biased", MAX_DIMENSION, 0);
     op.recomputed = flag_key(line, "recomputed", false);

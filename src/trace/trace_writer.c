@@ -48,8 +48,12 @@ static void put_tensor(json_place in, const trace *t, const trace_tensor *one)
     put_integer_if(in, "dies", one->dies != NEVER, one->dies);
     if (one->module != t->ops[one->born].module)
         put_module(in, t, one->module);
-    if (one->place == PAGED)
-        put_bool(in, "paged", true);
+    if (one->place != ON_DEVICE)
+        put_name(in, "place", PLACE_NAMES, one->place);
+    if (one->rule != SIZE_LINEAR) {
+        put_name(in, "rule", SIZE_RULE_NAMES, one->rule);
+        put_integer(in, "rule_bytes", one->rule_bytes);
+    }
 }
 
 static void put_op(json_place in, const trace *t, const trace_op *op)
@@ -65,6 +69,8 @@ static void put_op(json_place in, const trace *t, const trace_op *op)
         put_name(in, "per_sample", DIM_NAMES, op->batch_dim);
     if (is_attention(op))
         put_real(in, "unmasked", op->unmasked);
+    if (uses_link(op))
+        put_real(in, "overlap", op->overlap);
     if (is_product(op) && op->biased > 0)
         put_real(in, "biased", op->biased);
     const bool flags[] = {op->recomputed, op->grouped, op->waits};

@@ -177,7 +177,7 @@ def _settle(run: _Run, earlier: dict[Storage, None], findings: Findings) -> list
 def _inventory(model: torch.nn.Module, state: list[Storage], reached: set[int]) -> dict[str, int]:
     parameters = list(model.parameters())
     trained = [each for each in parameters if each.requires_grad]
-    return {
+    counts = {
         "parameters": sum(each.numel() for each in parameters),
         "trainable_parameters": sum(each.numel() for each in trained),
         "weight_bytes": sum(each.nbytes for each in parameters),
@@ -185,6 +185,8 @@ def _inventory(model: torch.nn.Module, state: list[Storage], reached: set[int]) 
         "gradient_bytes": sum(each.nbytes for each in trained if id(each) in reached),
         "state_bytes": sum(each.bytes for each in set(state) if each.role == "state"),
     }
+    same_on_one_gpu = {"local_weight": "weight", "local_gradient": "gradient", "all_state": "state"}
+    return counts | {f"{key}_bytes": counts[f"{of}_bytes"] for key, of in same_on_one_gpu.items()}
 
 
 def trace_step(job: Job, data: Any, batch: int, resize: bool, findings: Findings) -> Tape:

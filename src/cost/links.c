@@ -1,0 +1,43 @@
+#include "cost/links.h"
+
+#include "cost/constants.h"
+
+/* A datasheet gives both directions together. */
+static double between_gpus(const gpu *g)
+{
+    return g->interconnect / 2 * (has_fast_links(g) ? efficiency.fast_link : efficiency.pcie_ring);
+}
+
+static double to_host(const gpu *g)
+{
+    double pcie = has_fast_links(g) || isnan(g->interconnect)
+                      ? architectures[g->architecture].pcie_bytes_per_second
+                      : g->interconnect / 2;
+    return pcie > 0 ? pcie * efficiency.pcie_copy : NAN;
+}
+
+/* A ring, at the pace of its slowest link. Rings that interleave share each machine's network. */
+static double collective_seconds(const trace_op *op, double bytes, const gpu *g, const cluster *c)
+{
+    double ranks = (double)op->dim[DIM_GROUPS];
+    double spacing = (double)op->dim[DIM_M];
+    double in_node = (double)c->gpus_per_node;
+    double rate = between_gpus(g);
+    if (ranks * spacing > in_node) {
+        double network = c->network_bytes_per_second * efficiency.network / fmin(spacing, in_node);
+        rate = spacing >= in_node || network < rate ? network : rate;
+    }
+    double rounds = op->kind == OP_ALL_REDUCE ? 2 : 1;
+    return rounds * (ranks - 1) * (bytes / ranks / rate + efficiency.hop_seconds);
+}
+
+double link_seconds(const trace_op *op, int64_t batch, const gpu *g, const cluster *c)
+{
+    double bytes = (double)size_at(op->traffic, batch);
+    if (op->kind == OP_TRANSFER)
+        return bytes / to_host(g);
+    if (op->kind == OP_HOST)
+        return bytes / fmin(efficiency.host_process_bandwidth,
+                            efficiency.host_bandwidth / (double)min64(c->gpus, c->gpus_per_node));
+    return collective_seconds(op, bytes, g, c);
+}

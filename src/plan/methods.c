@@ -1,0 +1,68 @@
+#include "plan/methods.h"
+
+#include "base/units.h"
+
+#define ASSUME(p, ...) add_note(&(p)->notes, NOTE_ASSUMPTION, __VA_ARGS__)
+
+static void note_sharding(plan *p)
+{
+    const job *j = &p->job;
+    if (j->gpus > 1)
+        add_note(&p->notes, NOTE_NOT_MODELLED,
+                 "NCCL's own buffers, outside PyTorch's allocator: some hundreds of MiB, which the "
+                 "headroom has to cover.");
+    if (job_uses_fsdp(j))
+        ASSUME(p, "FSDP wraps each layer, and prefetches one in backward.");
+    if (job_uses_fsdp(j) && j->grad_accum > 1 && job_data_ranks(j) > 1)
+        ASSUME(p,
+               "Every micro-step reduces its gradients. Under no_sync, which transformers' Trainer "
+               "uses unless sync_each_batch is set, each GPU keeps all %s of them.",
+               bytes_label(p->inventory.gradient_bytes).text);
+    if (job_uses_zero(j))
+        ASSUME(p,
+               "DeepSpeed keeps fp32 masters, and has its default settings with a bucket of %s "
+               "elements.",
+               count_label((double)j->zero_bucket).text);
+    if (j->tensor_parallel > 1)
+        ASSUME(p, "Layers and the head are split as transformers splits them: every GPU has whole "
+                  "norms, residuals and logits.");
+    if (j->offload == OFFLOAD_OPTIMIZER && !job_uses_zero(j))
+        ASSUME(
+            p,
+            "The host updates its own copy of the weights, as torchao's CPUOffloadOptimizer does.");
+}
+
+void note_methods(plan *p)
+{
+    const job *j = &p->job;
+    note_sharding(p);
+    if (j->task == TASK_DPO)
+        ASSUME(p,
+               "Each example is two sequences of %s tokens. The reference is %s, and runs in every "
+               "step.",
+               grouped_label((double)j->seq).text,
+               job_has_adapters(j) ? "this model without its adapters"
+                                   : "a second copy of the model");
+    if (j->task == TASK_REWARD)
+        ASSUME(p, "Each example is two sequences of %s tokens, and the head gives one score.",
+               grouped_label((double)j->seq).text);
+    if (j->eval_batch)
+        ASSUME(p, "Evaluation keeps no predictions from batch to batch, and is not in the time.");
+    if (j->optimizer == OPTIMIZER_MUON)
+        ASSUME(p, "Muon updates the layers' matrices, and fused AdamW the rest.");
+}
+
+void note_links(plan *p)
+{
+    const job *j = &p->job;
+    const gpu *g = p->hardware.gpu;
+    const char *link = has_fast_links(g) ? "their own links" : "PCIe";
+    if (j->gpus > j->gpus_per_node)
+        ASSUME(p,
+               "Machines have %lld GPUs, which talk over %s, and %s Gbit/s of network "
+               "(--gpus-per-node, --network).",
+               (long long)j->gpus_per_node, link, grouped_label(j->network).text);
+    else if (j->gpus > 1)
+        ASSUME(p, "The GPUs are in one machine, and talk over %s at a nominal %s GB/s.", link,
+               grouped_label(g->interconnect / 1e9).text);
+}
