@@ -1,4 +1,5 @@
 /* Settles the options that depend on the model, and says what its family makes the plan assume. */
+#include "base/strings.h"
 #include "base/units.h"
 #include "plan/resolve.h"
 #include "sim/as_stored.h"
@@ -86,6 +87,35 @@ static trainfit_status settle_attention(job *j, const model *m, notes *said, tra
             "with its quadratic kernel. That is an upper bound: where CUDA takes the "
             "memory-efficient one, --attention sdpa-efficient is the plan.");
     return TRAINFIT_OK;
+}
+
+static bool reaches_a_layer(const job *j, const model *m, const char *target)
+{
+    job alone = *j;
+    trace_inventory counts;
+    trainfit_error ignored;
+    copy_string(alone.lora_targets, sizeof alone.lora_targets, target);
+    return take_inventory(m, &alone, &counts, &ignored) == TRAINFIT_OK;
+}
+
+/* The usual list of targets is given for models with experts too, and PEFT passes over the names
+ * that they lack. Any other name that matches nothing is still refused, as it may be misspelt. */
+static void drop_absent_targets(job *j, const model *m, notes *said)
+{
+    static const char usual[] =
+        "q_proj|k_proj|v_proj|gate_proj|up_proj|down_proj|gate_up_proj|gate|w1|w2|w3";
+    char present[OPTION_TEXT] = "";
+    char absent[OPTION_TEXT] = "";
+    char target[OPTION_TEXT];
+    for (const char *list = j->lora_targets; next_item(&list, ',', target, sizeof target);) {
+        bool lacks = position_in(usual, target) >= 0 && !reaches_a_layer(j, m, target);
+        append_item(lacks ? absent : present, OPTION_TEXT, ",", target);
+    }
+    if (!*absent || !*present)
+        return;
+    copy_string(j->lora_targets, sizeof j->lora_targets, present);
+    add_note(said, NOTE_WARNING, "No linear layer is named %s here, so PEFT adapts only %s.",
+             absent, present);
 }
 
 static void note_experts(const job *j, const model *m, notes *said)
@@ -178,6 +208,8 @@ trainfit_status resolve_for_model(job *j, const model *m, bool *doubtful, notes 
         adopt_stored_quantization(j, m, doubtful, said);
     *doubtful |= m->encoder.other_class;
     TRY(settle_attention(j, m, said, err));
+    if (m->experts.count && job_has_adapters(j))
+        drop_absent_targets(j, m, said);
     note_family(j, m, said);
     return settle_length(j, m, said, err);
 }

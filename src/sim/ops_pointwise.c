@@ -190,7 +190,7 @@ tensor *map_saving_input(graph *g, const char *name, tensor *x)
 
 tensor *dropout(graph *g, tensor *x, bool active)
 {
-    if (!active)
+    if (!active || g->phase == PHASE_EVALUATION)
         return x;
     node *n = record(g, one_kernel, x, NULL, NULL);
     tensor *result = pointwise(g, "dropout", x->type, x, NULL);

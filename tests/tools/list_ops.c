@@ -52,7 +52,7 @@ static trainfit_status run(int argc, char **argv, trace *t, trainfit_error *err)
             *value++ = '\0';
         TRY(job_set(&j, argv[i], value, err));
     }
-    TRY(job_settle(&j, err));
+    TRY(job_settle(&j, NULL, err));
     job_choose_precision(&j, true);
     j.seq = j.seq ? j.seq : min64(2048, m.max_positions);
     arena work = {0};

@@ -106,13 +106,16 @@ tensor *chunk_loop(graph *g, const chunk_inputs *in)
     }
     products(g, s, 3 * s->chunks, s->key_width);
     products(g, s, s->chunks, s->rows);
-    /* The last update of S holds the old one, both terms and their sum. */
+    /* The last update of S holds the old one, both terms, their sum and the chunk's own tensors. */
+    int64_t row_bytes = g->autocast ? 2 * s->key_width + 8 * s->value_width : 4 * s->value_width;
+    tensor *own = allocate(g, "last chunk", BATCHED(s->heads, s->rows, row_bytes), U8);
     shape state = BATCHED(s->heads, s->key_width, s->value_width);
     tensor *decayed = allocate(g, "state", state, F32);
     tensor *update = allocate(g, "state", state, s->type);
     tensor *old = allocate(g, "state", state, F32);
     kernel(g, "state", state, F32, decayed, update);
     keep(g, old);
+    keep(g, own);
     keep(g, result);
     result = with_inputs(g, s, output(n, result), in->queries, NULL);
     return s->chunks > 1 ? with_inputs(g, s, result, in->keys, in->decay) : result;

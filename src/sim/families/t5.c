@@ -192,6 +192,8 @@ static model_outputs t5_forward(graph *g, const void *self)
     tensor *x = net->model->encoder.scales_output ? mul_scalar(g, last) : last;
     g->logit_width = net->model->vocab;
     model_outputs outputs = classify(g, linear(g, &net->head, x), labels);
+    if (g->job->keep_outputs) /* it is among them */
+        push_tensor(g, &g->pinned, source);
     keep(g, source);
     keep(g, last);
     keep(g, x);
