@@ -25,14 +25,14 @@ def routing(rng: random.Random, count_key: str) -> Settings:
 
 
 def mixtral(rng: random.Random) -> Settings:
-    extra = rng.choice([{}, {}, {"sliding_window": 128}, {"router_jitter_noise": 0.01}])
-    return decoder(rng) | routing(rng, "num_local_experts") | extra
+    extra: Any = rng.choice([{}, {}, {"sliding_window": 128}, {"router_jitter_noise": 0.01}])
+    return decoder(rng) | routing(rng, "num_local_experts") | dict(extra)
 
 
 def qwen3_moe(rng: random.Random) -> Settings:
-    extra = rng.choice([{}, {"mlp_only_layers": [0]}, {"decoder_sparse_step": 2}])
+    extra: Any = rng.choice([{}, {"mlp_only_layers": [0]}, {"decoder_sparse_step": 2}])
     own = {"moe_intermediate_size": 384, "norm_topk_prob": rng.random() < 0.7, "head_dim": 64}
-    return decoder(rng) | routing(rng, "num_experts") | own | extra
+    return decoder(rng) | routing(rng, "num_experts") | own | dict(extra)
 
 
 def gpt_oss(rng: random.Random) -> Settings:

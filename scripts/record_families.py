@@ -160,7 +160,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Trace random small jobs in PyTorch.")
     parser.add_argument("tracer", type=Path, help="the path of torch_step.py")
     parser.add_argument("--seed", type=int, default=8)
-    parser.add_argument("--each", type=int, default=12, help="jobs for each family")
+    parser.add_argument("--each", type=int, default=10, help="jobs for each family")
     parser.add_argument("--families", nargs="+", choices=CONFIGS, default=list(CONFIGS))
     parser.add_argument("--ops", action="store_true", help="keep each operator and the live bytes")
     args = parser.parse_args()

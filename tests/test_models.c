@@ -10,7 +10,7 @@
 
 static int64_t parameters_of(const char *target)
 {
-    return planned_integer("model.parameters", "%s seq=16", target);
+    return planned_integer("model.parameters", "%s", target);
 }
 
 static void built_in_models_have_transformers_counts(void **state)
@@ -32,6 +32,24 @@ static void built_in_models_have_transformers_counts(void **state)
         {"olmo-2-7b", 7298617344},
         {"granite-3.3-8b", 8170864640},
         {"gpt2", 124439808},
+        {"mixtral-8x7b", 46702792704},
+        {"qwen3-30b-a3b", 30532122624},
+        {"gpt-oss-20b", 20914757184},
+        {"deepseek-v2-lite", 15706484224},
+        {"deepseek-v3", 671026404352},
+        {"nemotron-3-nano-30b-a3b", 31577937344},
+        {"qwen3.5-0.8b", 852985920},
+        {"qwen3.5-35b-a3b", 35107181936},
+        {"qwen2-vl-2b-awq", 2208985600},
+        {"qwen2.5-vl-7b", 8292166656},
+        {"qwen3-vl-4b", 4437815808},
+        {"gemma-3-4b", 4300079472},
+        {"gemma-4-e2b", 5104297504},
+        {"gemma-4-26b-a4b", 25805933872},
+        {"devstral-small-2-24b", 24011361280},
+        {"bert-base", 109482240},
+        {"vit-base", 86389248},
+        {"t5-base", 222903552},
     };
     for (size_t i = 0; i < COUNT(known); i++)
         assert_int_equal(parameters_of(known[i].name), known[i].parameters);

@@ -1,4 +1,5 @@
-/* Plans against PyTorch's own figures, which scripts/record_steps.py recorded. */
+/* Plans against PyTorch's own figures, which scripts/record_steps.py and record_families.py
+ * recorded. */
 #include "support.h"
 
 #include <json.h>
@@ -17,19 +18,24 @@ static const double bias_tolerance = 0.0003;
 
 static const struct {
     const char *recorded, *planned;
-    const double *tolerance;
 } figures[] = {
-    {"parameters", "model.parameters", NULL},
-    {"trainable", "model.trainable_parameters", NULL},
-    {"weight_bytes", "memory.weight_bytes", NULL},
-    {"gradient_bytes", "memory.gradient_bytes", NULL},
-    {"optimizer_bytes", "memory.optimizer_bytes", NULL},
-    {"matmul_flops", "compute.matmul_flops", NULL},
-    {"saved_bytes", "memory.saved_bytes", &saved_tolerance},
-    {"peak_bytes", "memory.peak_tensor_bytes", &peak_tolerance},
+    {"parameters", "model.parameters"},
+    {"trainable", "model.trainable_parameters"},
+    {"weight_bytes", "memory.weight_bytes"},
+    {"gradient_bytes", "memory.gradient_bytes"},
+    {"optimizer_bytes", "memory.optimizer_bytes"},
+    {"matmul_flops", "compute.matmul_flops"},
+    {"saved_bytes", "memory.saved_bytes"},
+    {"peak_bytes", "memory.peak_tensor_bytes"},
 };
 
-static int count_misses(json_object *row, int line)
+typedef struct {
+    const char *path;
+    double worst_peak, worst_saved;
+} recording;
+
+/* `*peak_error` gets the share by which the peak is off. */
+static int count_misses(const recording *r, json_object *row, int line, double *peak_error)
 {
     char request[1024];
     copy_string(request, sizeof request,
@@ -50,7 +56,13 @@ static int count_misses(json_object *row, int line)
             json_object_object_get(json_object_object_get(row, "pytorch"), figures[i].recorded);
         long long wanted = json_object_get_int64(recorded);
         long long got = integer_at(plan, figures[i].planned);
-        double allowed = figures[i].tolerance ? *figures[i].tolerance * (double)wanted : 0;
+        double allowed = 0;
+        if (strcmp(figures[i].recorded, "saved_bytes") == 0)
+            allowed = r->worst_saved * (double)wanted;
+        if (strcmp(figures[i].recorded, "peak_bytes") == 0) {
+            allowed = r->worst_peak * (double)wanted;
+            *peak_error = (double)llabs(got - wanted) / (double)wanted;
+        }
         if (strcmp(figures[i].recorded, "weight_bytes") == 0 && strstr(request, "quant=8bit"))
             allowed = bias_tolerance * (double)wanted;
         if (recorded && (double)llabs(got - wanted) > allowed) {
@@ -65,28 +77,36 @@ static int count_misses(json_object *row, int line)
 
 static void recorded_steps_match(void **state)
 {
-    const char *path = *state;
-    FILE *file = fopen(path, "r");
+    const recording *r = *state;
+    FILE *file = fopen(r->path, "r");
     assert_non_null(file);
     char text[4096];
     int lines = 0;
     int misses = 0;
+    int close = 0;
     while (fgets(text, sizeof text, file)) {
         json_object *row = json_tokener_parse(text);
         assert_non_null(row);
-        misses += count_misses(row, ++lines);
+        double peak_error = 1;
+        misses += count_misses(r, row, ++lines, &peak_error);
+        close += peak_error <= peak_tolerance;
         json_object_put(row);
     }
     fclose(file);
     assert_true(lines > 0);
     assert_int_equal(misses, 0);
+    assert_true(close >= lines * 9 / 10);
 }
 
 /* An argument names another recording to check. */
 int main(int argc, char **argv)
 {
-    static char recording[] = TEST_DATA "/steps.jsonl";
+    recording dense = {argc > 1 ? argv[1] : TEST_DATA "/steps.jsonl", peak_tolerance,
+                       saved_tolerance};
+    /* Loops over chunks and over many experts are summed, so their temporaries are not exact. */
+    recording others = {TEST_DATA "/steps-families.jsonl", 0.01, 0.015};
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_prestate(recorded_steps_match, argc > 1 ? argv[1] : recording)};
+        {"dense_decoders_match", recorded_steps_match, .initial_state = &dense},
+        {"other_families_match", recorded_steps_match, .initial_state = &others}};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
