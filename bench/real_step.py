@@ -1,5 +1,6 @@
 """What a real training step on the CPU allocates and computes, by PyTorch's own accounts."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -25,17 +26,22 @@ def usual_step(build: Callable[[], torch.nn.Module], make_inputs: Callable[[], A
     return step
 
 
-def allocator_peak(prepare: Callable[[], Step]) -> int:
+def allocator_peak(prepare: Callable[[], Step], from_second_step: bool = False) -> int:
     """The most that the CPU allocator holds, from before the model is built through two steps."""
+    gc.collect()
     with torch.profiler.profile(profile_memory=True) as profile:
         step = prepare()
         step()
-        step()
-    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+        gc.collect()
+        with torch.profiler.record_function("second step"):
+            step()
     level = peak = 0
-    for event in sorted(events, key=lambda each: each.start_ns()):
-        level += event.nbytes()
-        peak = max(peak, level)
+    for event in sorted(profile.profiler.kineto_results.events(), key=lambda each: each.start_ns()):
+        if event.name() == "[memory]":
+            level += event.nbytes()
+            peak = max(peak, level)
+        elif event.name() == "second step" and from_second_step:
+            peak = level
     return peak
 
 

@@ -76,6 +76,13 @@ static trainfit_status settle_gpus(job *j, notes *said, trainfit_error *err)
                            "--offload optimizer");
     if (j->quant == QUANT_8BIT && (job_uses_fsdp(j) || j->sharding == SHARDING_ZERO3))
         return refuse(err, "8-bit weights cannot be sharded; use --quant 4bit, or --sharding ddp");
+    if (j->sharding == SHARDING_FSDP1 && j->loss == LOSS_SLICED && j->checkpointing &&
+        !job_given(j, "reentrant")) {
+        j->reentrant = true;
+        add_note(said, NOTE_ASSUMPTION,
+                 "--loss sliced means transformers up to 4.48, so checkpoints are reentrant, as "
+                 "they were by default; --no-reentrant says otherwise.");
+    }
     if (job_uses_zero(j) && !job_given(j, "autocast"))
         j->autocast = false; /* DeepSpeed casts the whole model instead */
     return check_optimizer(j, err);

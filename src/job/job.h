@@ -142,3 +142,12 @@ static inline int64_t job_sequences(const job *j)
 {
     return j->task == TASK_SFT ? 1 : 2;
 }
+
+/* Up to 4.48, which `--loss sliced` stands for, transformers ran FSDP 1's wrapper inside each
+ * checkpoint. On frozen weights, the hook that it adds to a reentrant one's input holds that, and
+ * its gradient, until backward ends. */
+static inline bool job_holds_layer_inputs(const job *j)
+{
+    return j->sharding == SHARDING_FSDP1 && j->loss == LOSS_SLICED && j->checkpointing &&
+           j->reentrant && job_has_adapters(j);
+}

@@ -18,6 +18,10 @@ static void note_sharding(plan *p)
                "Every micro-step reduces its gradients. Under no_sync, which transformers' Trainer "
                "uses unless sync_each_batch is set, each GPU keeps all %s of them.",
                bytes_label(p->inventory.gradient_bytes).text);
+    if (job_holds_layer_inputs(j))
+        add_note(&p->notes, NOTE_WARNING,
+                 "FSDP 1 on frozen weights holds every reentrant checkpoint's input and its "
+                 "gradient until backward ends; --no-reentrant avoids that.");
     if (job_uses_zero(j))
         ASSUME(p,
                "DeepSpeed keeps fp32 masters, and has its default settings with a bucket of %s "

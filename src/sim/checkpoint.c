@@ -79,6 +79,8 @@ static void reentrant_backward(graph *g, node *n, tensor *grad, tensor *input_gr
     x_grad->base = x_grad;
     x_grad->storage = x->grad;
     input_grads[0] = x_grad;
+    if (job_holds_layer_inputs(g->job))
+        push_tensor(g, &g->pinned, x);
 }
 
 static tensor *call_reentrant(graph *g, const layer_call *call, tensor *x)

@@ -86,13 +86,10 @@ static void gather(graph *g, parallel *p, unit *u)
         return;
     }
     int64_t bytes = padded_bytes(g, p, u);
-    if (!is_backward(g))
-        release_storage(g, &p->in_flight);
     u->gathered = hold_bytes(g, "gathered weights", bytes, ROLE_WEIGHT);
     launch(g, OP_POINTWISE, U8)->traffic.fixed = size_mul(bytes, 2);
-    if (is_backward(g))
-        keep_storage(g, u->staged);
-    else
+    keep_storage(g, is_backward(g) ? u->staged : p->in_flight);
+    if (!is_backward(g))
         p->in_flight = u->staged;
     u->staged = NO_STORAGE;
 }
@@ -191,19 +188,27 @@ static void begin_pass(graph *g, parallel *p)
         start_gather(g, p, p->latest);
 }
 
+/* PEFT wraps each adapter on its own, and only the last of those to run fetches the next layer. */
+static bool prefetches_late(const graph *g)
+{
+    return is_flat(g) && job_has_adapters(g->job);
+}
+
 static void enter_layer(graph *g, parallel *p, unit *u)
 {
     gather(g, p, u);
-    if (is_backward(g))
+    if (is_backward(g) && !prefetches_late(g))
         start_gather(g, p, u->earlier);
 }
 
 static void leave_layer(graph *g, parallel *p, unit *u)
 {
-    if (is_backward(g))
-        reduce(g, p, u);
-    else
+    if (!is_backward(g)) {
         release_storage(g, &u->gathered);
+        return;
+    }
+    start_gather(g, p, u->earlier);
+    reduce(g, p, u);
 }
 
 static void end_pass(graph *g, parallel *p)
