@@ -4,6 +4,16 @@
 
 #include "sim/graph.h"
 
+/* Python variables that last until here. Any may be NULL. */
+#define KEEP_ALL(g, ...)                                                                           \
+    keep_all(g, (const tensor *const[]){__VA_ARGS__}, COUNT(((const tensor *const[]){__VA_ARGS__})))
+
+static inline void keep_all(graph *g, const tensor *const *locals, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        keep(g, locals[i]);
+}
+
 /* ---- Element-wise (ops_pointwise.c) ---- */
 
 tensor *cast(graph *g, tensor *x, dtype type); /* `x` itself if it has that type */
@@ -20,6 +30,7 @@ tensor *mul(graph *g, tensor *a, tensor *b);
 tensor *add_scalar(graph *g, tensor *x);
 tensor *mul_scalar(graph *g, tensor *x); /* also division by a number, and negation */
 tensor *power(graph *g, tensor *x);
+tensor *exponential(graph *g, tensor *x);
 tensor *rsqrt(graph *g, tensor *x);
 tensor *dropout(graph *g, tensor *x, bool active);
 

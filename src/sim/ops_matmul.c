@@ -67,7 +67,7 @@ static tensor *product(graph *g, tensor *x, tensor *weight, tensor *bias, bool t
     int64_t width = dim(weight, transposed ? -2 : -1);
     tensor *rows = rows_times(g, x, weight, width, x->type);
     reads(g, bias);
-    current_op(g)->biased = bias != NULL;
+    current_op(g)->biased = bias ? 1.0F : 0.0F;
     shape size = rows->l.size;
     shape flat = FIXED(row_count(x), width);
     flat.batch_axis = size.batch_axis;

@@ -181,6 +181,11 @@ tensor *map_saving_result(graph *g, const char *name, tensor *x)
     return saving_result(g, name, x, one_kernel);
 }
 
+tensor *exponential(graph *g, tensor *x)
+{
+    return map_saving_result(g, "exp", x);
+}
+
 tensor *map_saving_input(graph *g, const char *name, tensor *x)
 {
     node *n = record(g, one_kernel, x, NULL, NULL);

@@ -153,7 +153,8 @@ void split_widths(graph *g, tensor *x, int count, const int64_t *widths, tensor 
 void split(graph *g, tensor *x, int count, tensor **parts)
 {
     int64_t width = dim(x, -1) / count;
-    split_widths(g, x, count, (const int64_t[MAX_EDGES]){width, width, width}, parts);
+    const int64_t widths[MAX_EDGES] = {width, width, width};
+    split_widths(g, x, count < MAX_EDGES ? count : MAX_EDGES, widths, parts);
 }
 
 /* CopySlices: a copy of the whole gradient, and another of the columns. */

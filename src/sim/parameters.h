@@ -23,7 +23,7 @@ struct parameter {
     parameter_kind kind;
     parameter_use use;
     const stored_quantization *stored; /* if it is quantized, and not by bitsandbytes */
-    int64_t idle;                      /* how many of its elements a token does not meet */
+    int64_t idle;                      /* elements of its experts that a token does not meet */
 };
 
 static inline parameter *parameter_of(tensor *declared)

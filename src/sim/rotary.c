@@ -43,9 +43,7 @@ static rotation shared_tables(graph *g, rope_style style, const rotary_layer *la
     tensor *sin = mul_scalar(g, pointwise(g, "sin", F32, doubled, NULL));
     rotation tables = {.cos = cast(g, cos, type)};
     tables.sin = cast(g, sin, type);
-    const tensor *locals[] = {column, angles, doubled, cos, sin};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, column, angles, doubled, cos, sin);
     return tables;
 }
 

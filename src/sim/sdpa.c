@@ -124,10 +124,7 @@ static tensor *math_attention(graph *g, const attention_inputs *in)
     tensor *wide_result = batched_matmul(g, weights, value);
     tensor *result = cast(g, wide_result, in->query->type);
     cast(g, weights, in->query->type); /* returned too, and dropped */
-    const tensor *locals[] = {wide_query, wide_key, wide_value, query,      mask,
-                              key,        value,    weights,    wide_result};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, wide_query, wide_key, wide_value, query, mask, key, value, weights, wide_result);
     return result;
 }
 

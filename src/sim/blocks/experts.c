@@ -65,9 +65,11 @@ experts new_experts(graph *g, int32_t parent, const model *m)
     parameter **first = g->parameters_end;
     (g->job->experts == EXPERTS_LINEAR ? declare_linear : declare_fused)(g, &e);
     int64_t elements = 0;
-    for (const parameter *p = *first; p; p = p->next)
+    for (parameter *p = *first; p; p = p->next) {
         elements = size_add(elements, element_count(&p->value.l.size));
-    (*first)->idle = elements / m->experts.count * (m->experts.count - m->experts.active);
+        if (!p->next) /* the last has the sum, as a group's own share need not be whole */
+            p->idle = elements / m->experts.count * (m->experts.count - m->experts.active);
+    }
     return e;
 }
 
@@ -142,10 +144,8 @@ static tensor *run_fused(graph *g, const experts *e, tensor *x, routing chosen)
     weighted = take(g, weighted, inverse, weighted->l.size);
     tensor *by_token = reshape(g, weighted, BATCHED(dim(x, 0), dim(chosen.indices, 1), dim(x, 1)));
     tensor *result = cast(g, sum_over(g, by_token, 1), x->type);
-    const tensor *locals[] = {ids,    order,       rows, weights, counted, offsets,
-                              unused, down_biases, y,    inverse, weighted};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, ids, order, rows, weights, counted, offsets, unused, down_biases, y, inverse,
+             weighted);
     return result;
 }
 

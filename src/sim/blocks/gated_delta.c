@@ -19,11 +19,6 @@ static tensor *l2_normalized(graph *g, tensor *x)
     return mul(g, x, rsqrt(g, add_scalar(g, sum_keeping(g, mul(g, x, x)))));
 }
 
-static tensor *exponential(graph *g, tensor *x)
-{
-    return map_saving_result(g, "exp", x);
-}
-
 static tensor *in_chunks(graph *g, tensor *x, int64_t chunk)
 {
     return reshape(g, x, BATCHED(dim(x, 0), dim(x, 1) * dim(x, 2) / chunk, chunk, dim(x, 3)));
@@ -72,10 +67,8 @@ static tensor *delta_rule(graph *g, tensor *const given[OPERANDS], int64_t chunk
 
     tensor *result = slice(g, reshape(g, chunk_loop(g, &in), x[VALUE]->l.size), 2, length);
     result = cast_contiguous(g, transpose(g, result, 1, 2), given[QUERY]->type);
-    const tensor *locals[] = {x[VALUE],  v_beta,    k_beta,          pairwise,   system, decayed,
-                              in.scores, in.values, in.decayed_keys, in.queries, in.keys};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, x[VALUE], v_beta, k_beta, pairwise, system, decayed, in.scores, in.values,
+             in.decayed_keys, in.queries, in.keys);
     return result;
 }
 
@@ -122,9 +115,7 @@ static attended gated_delta(graph *g, const void *self, const layer_call *call, 
     tensor *y = flatten_rows(g, delta_rule(g, in, n->chunk));
     y = gated_norm(g, &d->norm, y, reshape(g, z, y->l.size));
     y = linear(g, &d->out, reshape(g, y, z->l.size));
-    const tensor *locals[] = {x, mixed, z, b, a, in[QUERY], in[KEY]};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, x, mixed, z, b, a, in[QUERY], in[KEY]);
     return (attended){.output = leave(g, s, y)};
 }
 

@@ -47,10 +47,8 @@ static attended latent_attention(graph *g, const void *self, const layer_call *c
     expand_keys(g, b, latent, &in);
     attended result = attend(g, &in);
     result.output = linear(g, &b->o, join_heads(g, result.output));
-    const tensor *locals[] = {q,        compressed, query[ROTATED], latent[PLAIN], latent[ROTATED],
-                              in.query, in.key,     in.value};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, q, compressed, query[ROTATED], latent[PLAIN], latent[ROTATED], in.query, in.key,
+             in.value);
     leave(g, s, NULL);
     return result;
 }

@@ -16,11 +16,6 @@ typedef struct {
 /* x is [B, T, h, p], b and c are [B, T, h, n], and a is [B, T, h, 1]; later in chunks. */
 enum { X, B, C, A, OPERANDS };
 
-static tensor *exponential(graph *g, tensor *x)
-{
-    return map_saving_result(g, "exp", x);
-}
-
 /* The decay between each pair of places along `axis`. */
 static tensor *pairwise_decay(graph *g, tensor *x, int axis)
 {
@@ -72,10 +67,8 @@ static tensor *scan_chunks(graph *g, tensor *const x[OPERANDS], tensor *skip)
     tensor *read = broadcast_product(g, x[C], -2, states, 2); /* [B, c, l, h, p, n] */
     tensor *carried = mul(g, sum_over(g, read, -1), out_decay);
     tensor *result = add(g, reshape(g, add(g, diagonal, carried), skip->l.size), skip);
-    const tensor *locals[] = {x[X],     x[B],    x[C],   within, scores, weights,
-                              diagonal, decayed, states, read,   carried};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, x[X], x[B], x[C], within, scores, weights, diagonal, decayed, states, read,
+             carried);
     return result;
 }
 
@@ -140,9 +133,7 @@ static attended mamba(graph *g, const void *self, const layer_call *call, tensor
     tensor *scanned = reshape(g, chunk_scan(g, b, in, parts[STEP]), parts[GATE]->l.size);
     tensor *normed = gated_norm(g, b, scanned, parts[GATE]);
     tensor *y = linear(g, &b->out, cast(g, normed, x->type));
-    const tensor *locals[] = {projected, mixed, scanned, normed};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, projected, mixed, scanned, normed);
     return (attended){.output = leave(g, s, y)};
 }
 

@@ -1,13 +1,18 @@
 #include "sim/families/decoder.h"
 
-decoder begin_decoder(graph *g, const model *m, const char *embedding_name)
+#include "sim/ops.h"
+
+decoder *begin_decoder(graph *g, const model *m, const char *embedding_name)
 {
-    decoder d = {.model = m, .module = add_module(g, NO_MODULE, "model")};
+    decoder *d = graph_alloc(g, &g->lasting, sizeof *d);
+    d->model = m;
+    d->module = add_module(g, NO_MODULE, "model");
     if (m->wrapper)
-        d.module = add_module(g, d.module, "language_model");
-    d.embedding = new_embedding(g, d.module, embedding_name, m->vocab, m->hidden,
-                                m->family->scaled_embedding);
-    d.list = add_module(g, d.module, "layers");
+        d->module = add_module(g, d->module, "language_model");
+    d->embedding = new_embedding(g, d->module, embedding_name, m->vocab, m->hidden,
+                                 m->family->scaled_embedding);
+    d->list = add_module(g, d->module, "layers");
+    d->layers = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *d->layers);
     return d;
 }
 
@@ -47,11 +52,13 @@ decoder_locals prepare_layers(graph *g, const decoder *d, tensor *embeddings, te
     return v;
 }
 
-layer_call layer_arguments(const decoder *d, const decoder_locals *locals, int64_t layer)
+layer_call call_of_layer(const decoder *d, const decoder_locals *locals, int64_t layer)
 {
     layer_kind kind = d->model->kinds[layer];
     rotation by = locals->tables[d->model->family->rope_per_layer_type ? kind : LAYER_FULL];
-    return (layer_call){.shared = {locals->masks[kind], by.cos, by.sin, locals->positions}};
+    return (layer_call){.forward = d->run_layer,
+                        .layer = d->layers[layer],
+                        .shared = {locals->masks[kind], by.cos, by.sin, locals->positions}};
 }
 
 tensor *finish_layers(graph *g, const decoder *d, const decoder_locals *locals, tensor *x)
@@ -65,4 +72,19 @@ tensor *finish_layers(graph *g, const decoder *d, const decoder_locals *locals, 
         keep(g, locals->tables[i].sin);
     }
     return x;
+}
+
+tensor *decoder_forward(graph *g, const void *self, const micro_batch *batch)
+{
+    const decoder *d = self;
+    scope s = enter(g, d->module, NULL);
+    tensor *x = embed_tokens(g, &d->embedding, batch->tokens);
+    if (d->model->family->multipliers)
+        x = mul_scalar(g, x);
+    decoder_locals locals = prepare_layers(g, d, x, batch->padding);
+    for (int64_t i = 0; i < d->model->layers; i++) {
+        layer_call call = call_of_layer(d, &locals, i);
+        x = call_layer(g, &call, x);
+    }
+    return leave(g, s, finish_layers(g, d, &locals, x));
 }

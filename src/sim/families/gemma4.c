@@ -42,8 +42,7 @@ typedef struct {
 } gemma_layer;
 
 typedef struct {
-    decoder stem;
-    gemma_layer *layers;
+    decoder *stem;
     embedding_layer input_embedding;
     linear_layer input_projection;
     norm_layer input_norm;
@@ -174,31 +173,31 @@ static norm_layer new_norm(graph *g, const gemma_layer *l, const char *name)
     return new_rms_norm(g, l->module, name, l->model->hidden, NORM_GEMMA4);
 }
 
-static gemma_layer new_layer(graph *g, int32_t module, const gemma4 *net, int64_t index)
+static gemma_layer *new_layer(graph *g, int32_t module, const model *m, int64_t index)
 {
-    const model *m = net->stem.model;
     bool doubled = m->gemma4.doubles_mlp && index >= m->layers - m->gemma4.sharing_layers;
     int64_t own_width = m->gemma4.input_width;
-    gemma_layer l = {.model = m, .module = module};
-    l.attention = new_attention(g, module, m, index);
-    l.mlp = new_mlp(g, add_module(g, module, "mlp"), m, doubled ? 2 * m->inner : m->inner);
-    l.before_attention = new_norm(g, &l, "input_layernorm");
-    l.after_attention = new_norm(g, &l, "post_attention_layernorm");
-    l.before_mlp = new_norm(g, &l, "pre_feedforward_layernorm");
-    l.after_mlp = new_norm(g, &l, "post_feedforward_layernorm");
-    l.scalar = declare(g, module, "layer_scalar", SCALAR, PARAMETER_BUFFER);
+    gemma_layer *l = graph_alloc(g, &g->lasting, sizeof *l);
+    *l = (gemma_layer){.model = m, .module = module};
+    l->attention = new_attention(g, module, m, index);
+    l->mlp = new_mlp(g, add_module(g, module, "mlp"), m, doubled ? 2 * m->inner : m->inner);
+    l->before_attention = new_norm(g, l, "input_layernorm");
+    l->after_attention = new_norm(g, l, "post_attention_layernorm");
+    l->before_mlp = new_norm(g, l, "pre_feedforward_layernorm");
+    l->after_mlp = new_norm(g, l, "post_feedforward_layernorm");
+    l->scalar = declare(g, module, "layer_scalar", SCALAR, PARAMETER_BUFFER);
     if (own_width) {
-        l.input_gate = new_linear(g, module, "per_layer_input_gate", m->hidden, own_width, false);
-        l.input_projection =
+        l->input_gate = new_linear(g, module, "per_layer_input_gate", m->hidden, own_width, false);
+        l->input_projection =
             new_linear(g, module, "per_layer_projection", own_width, m->hidden, false);
-        l.after_input = new_norm(g, &l, "post_per_layer_input_norm");
+        l->after_input = new_norm(g, l, "post_per_layer_input_norm");
     }
     if (m->routed[index]) {
-        l.router = new_router(g, module, m);
-        l.experts = new_experts(g, module, m);
-        l.after_dense = new_norm(g, &l, "post_feedforward_layernorm_1");
-        l.after_experts = new_norm(g, &l, "post_feedforward_layernorm_2");
-        l.before_experts = new_norm(g, &l, "pre_feedforward_layernorm_2");
+        l->router = new_router(g, module, m);
+        l->experts = new_experts(g, module, m);
+        l->after_dense = new_norm(g, l, "post_feedforward_layernorm_1");
+        l->after_experts = new_norm(g, l, "post_feedforward_layernorm_2");
+        l->before_experts = new_norm(g, l, "pre_feedforward_layernorm_2");
     }
     return l;
 }
@@ -240,7 +239,7 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
 static tensor *inputs_of_layers(graph *g, const gemma4 *net, tensor *tokens, tensor *embeddings,
                                 tensor **own)
 {
-    const model *m = net->stem.model;
+    const model *m = net->stem->model;
     shape size = BATCHED(dim(tokens, 0), dim(tokens, 1), m->layers, m->gemma4.input_width);
     *own = reshape(g, embed(g, &net->input_embedding, tokens), size);
     tensor *projected =
@@ -254,7 +253,7 @@ static tensor *inputs_of_layers(graph *g, const gemma4 *net, tensor *tokens, ten
 static tensor *gemma4_forward(graph *g, const void *self, const micro_batch *batch)
 {
     const gemma4 *net = self;
-    const decoder *d = &net->stem;
+    const decoder *d = net->stem;
     const model *m = d->model;
     scope s = enter(g, d->module, NULL);
     tensor *x = embed_tokens(g, &d->embedding, batch->tokens);
@@ -267,10 +266,9 @@ static tensor *gemma4_forward(graph *g, const void *self, const micro_batch *bat
     shared_keys *shared = graph_alloc(g, g->passing, sizeof *shared);
     x = hold_through_backward(g, shared, x);
     for (int64_t i = 0; i < m->layers; i++) {
-        layer_call call = layer_arguments(d, &locals, i);
-        call.forward = layer_forward;
+        layer_call call = call_of_layer(d, &locals, i);
         layer_run *run = graph_alloc(g, g->passing, sizeof *run);
-        *run = (layer_run){&net->layers[i], shared};
+        *run = (layer_run){call.layer, shared};
         call.layer = run;
         if (inputs)
             call.shared[SHARED_INPUT] =
@@ -289,7 +287,7 @@ language_model new_gemma4(graph *g, const model *m)
 {
     gemma4 *net = graph_alloc(g, &g->lasting, sizeof *net);
     net->stem = begin_decoder(g, m, "embed_tokens");
-    int32_t module = net->stem.module;
+    int32_t module = net->stem->module;
     int64_t width = m->gemma4.input_width;
     if (width) {
         net->input_embedding = new_embedding(g, module, "embed_tokens_per_layer",
@@ -298,8 +296,8 @@ language_model new_gemma4(graph *g, const model *m)
                                            m->layers * width, false);
         net->input_norm = new_rms_norm(g, module, "per_layer_projection_norm", width, NORM_GEMMA4);
     }
-    net->layers = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *net->layers);
+    net->stem->run_layer = layer_forward;
     for (int64_t i = 0; i < m->layers; i++)
-        net->layers[i] = new_layer(g, add_list_item(g, net->stem.list, i), net, i);
-    return (language_model){net, gemma4_forward, end_decoder(g, &net->stem, "norm")};
+        net->stem->layers[i] = new_layer(g, add_list_item(g, net->stem->list, i), m, i);
+    return (language_model){net, gemma4_forward, end_decoder(g, net->stem, "norm")};
 }

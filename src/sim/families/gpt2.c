@@ -91,9 +91,7 @@ static tensor *transformer_forward(graph *g, const void *self, const micro_batch
         x = call_layer(g, &(layer_call){block_forward, &t->blocks[i], {mask, positions}}, x);
     x = normalize(g, &t->ln_f, x);
 
-    const tensor *locals[] = {embeddings, positions, placed, mask};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, embeddings, positions, placed, mask);
     return leave(g, s, x);
 }
 

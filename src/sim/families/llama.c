@@ -9,11 +9,6 @@ typedef struct {
     norm_layer before_attention, after_attention, before_mlp, after_mlp; /* some have no weight */
 } decoder_layer;
 
-typedef struct {
-    decoder stem;
-    decoder_layer *layers;
-} llama;
-
 static block new_mixer(graph *g, int32_t layer, const model *m, layer_kind kind)
 {
     if (kind == LAYER_RECURRENT)
@@ -23,22 +18,23 @@ static block new_mixer(graph *g, int32_t layer, const model *m, layer_kind kind)
     return new_self_attention(g, layer, "self_attn", m, kind == LAYER_SLIDING ? m->window : 0);
 }
 
-static decoder_layer new_layer(graph *g, int32_t module, const model *m, int64_t index)
+static decoder_layer *new_layer(graph *g, int32_t module, const model *m, int64_t index)
 {
     norm_style style = m->family->norm;
     norm_placement placement = m->family->norm_placement;
-    decoder_layer l = {.model = m, .module = module};
-    l.mixer = new_mixer(g, module, m, m->kinds[index]);
-    l.mlp = m->routed[index] ? new_mixture(g, module, "mlp", m)
-                             : new_mlp(g, add_module(g, module, "mlp"), m, m->inner);
+    decoder_layer *l = graph_alloc(g, &g->lasting, sizeof *l);
+    *l = (decoder_layer){.model = m, .module = module};
+    l->mixer = new_mixer(g, module, m, m->kinds[index]);
+    l->mlp = m->routed[index] ? new_mixture(g, module, "mlp", m)
+                              : new_mlp(g, add_module(g, module, "mlp"), m, m->inner);
     if (placement != NORM_AFTER)
-        l.before_attention = new_rms_norm(g, module, "input_layernorm", m->hidden, style);
-    *(placement == NORM_BEFORE ? &l.before_mlp : &l.after_attention) =
+        l->before_attention = new_rms_norm(g, module, "input_layernorm", m->hidden, style);
+    *(placement == NORM_BEFORE ? &l->before_mlp : &l->after_attention) =
         new_rms_norm(g, module, "post_attention_layernorm", m->hidden, style);
     if (placement == NORM_AROUND)
-        l.before_mlp = new_rms_norm(g, module, "pre_feedforward_layernorm", m->hidden, style);
+        l->before_mlp = new_rms_norm(g, module, "pre_feedforward_layernorm", m->hidden, style);
     if (placement != NORM_BEFORE)
-        l.after_mlp = new_rms_norm(g, module, "post_feedforward_layernorm", m->hidden, style);
+        l->after_mlp = new_rms_norm(g, module, "post_feedforward_layernorm", m->hidden, style);
     return l;
 }
 
@@ -68,30 +64,11 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
     return leave(g, s, y);
 }
 
-static tensor *llama_forward(graph *g, const void *self, const micro_batch *batch)
-{
-    const llama *net = self;
-    const decoder *d = &net->stem;
-    scope s = enter(g, d->module, NULL);
-    tensor *x = embed_tokens(g, &d->embedding, batch->tokens);
-    if (d->model->family->multipliers)
-        x = mul_scalar(g, x);
-    decoder_locals locals = prepare_layers(g, d, x, batch->padding);
-    for (int64_t i = 0; i < d->model->layers; i++) {
-        layer_call call = layer_arguments(d, &locals, i);
-        call.forward = layer_forward;
-        call.layer = &net->layers[i];
-        x = call_layer(g, &call, x);
-    }
-    return leave(g, s, finish_layers(g, d, &locals, x));
-}
-
 language_model new_llama(graph *g, const model *m)
 {
-    llama *net = graph_alloc(g, &g->lasting, sizeof *net);
-    net->stem = begin_decoder(g, m, "embed_tokens");
-    net->layers = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *net->layers);
+    decoder *d = begin_decoder(g, m, "embed_tokens");
+    d->run_layer = layer_forward;
     for (int64_t i = 0; i < m->layers; i++)
-        net->layers[i] = new_layer(g, add_list_item(g, net->stem.list, i), m, i);
-    return (language_model){net, llama_forward, end_decoder(g, &net->stem, "norm")};
+        d->layers[i] = new_layer(g, add_list_item(g, d->list, i), m, i);
+    return (language_model){d, decoder_forward, end_decoder(g, d, "norm")};
 }
