@@ -99,8 +99,9 @@ class _Run:
 
     def _mark_gradient(self, parameter: torch.Tensor) -> None:
         self.reached.add(id(parameter))
-        gradient = parameter.grad
-        if gradient.layout == torch.strided and (storage := self.recorder.storage_of(gradient)):
+        gradient = parameter.grad  # which an earlier hook may have used and freed
+        dense = gradient is not None and gradient.layout == torch.strided
+        if dense and (storage := self.recorder.storage_of(gradient)):
             storage.role = "gradient"
 
     def _autocast(self) -> Any:
