@@ -24,6 +24,7 @@ from real_step import allocator_peak
 from torch.distributed import fsdp
 from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Replicate, parallel
 from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils.checkpoint import checkpoint
 
@@ -51,10 +52,11 @@ JOBS: list[dict[str, Any]] = [
         )
     ),
     {"sharding": "fsdp2", "gpus": 1},
+    {"sharding": "ddp", "gpus": 2, "tensor-parallel": 2},
     {"sharding": "fsdp1", "gpus": 2, "method": "lora", "checkpointing": True, "loss": "sliced"},
     {"sharding": "fsdp2", "gpus": 8, "method": "lora"},
 ]
-BATCH, TOKENS_BY_WIDTH = 2, 1 << 15
+SEQ, TOKENS_BY_WIDTH = 64, 1 << 16
 
 
 class CheckpointedOutside(torch.nn.Module):  # type: ignore[misc]
@@ -73,7 +75,18 @@ def sliced_loss(logits: torch.Tensor, labels: torch.Tensor, **_: Any) -> Any:
     return torch.nn.functional.cross_entropy(shifted.flatten(0, 1), labels[:, 1:].flatten())
 
 
+def split_layers(model: Any, ranks: int) -> Any:
+    styles = {f"self_attn.{name}_proj": parallel.ColwiseParallel() for name in "qkv"}
+    styles |= {f"mlp.{name}_proj": parallel.ColwiseParallel() for name in ("gate", "up")}
+    styles |= dict.fromkeys(("self_attn.o_proj", "mlp.down_proj"), parallel.RowwiseParallel())
+    plan = {f"model.layers.*.{name}": style for name, style in styles.items()}
+    plan["lm_head"] = parallel.ColwiseParallel(output_layouts=Replicate())
+    return parallel.parallelize_module(model, init_device_mesh("cpu", (ranks,)), plan)
+
+
 def shard(model: Any, job: dict[str, Any]) -> Any:
+    if "tensor-parallel" in job:
+        return split_layers(model, job["gpus"])
     half = torch.bfloat16 if job["precision"] == "bf16-mixed" else None
     layer_type = transformers.models.llama.modeling_llama.LlamaDecoderLayer
     if job["sharding"] == "ddp":
@@ -110,8 +123,10 @@ def prepare(config: Any, job: dict[str, Any]) -> Callable[[], None]:
         model = peft.get_peft_model(model, peft.LoraConfig(r=16, target_modules="all-linear"))
     model = shard(model, job)
     how = "foreach" if job.get("optimizer") else "fused"
-    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], **{how: True})
-    tokens = torch.zeros(BATCH, job["seq"], dtype=torch.long)
+    trained = [p for p in model.parameters() if p.requires_grad]
+    groups = [[p for p in trained if isinstance(p, DTensor) == split] for split in (False, True)]
+    optimizer = torch.optim.AdamW([{"params": each} for each in groups if each], **{how: True})
+    tokens = torch.zeros(job["batch"], SEQ, dtype=torch.long)
 
     def step() -> None:
         for left in reversed(range(job.get("grad-accum", 1))):
@@ -126,9 +141,9 @@ def prepare(config: Any, job: dict[str, Any]) -> Callable[[], None]:
 def main() -> None:
     for sizes in CONFIGS:
         keys = {"model_type": "llama", "num_attention_heads": 4, **sizes}
-        seq = TOKENS_BY_WIDTH // sizes["hidden_size"]
+        batch = TOKENS_BY_WIDTH // sizes["hidden_size"] // SEQ
         for chosen in JOBS:
-            job = {"precision": "fp32", "autocast": False, "batch": BATCH, "seq": seq, **chosen}
+            job = {"precision": "fp32", "autocast": False, "batch": batch, "seq": SEQ, **chosen}
             torch.distributed.init_process_group(
                 "fake", store=FakeStore(), rank=0, world_size=job["gpus"]
             )

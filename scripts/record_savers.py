@@ -135,11 +135,15 @@ def step(job: dict[str, Any], model: Any, optimizer: Any, inputs: Any) -> None:
 
 
 def trace(keys: dict[str, Any], job: dict[str, Any]) -> dict[str, int]:
-    config = transformers.AutoConfig.for_model(**keys, use_cache=False, num_labels=1, pad_token_id=0)
+    config = transformers.AutoConfig.for_model(
+        **keys, use_cache=False, num_labels=1, pad_token_id=0
+    )
     model = build(config, job)
     optimizer: Any = "adamw"
     if job.get("optimizer") == "adafactor":
-        optimizer = functools.partial(transformers.Adafactor, lr=1e-3, scale_parameter=False, relative_step=False)
+        optimizer = functools.partial(
+            transformers.Adafactor, lr=1e-3, scale_parameter=False, relative_step=False
+        )
     elif job.get("optimizer") or job.get("optimizer-in-backward"):
         optimizer = functools.partial(Several, model, job)
     tokens = torch.zeros(BATCH * (2 if "task" in job else 1), job["seq"], dtype=torch.long)

@@ -118,9 +118,10 @@ static double add_kernels(const kernel_group *group, int64_t batch, const gpu *g
     double memory = memory_seconds(op, batch, g);
     bound limit = memory > compute ? BOUND_MEMORY : BOUND_COMPUTE;
     /* Measured rates have each kernel's start in them already. */
-    double busy = g->measured ? fmax(fmax(memory, compute), g->measured->launch_seconds)
-                              : fmax(memory, compute) + efficiency.kernel_seconds;
-    double launch = host_seconds(op, g);
+    double kernels = 1 + op->extra_launches;
+    double busy = g->measured ? fmax(fmax(memory, compute), kernels * g->measured->launch_seconds)
+                              : fmax(memory, compute) + kernels * efficiency.kernel_seconds;
+    double launch = kernels * host_seconds(op, g);
     double drained = op->waits ? 2 * launch : 0; /* the queue empties, and has to refill */
     cost->seconds_bound_by[limit] += group->count * busy;
     cost->seconds_bound_by[BOUND_LAUNCH] += group->count * drained;

@@ -10,7 +10,8 @@ static bool alike(const trace_op *a, const trace_op *b)
     return a->traffic.fixed == b->traffic.fixed && a->traffic.per_sample == b->traffic.per_sample &&
            a->kind == b->kind && a->type == b->type && a->phase == b->phase &&
            memcmp(a->dim, b->dim, sizeof a->dim) == 0 && a->batch_dim == b->batch_dim &&
-           a->unmasked == b->unmasked && a->recomputed == b->recomputed && a->waits == b->waits;
+           a->unmasked == b->unmasked && a->recomputed == b->recomputed && a->waits == b->waits &&
+           a->extra_launches == b->extra_launches;
 }
 
 enum { RECENT_BITS = 12 };

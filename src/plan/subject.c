@@ -84,7 +84,7 @@ static void label_model(subject *s)
     s->label = (model_label){
         .hidden = m->hidden, .layers = m->layers, .inner = m->inner, .vocab = m->vocab};
     copy_string(s->label.name, sizeof s->label.name, m->name);
-    copy_string(s->label.type, sizeof s->label.type, m->family->type);
+    copy_string(s->label.type, sizeof s->label.type, model_type(m));
     s->has_tokens = model_has_tokens(m);
 }
 

@@ -9,7 +9,7 @@ enum { LOCALS = 5 };
 static tensor *base_weight(graph *g, const adapter *lora, bool quantized)
 {
     tensor *weight = graph_alloc(g, g->passing, sizeof *weight);
-    *weight = (tensor){.l = contiguous_layout(FIXED(dim(lora->b, 0), dim(lora->a, 1))),
+    *weight = (tensor){.l = contiguous_layout(FIXED(dim(lora->b, -2), dim(lora->a, -1))),
                        .base = weight,
                        .storage = NO_STORAGE, /* it is the layer's, and stays */
                        .type = g->weight_type,
@@ -24,15 +24,15 @@ static tensor *base_weight(graph *g, const adapter *lora, bool quantized)
 static tensor *row_norms(graph *g, const adapter *lora, dtype type, bool quantized,
                          tensor *locals[LOCALS])
 {
-    int64_t in = dim(lora->a, 1);
+    int64_t in = dim(lora->a, -1);
     tensor *identity = locals[0] = kernel(g, "eye", FIXED(in, in), type, NULL, NULL);
     tensor *a = autocast_half(g, lora->a);
     tensor *b = autocast_half(g, lora->b);
     bool recording = g->grad_enabled;
     g->grad_enabled = false; /* its graph is dropped, with all that it saved, on return */
     identity = autocast_half(g, identity);
-    tensor *narrow = rows_times(g, identity, a, dim(a, 0), a->type);
-    tensor *product = locals[1] = rows_times(g, narrow, b, dim(b, 0), b->type);
+    tensor *narrow = rows_times(g, identity, a, dim(a, -2), a->type);
+    tensor *product = locals[1] = rows_times(g, narrow, b, dim(b, -2), b->type);
     bool saves = recording && (!g->frame || g->recomputing);
     locals[2] = saves ? identity : NULL;
     locals[3] = saves ? narrow : NULL;

@@ -41,6 +41,9 @@ trace_op *launch(graph *g, op_kind kind, dtype type)
                      .module = g->module,
                      .batch_dim = DIMS,
                      .recomputed = g->recomputing};
+    if (g->module != NO_MODULE && (g->phase == PHASE_FORWARD || g->phase == PHASE_BACKWARD) &&
+        !uses_link(op))
+        op->extra_launches = g->trace->modules[g->module].extra_copies;
     return op;
 }
 
@@ -197,6 +200,8 @@ tensor *with_role(graph *g, tensor *t, tensor_role role)
 
 static int32_t append_module(graph *g, trace_module module)
 {
+    if (module.parent != NO_MODULE)
+        module.extra_copies = g->trace->modules[module.parent].extra_copies;
     *(trace_module *)checked(g, trace_add_module(g->trace)) = module;
     return g->trace->module_count - 1;
 }

@@ -106,7 +106,8 @@ static void foreach_adamw(graph *g, const trained_tensor *list, int32_t count, i
 /* Muon takes the layers' matrices, and leaves embeddings, heads and vectors to AdamW. */
 static bool suits_muon(const graph *g, const trained_tensor *t)
 {
-    return t->size.rank == 2 && layer_of(g->trace, t->module) != NO_MODULE;
+    return layer_of(g->trace, t->module) != NO_MODULE &&
+           t->size.rank == (g->trace->modules[t->module].extra_copies ? 3 : 2);
 }
 
 void update_tensors(graph *g, const trained_tensor *list, int32_t count)
@@ -120,10 +121,15 @@ void update_tensors(graph *g, const trained_tensor *list, int32_t count)
 
     int64_t weights = 0;
     int64_t states = 0;
+    const tensor *last_update = NULL;
     for (const trained_tensor *t = list; t < list + count; t++) {
         g->module = t->module;
-        if (kind == OPTIMIZER_ADAFACTOR || (kind == OPTIMIZER_MUON && suits_muon(g, t))) {
-            (kind == OPTIMIZER_MUON ? muon_update : adafactor_update)(g, t);
+        if (kind == OPTIMIZER_ADAFACTOR) {
+            last_update = adafactor_update(g, t, last_update);
+            continue;
+        }
+        if (kind == OPTIMIZER_MUON && suits_muon(g, t)) {
+            muon_update(g, t);
             continue;
         }
         int64_t bytes = size_mul(element_count(&t->size), dtype_bytes(t->type));

@@ -12,7 +12,7 @@ static tensor *widened(graph *g, const char *name, tensor *t)
     return t->type == F32 ? t : pointwise(g, name, F32, t, NULL);
 }
 
-void adafactor_update(graph *g, const trained_tensor *t)
+tensor *adafactor_update(graph *g, const trained_tensor *t, const tensor *last)
 {
     tensor weight = stand_in(t);
     weight.base = &weight;
@@ -29,6 +29,7 @@ void adafactor_update(graph *g, const trained_tensor *t)
     tensor *wide = widened(g, "fp32 weight", &weight);
     keep_forever(g, kernel(g, "RMS", SCALAR, F32, wide, NULL));
     tensor *squares = pointwise(g, "add", F32, pointwise(g, "pow", F32, grad, NULL), NULL);
+    keep(g, last);
     kernel(g, "mean", SCALAR, F32, squares, factored ? squares : NULL);
     tensor *update = kernel(g, "update", t->size, F32, NULL, NULL);
     keep(g, squares);
@@ -39,15 +40,15 @@ void adafactor_update(graph *g, const trained_tensor *t)
         in_place(g, &weight, wide);
     keep(g, grad);
     keep(g, update);
+    return update;
 }
 
-static tensor *muon_product(graph *g, const tensor *a, const tensor *b, int64_t m, int64_t n,
-                            int64_t k)
+static tensor *muon_product(graph *g, const tensor *a, const tensor *b, const int64_t dims[DIMS])
 {
-    set_dims(g, launch(g, OP_MATMUL, BF16), (const int64_t[]){1, m, n, k}, DIMS);
+    set_dims(g, launch(g, OP_MATMUL, BF16), dims, DIMS);
     reads(g, a);
     reads(g, b);
-    return makes(g, "Newton-Schulz", contiguous_layout(FIXED(m, n)), BF16);
+    return makes(g, "Newton-Schulz", contiguous_layout(FIXED(dims[DIM_M], dims[DIM_N])), BF16);
 }
 
 void muon_update(graph *g, const trained_tensor *t)
@@ -55,10 +56,12 @@ void muon_update(graph *g, const trained_tensor *t)
     enum { ITERATIONS = 5 };
     tensor weight = stand_in(t);
     weight.base = &weight;
-    int64_t narrow = min64(dim(&weight, 0), dim(&weight, 1));
-    int64_t wide = max64(dim(&weight, 0), dim(&weight, 1));
+    int64_t narrow = min64(dim(&weight, -2), dim(&weight, -1));
+    int64_t wide = max64(dim(&weight, -2), dim(&weight, -1));
 
-    add_state(g, "momentum_buffer", narrow * wide, t->type);
+    add_state(g, "momentum_buffer", element_count(&t->size), t->type);
+    int64_t matrices = t->size.rank == 3 ? dim(&weight, 0) : 1; /* one at a time is in memory */
+    weight.l = contiguous_layout(FIXED(narrow, wide));
     in_place(g, &weight, &weight);
     tensor *update = pointwise(g, "lerp", t->type, &weight, &weight);
     tensor *x = t->type == BF16 ? update : pointwise(g, "cast", BF16, update, NULL);
@@ -68,12 +71,13 @@ void muon_update(graph *g, const trained_tensor *t)
     for (int i = 0; i < ITERATIONS; i++) {
         /* Each name holds its old tensor until its new one is made. */
         tensor *old = gram;
-        gram = muon_product(g, x, x, narrow, narrow, wide);
+        gram = muon_product(g, x, x, (const int64_t[]){matrices, narrow, narrow, wide});
         keep(g, old);
         old = polynomial;
-        polynomial = muon_product(g, gram, gram, narrow, narrow, narrow);
+        polynomial =
+            muon_product(g, gram, gram, (const int64_t[]){matrices, narrow, narrow, narrow});
         keep(g, old);
-        x = muon_product(g, polynomial, x, narrow, wide, narrow);
+        x = muon_product(g, polynomial, x, (const int64_t[]){matrices, narrow, wide, narrow});
     }
     keep(g, gram);
     keep(g, update);

@@ -102,13 +102,14 @@ typedef struct {
         float biased;   /* a product: its bias additions, as a multiple of `groups` × m × n */
         float overlap;  /* what a link carries: the share of its phase's computing that hides it */
     };
-    uint8_t kind;      /* op_kind */
-    uint8_t type;      /* dtype */
-    uint8_t phase;     /* phase */
-    uint8_t batch_dim; /* the op_dim that is per sample; DIMS if none is */
-    bool recomputed;   /* a checkpoint's second forward pass */
-    bool grouped;      /* attention: several query heads share each key and value head */
-    bool waits;        /* the host waits for its result */
+    uint8_t kind;            /* op_kind */
+    uint8_t type;            /* dtype */
+    uint8_t phase;           /* phase */
+    uint8_t batch_dim;       /* the op_dim that is per sample; DIMS if none is */
+    uint16_t extra_launches; /* it stands for so many more kernels, and has their work too */
+    bool recomputed : 1;     /* a checkpoint's second forward pass */
+    bool grouped : 1;        /* attention: several query heads share each key and value head */
+    bool waits : 1;          /* the host waits for its result */
 
 } trace_op;
 
@@ -137,6 +138,8 @@ typedef struct {
 typedef struct {
     const char *name; /* NULL for an item of a list, which has its index */
     int32_t parent, index;
+    uint16_t extra_copies; /* it stands for so many more modules like it */
+    bool never_runs;       /* as a tower does not, on text */
 } trace_module;
 
 /* Counts of the model's parameters, which its tensors' sizes do not give. */

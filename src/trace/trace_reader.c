@@ -145,6 +145,7 @@ static trainfit_status read_op(reader *r, trace *t, int32_t operators)
     else if (is_product(&op))
         op.biased = (float)real_key(line, "biased", MAX_DIMENSION, 0);
     op.recomputed = flag_key(line, "recomputed", false);
+    op.extra_launches = (uint16_t)min64(size_key(line, "extra_launches", 0), UINT16_MAX);
     op.grouped = flag_key(line, "grouped", false);
     op.waits = flag_key(line, "waits", false);
 

@@ -73,6 +73,8 @@ static void put_op(json_place in, const trace *t, const trace_op *op)
         put_real(in, "overlap", op->overlap);
     if (is_product(op) && op->biased > 0)
         put_real(in, "biased", op->biased);
+    if (op->extra_launches)
+        put_integer(in, "extra_launches", op->extra_launches);
     const bool flags[] = {op->recomputed, op->grouped, op->waits};
     for (size_t i = 0; i < COUNT(flags); i++)
         if (flags[i])

@@ -21,6 +21,9 @@ static void products(graph *g, const loop_sizes *s, int64_t count, int64_t inner
     const int64_t dims[DIMS] = {size_mul(s->heads, count), s->rows, s->value_width, inner};
     trace_op *op = launch(g, OP_MATMUL, s->type);
     set_dims(g, op, dims, DIM_GROUPS);
+    /* In PyTorch's trace a product comes with casts, views and sums: about so many calls in all. */
+    int64_t calls = g->autocast ? 6 : 4;
+    op->extra_launches = (uint16_t)min64(size_mul(count, calls) - 1, UINT16_MAX);
     int64_t each = size_add(size_mul(inner, s->rows + s->value_width), s->rows * s->value_width);
     op->traffic.per_sample = size_mul(op->dim[DIM_GROUPS], size_mul(each, dtype_bytes(s->type)));
 }

@@ -53,7 +53,10 @@ static void declare_linear(graph *g, experts *e)
     e->group_count = count <= MOST_EXPERT_GROUPS ? (int)count : GROUPS_OF_MANY;
     for (int i = 0; i < e->group_count; i++) {
         parameter **first = g->parameters_end;
-        e->groups[i] = new_expert(g, add_module(g, e->module, names[i]), e->model);
+        int32_t module = e->group_modules[i] = add_module(g, e->module, names[i]);
+        g->trace->modules[module].extra_copies =
+            (uint16_t)min64(share_of(e, i, count) - 1, UINT16_MAX);
+        e->groups[i] = new_expert(g, module, e->model);
         if (share_of(e, i, count) > 1)
             stack_parameters(*first, share_of(e, i, count));
     }
@@ -160,6 +163,7 @@ static tensor *run_linear(graph *g, const experts *e, tensor *x, routing chosen)
     tensor *weighted = NULL;
     for (int i = 0; i < e->group_count; i++) {
         int64_t count = g->batch * max64(1, share_of(e, i, pairs_in_sample));
+        scope s = enter(g, e->group_modules[i], NULL);
         tensor *where = kernel(g, "indices", BATCHED(count, 2), I64, NULL, NULL);
         current_op(g)->waits = true;
         tensor *earlier = rows;
@@ -169,7 +173,7 @@ static tensor *run_linear(graph *g, const experts *e, tensor *x, routing chosen)
         earlier = weighted;
         weighted = mul(g, y, take(g, chosen.weights, where, BATCHED(count, 1)));
         keep(g, earlier);
-        total = add_to_rows(g, total, where, cast(g, weighted, x->type));
+        total = leave(g, s, add_to_rows(g, total, where, cast(g, weighted, x->type)));
     }
     keep(g, mask);
     keep(g, rows);

@@ -31,6 +31,7 @@ typedef struct {
     tensor *up, *up_bias, *down,
         *down_bias;                   /* fused: all experts in each; `up` has the gates too */
     block groups[MOST_EXPERT_GROUPS]; /* linear: each stands for one expert or more */
+    int32_t group_modules[MOST_EXPERT_GROUPS];
     int group_count;
 } experts;
 

@@ -236,10 +236,13 @@ void declare_towers(graph *g, int32_t parent, const model *m)
         [TOWER_QWEN2_5] = qwen,        [TOWER_QWEN3] = qwen,      [TOWER_QWEN3_5] = qwen,
         [TOWER_GEMMA4] = gemma4_vision};
     parameter **first = g->parameters_end;
+    int32_t first_module = g->trace->module_count;
     if (m->vision.layers)
         vision[m->wrapper->tower](g, parent, m);
     if (m->audio.layers)
         gemma4_audio(g, parent, m);
+    for (int32_t i = first_module; i < g->trace->module_count; i++)
+        g->trace->modules[i].never_runs = true;
     /* A 4-bit layer recasts its bias only when it first runs. */
     for (parameter *p = *first; p; p = p->next) {
         if (p->kind == PARAMETER_4BIT_BIAS) {

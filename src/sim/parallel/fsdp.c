@@ -184,7 +184,7 @@ static void begin_pass(graph *g, parallel *p)
 {
     if (!is_backward(g))
         gather(g, p, p->units);
-    else if (p->latest)
+    else if (!job_holds_layer_inputs(g->job))
         start_gather(g, p, p->latest);
 }
 
@@ -207,7 +207,8 @@ static void leave_layer(graph *g, parallel *p, unit *u)
         release_storage(g, &u->gathered);
         return;
     }
-    start_gather(g, p, u->earlier);
+    if (!job_holds_layer_inputs(g->job)) /* whose layers each have a backward pass to themselves */
+        start_gather(g, p, u->earlier);
     reduce(g, p, u);
 }
 

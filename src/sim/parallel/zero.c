@@ -16,6 +16,7 @@ typedef struct {
     int32_t bucket, own_gradients, summed, prefetched;
     /* Stage 3 gathers module by module, so the root's two ends come and go apart. */
     unit front, back;
+    unit *end;       /* of the layers that run, which come before any tower's */
     unit *kept_from; /* the first layer that forward leaves gathered, for backward to use soon */
 } zero;
 
@@ -25,6 +26,8 @@ static void split_root(graph *g, const parallel *p, zero *z)
     int32_t first_layer = p->count > 1 ? p->units[1].module : INT32_MAX;
     const parameter *head = NULL;
     for (const member *m = p->units->members; m; m = m->next) {
+        if (m->parameter->module != NO_MODULE && g->trace->modules[m->parameter->module].never_runs)
+            continue;
         bool early = m->parameter->module < first_layer;
         unit *end = early ? &z->front : &z->back;
         end->bytes = size_add(end->bytes, m->bytes);
@@ -37,7 +40,10 @@ static void split_root(graph *g, const parallel *p, zero *z)
 
     /* Until a layer is used again, every later one runs forward and backward. */
     int64_t distance = size_mul(2, z->back.bytes / z->width);
-    z->kept_from = p->units + p->count;
+    z->end = p->units + p->count;
+    while (z->end > p->units + 1 && g->trace->modules[z->end[-1].module].never_runs)
+        z->end--;
+    z->kept_from = z->end;
     while (z->kept_from > p->units + 1 && distance < REUSE_DISTANCE)
         distance = size_add(distance, size_mul(2, (--z->kept_from)->elements));
 }
@@ -133,7 +139,7 @@ static void leave_layer(graph *g, parallel *p, unit *u)
         return;
     if (g->phase != PHASE_FORWARD || u < z->kept_from)
         release_storage(g, &u->gathered);
-    if (!is_backward(g) && u == p->units + p->count - 1)
+    if (!is_backward(g) && u == z->end - 1)
         fetch(g, p, &z->back);
     if (is_backward(g) && !u->earlier && !job_has_adapters(g->job))
         fetch(g, p, &z->front);
