@@ -93,6 +93,20 @@ static void a_skipped_tower_stays_in_16_bits(void **state)
                      projected - 40L * 7 * 8);
 }
 
+static void experts_that_transformers_4_quantized_stay_so(void **state)
+{
+    (void)state;
+    for (int version = 4; version <= 5; version++) {
+        const char *path = scratch_file(
+            "{\"model_type\": \"mixtral\", \"hidden_size\": 256, \"num_hidden_layers\": 2, "
+            "\"transformers_version\": \"%d.1.0\", \"quantization_config\": {" BNB "}}",
+            version);
+        trainfit_result *plan = plan_of("%s method=lora", path);
+        assert_string_equal(string_at(plan, "job.experts"), version == 4 ? "linear" : "fused");
+        trainfit_result_free(plan);
+    }
+}
+
 static void other_weights_are_planned_only_when_asked_for(void **state)
 {
     (void)state;
@@ -128,6 +142,7 @@ int main(void)
         cmocka_unit_test(skip_lists_are_honoured_however_they_are_written),
         cmocka_unit_test(mxfp4_holds_the_experts_alone),
         cmocka_unit_test(a_skipped_tower_stays_in_16_bits),
+        cmocka_unit_test(experts_that_transformers_4_quantized_stay_so),
         cmocka_unit_test(other_weights_are_planned_only_when_asked_for),
         cmocka_unit_test(what_cannot_be_sized_leaves_no_verdict),
     };

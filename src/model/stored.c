@@ -130,6 +130,8 @@ void read_stored_quantization(key_reader *config, stored_quantization *out)
         out->unmodelled = "";
     }
     out->double_quant = flag_key(&q, "bnb_4bit_use_double_quant", false);
+    const char *version = json_object_get_string(key_value(config, "transformers_version"));
+    out->linear_experts = version && strncmp(version, "4.", 2) == 0;
     const char *skips = has_key(&q, "ignored_layers") ? "ignored_layers" : "modules_to_not_convert";
     if (!out->unmodelled)
         read_skips(&q, out->format == STORED_BITSANDBYTES ? "llm_int8_skip_modules" : skips, out);

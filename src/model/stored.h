@@ -21,6 +21,7 @@ typedef struct {
     int bits;
     int64_t rows, columns; /* of the weights that share a scale; 0 for all */
     bool double_quant;     /* bitsandbytes' */
+    bool linear_experts;   /* written by transformers 4, whose experts were linear layers */
     bool byte_scales;      /* powers of two */
     bool input_scale;      /* FP8 with static activations */
     char skips[SKIP_LIST]; /* patterns, each ended by a zero, up to an empty one */

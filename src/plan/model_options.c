@@ -7,8 +7,12 @@
 
 enum { DEFAULT_SEQ = 2048, WIDEST_FLASH_HEAD = 256 };
 
-static void adopt_bitsandbytes(job *j, const stored_quantization *s, notes *said)
+static void adopt_bitsandbytes(job *j, const model *m, notes *said)
 {
+    const stored_quantization *s = &m->stored;
+    bool always_fused = m->family->experts.routing == ROUTE_GPT_OSS;
+    if (m->experts.count && s->linear_experts && !always_fused && !job_given(j, "experts"))
+        j->experts = EXPERTS_LINEAR;
     int stored = s->bits == 4 ? QUANT_4BIT : QUANT_8BIT;
     bool overruled = (job_given(j, "quant") && j->quant != stored) ||
                      (job_given(j, "double-quant") && j->double_quant != s->double_quant);
@@ -19,8 +23,9 @@ static void adopt_bitsandbytes(job *j, const stored_quantization *s, notes *said
              s->bits);
 }
 
-static void adopt_other_format(job *j, const stored_quantization *s, notes *said)
+static void adopt_other_format(job *j, const model *m, notes *said)
 {
+    const stored_quantization *s = &m->stored;
     j->quant = s->bits == 4 ? QUANT_4BIT : QUANT_NONE;
     j->method = j->quant == QUANT_NONE ? METHOD_LORA : j->method;
     j->double_quant = false;
@@ -57,7 +62,7 @@ static void adopt_stored_quantization(job *j, const model *m, bool *doubtful, no
                  "from unquantized weights.",
                  s->method);
     } else {
-        (s->format == STORED_BITSANDBYTES ? adopt_bitsandbytes : adopt_other_format)(j, s, said);
+        (s->format == STORED_BITSANDBYTES ? adopt_bitsandbytes : adopt_other_format)(j, m, said);
     }
 }
 

@@ -78,13 +78,13 @@ tensor *grouped_product(graph *g, tensor *x, tensor *weight);
 /* F.conv1d or F.conv2d, to `size`. `bias` may be NULL. */
 tensor *convolve(graph *g, tensor *x, tensor *weight, tensor *bias, shape size, int64_t groups);
 
-/* linalg.solve_triangular of [B, H, m, m] and [B, H, m, n]. */
+/* linalg.solve_triangular of [B, ..., m, m] and [B, ..., m, n]. */
 tensor *solve_triangular(graph *g, tensor *a, tensor *b);
 
 /* x @ weight + bias, with `weight` as [in, out]. */
 tensor *affine_product(graph *g, tensor *x, tensor *weight, tensor *bias);
 
-/* torch.matmul of [B, H, m, k] and [B, H, k, n]. */
+/* torch.matmul of [B, ..., m, k] and [B, ..., k, n]. */
 tensor *batched_matmul(graph *g, tensor *a, tensor *b);
 
 /* The kernel alone, for custom autograd functions: the rows of `x` times a matrix. */

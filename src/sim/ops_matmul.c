@@ -150,7 +150,10 @@ static void bmm_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGE
 
 static tensor *merge_heads(graph *g, tensor *x)
 {
-    return reshape(g, x, BATCHED(dim(x, 0) * dim(x, 1), dim(x, 2), dim(x, 3)));
+    int64_t matrices = 1;
+    for (int i = 0; i < x->l.size.rank - 2; i++)
+        matrices = size_mul(matrices, dim(x, i));
+    return reshape(g, x, BATCHED(matrices, dim(x, -2), dim(x, -1)));
 }
 
 tensor *batched_matmul(graph *g, tensor *a, tensor *b)
@@ -164,10 +167,10 @@ tensor *batched_matmul(graph *g, tensor *a, tensor *b)
         save(g, n, 0, left);
     if (left->needs_grad)
         save(g, n, 1, right);
-    tensor *result = output(n, bmm_kernel(g, left, right, dim(a, 2), dim(b, 3), dim(a, 3)));
+    tensor *result = output(n, bmm_kernel(g, left, right, dim(a, -2), dim(b, -1), dim(a, -1)));
     keep(g, a);
     keep(g, b);
-    return reshape(g, result, with_width(a->l.size, dim(b, 3)));
+    return reshape(g, result, with_width(a->l.size, dim(b, -1)));
 }
 
 /* Solves for the gradient of b; that of a is the lower triangle of -(that @ result.T). */
@@ -177,8 +180,8 @@ static void solve_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_ED
     grads[1] = n->input[1] ? solved : NULL;
     if (!n->input[0])
         return;
-    int64_t side = dim(grad, 2);
-    tensor *square = bmm_kernel(g, merge_heads(g, solved), n->saved[1], side, side, dim(grad, 3));
+    int64_t side = dim(grad, -2);
+    tensor *square = bmm_kernel(g, merge_heads(g, solved), n->saved[1], side, side, dim(grad, -1));
     tensor *negated = pointwise(g, "neg", grad->type, square, NULL);
     grads[0] = kernel(g, "gradient", n->input[0]->l.size, grad->type, negated, NULL);
 }

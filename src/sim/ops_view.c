@@ -105,6 +105,8 @@ static void pad_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGE
 tensor *pad(graph *g, tensor *x, int axis, int64_t length)
 {
     node *n = record(g, pad_backward, x, NULL, NULL);
+    if (length == dim(x, axis)) /* a clone, which keeps the order of dimensions */
+        return output(n, pointwise(g, "pad", x->type, x, NULL));
     shape size = x->l.size;
     size.dim[absolute_axis(x, axis)] = length;
     return output(n, kernel(g, "pad", size, x->type, x, NULL));

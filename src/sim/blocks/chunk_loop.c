@@ -95,11 +95,11 @@ static void save_operands(graph *g, node *n, const loop_sizes *s, const chunk_in
 tensor *chunk_loop(graph *g, const chunk_inputs *in)
 {
     loop_sizes *s = graph_alloc(g, g->passing, sizeof *s);
-    *s = (loop_sizes){.heads = dim(in->values, 0) * dim(in->values, 1) / in->chunks,
-                      .chunks = in->chunks,
-                      .rows = dim(in->values, 2),
-                      .key_width = dim(in->keys, 3),
-                      .value_width = dim(in->values, 3),
+    *s = (loop_sizes){.heads = dim(in->values, 0) * dim(in->values, 1),
+                      .chunks = dim(in->values, 2),
+                      .rows = dim(in->values, 3),
+                      .key_width = dim(in->keys, 4),
+                      .value_width = dim(in->values, 4),
                       .type = g->autocast ? g->half_type : F32};
     tensor *result = kernel(g, "delta rule", in->values->l.size, F32, in->values, in->scores);
     node *n = record(g, loop_backward, in->decayed_keys, in->values, in->scores);

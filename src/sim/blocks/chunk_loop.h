@@ -4,10 +4,9 @@
 
 #include "sim/graph.h"
 
-/* In fp32, as [B, heads × chunks, chunk, width]; `decay` has one number for each chunk. */
+/* In fp32, as [B, heads, chunks, chunk, width]; `decay` has one number for each chunk. */
 typedef struct {
     tensor *values, *decayed_keys, *queries, *keys, *scores, *decay;
-    int64_t chunks;
 } chunk_inputs;
 
 /* The result is like `values`. */

@@ -21,7 +21,7 @@ static tensor *l2_normalized(graph *g, tensor *x)
 
 static tensor *in_chunks(graph *g, tensor *x, int64_t chunk)
 {
-    return reshape(g, x, BATCHED(dim(x, 0), dim(x, 1) * dim(x, 2) / chunk, chunk, dim(x, 3)));
+    return reshape(g, x, BATCHED(dim(x, 0), dim(x, 1), dim(x, 2) / chunk, chunk, dim(x, 3)));
 }
 
 /* From [B, T, H, width] to fp32 [B, H, whole chunks, width]. */
@@ -54,16 +54,16 @@ static tensor *delta_rule(graph *g, tensor *const given[OPERANDS], int64_t chunk
     tensor *upper = kernel(g, "mask", FIXED(chunk, chunk), BOOL, NULL, NULL);
     tensor *decay = running_sum(g, in_chunks(g, x[DECAY], chunk));
     tensor *pairwise =
-        exponential(g, masked_fill(g, subtract(g, decay, transpose(g, decay, 2, 3)), upper));
-    tensor *system = mul(g, batched_matmul(g, k_beta, transpose(g, key, 2, 3)), pairwise);
-    chunk_inputs in = {.chunks = ceil_div(length, chunk)};
-    in.scores = mul(g, batched_matmul(g, query, transpose(g, key, 2, 3)), pairwise);
+        exponential(g, masked_fill(g, subtract(g, decay, transpose(g, decay, 3, 4)), upper));
+    tensor *system = mul(g, batched_matmul(g, k_beta, transpose(g, key, 3, 4)), pairwise);
+    chunk_inputs in = {0};
+    in.scores = mul(g, batched_matmul(g, query, transpose(g, key, 3, 4)), pairwise);
     tensor *decayed = mul(g, k_beta, exponential(g, decay));
     in.values = solve_triangular(g, system, v_beta);
     in.decayed_keys = solve_triangular(g, system, decayed);
     in.queries = mul(g, query, exponential(g, decay));
-    in.keys = mul(g, key, exponential(g, subtract(g, slice(g, decay, 2, 1), decay)));
-    in.decay = exponential(g, slice(g, decay, 2, 1));
+    in.keys = mul(g, key, exponential(g, subtract(g, slice(g, decay, 3, 1), decay)));
+    in.decay = exponential(g, slice(g, decay, 3, 1));
 
     tensor *result = slice(g, reshape(g, chunk_loop(g, &in), x[VALUE]->l.size), 2, length);
     result = cast_contiguous(g, transpose(g, result, 1, 2), given[QUERY]->type);

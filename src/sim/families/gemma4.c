@@ -15,7 +15,8 @@ typedef struct {
 typedef struct {
     tensor *key[ROTATED_KINDS], *value[ROTATED_KINDS];
     tensor_span norm[ROTATED_KINDS], projections[ROTATED_KINDS];
-    int32_t stored_at[ROTATED_KINDS]; /* the operator */
+    const tensor *leaf[ROTATED_KINDS]; /* a reentrant one's input, which has a gradient */
+    int32_t stored_at[ROTATED_KINDS];  /* the operator */
 } shared_keys;
 
 typedef struct {
@@ -97,6 +98,8 @@ static attended attention(graph *g, const layer_call *call, tensor *x)
     const gemma_layer *l = ((const layer_run *)call->layer)->layer;
     shared_keys *shared = ((const layer_run *)call->layer)->shared;
     const attention_block *a = &l->attention;
+    if (a->stores && g->recomputing && !g->frame)
+        shared->leaf[a->kind] = x;
     tensor_span norm = {.first = g->trace->tensor_count};
     x = normalize(g, &l->before_attention, x);
     norm.end = g->trace->tensor_count;
@@ -152,6 +155,8 @@ static void release_shared_keys(graph *g, node *n, tensor *grad, tensor *grads[M
     const shared_keys *shared = n->context;
     keep_shared_keys(g, shared);
     for (int i = 0; i < ROTATED_KINDS; i++) {
+        keep(g, shared->leaf[i]);
+        keep_storage(g, shared->leaf[i] ? shared->leaf[i]->grad : NO_STORAGE);
         keep_saved_in(g, shared->norm[i], shared->stored_at[i]);
         keep_saved_in(g, shared->projections[i], shared->stored_at[i]);
     }
