@@ -2,6 +2,7 @@
 """record_steps.py for the families beyond the dense decoders: one JSON line for each random job.
 
     scripts/record_families.py path/to/torch_step.py > tests/data/steps-families.jsonl
+    scripts/record_families.py path/to/torch_step.py --seed 9 --each 6 >> the same file
 
 Each model is built as the class that its config stands for, with towers and heads, and is given
 text alone, or images if it is a ViT.
