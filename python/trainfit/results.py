@@ -42,6 +42,7 @@ class Memory(Section):
     adapter_bytes: int
     reference_bytes: int
     host_bytes: int
+    host_checkpoint_bytes: int
     host_node_bytes: int
     checkpoint_file_bytes: int
     checkpoint_with_optimizer_bytes: int

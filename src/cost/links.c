@@ -2,18 +2,17 @@
 
 #include "cost/constants.h"
 
-/* A datasheet gives both directions together. */
 static double between_gpus(const gpu *g)
 {
-    return g->interconnect / 2 * (has_fast_links(g) ? efficiency.fast_link : efficiency.pcie_ring);
+    return link_bytes_per_second(g) *
+           (has_fast_links(g) ? efficiency.fast_link : efficiency.pcie_ring);
 }
 
 static double to_host(const gpu *g)
 {
-    double pcie = has_fast_links(g) || isnan(g->interconnect)
-                      ? architectures[g->architecture].pcie_bytes_per_second
-                      : g->interconnect / 2;
-    return pcie > 0 ? pcie * efficiency.pcie_copy : NAN;
+    double pcie = has_fast_links(g) ? architectures[g->architecture].pcie_bytes_per_second
+                                    : link_bytes_per_second(g);
+    return pcie * efficiency.pcie_copy;
 }
 
 /* A ring, at the pace of its slowest link. Rings that interleave share each machine's network. */

@@ -25,6 +25,13 @@ static inline bool has_fast_links(const gpu *g)
     return g->interconnect > 256e9;
 }
 
+/* In each direction. Where the catalogue does not say, it is its generation's PCIe, or NAN. */
+static inline double link_bytes_per_second(const gpu *g)
+{
+    double pcie = architectures[g->architecture].pcie_bytes_per_second;
+    return isnan(g->interconnect) && pcie > 0 ? pcie : g->interconnect / 2;
+}
+
 typedef struct {
     gpu *gpus;
     int32_t count, capacity;

@@ -67,6 +67,6 @@ void note_links(plan *p)
                "(--gpus-per-node, --network).",
                (long long)j->gpus_per_node, link, grouped_label(j->network).text);
     else if (j->gpus > 1)
-        ASSUME(p, "The GPUs are in one machine, and talk over %s at a nominal %s GB/s.", link,
-               grouped_label(g->interconnect / 1e9).text);
+        ASSUME(p, "The GPUs are in one machine, and talk over %s at a nominal %s GB/s each way.",
+               link, grouped_label(link_bytes_per_second(g) / 1e9).text);
 }

@@ -73,7 +73,8 @@ static void put_memory(json_place in, const plan *p)
         put_integer(at_peak, keys[part], p->at_peak[part]);
     put_integer(in, "adapter_bytes", job_has_adapters(&p->job) ? p->inventory.trainable_bytes : 0);
     put_integer(in, "reference_bytes", p->inventory.reference_bytes);
-    put_integer(in, "host_bytes", size_add(p->host.training_bytes, p->host.saving_bytes));
+    put_integer(in, "host_bytes", p->host.training_bytes);
+    put_integer(in, "host_checkpoint_bytes", p->host.saving_bytes);
     put_integer(in, "host_node_bytes", host_node_bytes(p));
     put_integer(in, "checkpoint_file_bytes", p->checkpoint_bytes);
     put_integer(in, "checkpoint_with_optimizer_bytes", p->resumable_checkpoint_bytes);

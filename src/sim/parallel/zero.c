@@ -116,7 +116,7 @@ static void begin_pass(graph *g, parallel *p)
         z->prefetched = hold_bytes(
             g, "prefetched weights",
             min64(PREFETCH * (int64_t)z->width, g->trace->inventory.weight_bytes), ROLE_WEIGHT);
-    if (z->stage == 2 && is_backward(g))
+    if (z->stage < 3 && is_backward(g) && z->bucket == NO_STORAGE)
         hold_bucket(g, z);
     if (z->stage == 2 && is_backward(g) && !z->offloaded)
         z->own_gradients =
@@ -191,26 +191,26 @@ static void drop_gradients(graph *g, zero *z)
     release_storage(g, &z->summed);
 }
 
-/* Stages 1 and 2 flatten their gradients before they widen them; stage 3 works in sub-groups. */
+/* Gradients are flattened and then widened: all at once, or in stage 3 by sub-groups. */
 static void step_partition(graph *g, parallel *p)
 {
     zero *z = p->own;
     int64_t partition_bytes = size_mul(z->partition, z->width);
     if (z->stage == 1) {
-        hold_bucket(g, z);
+        int32_t own =
+            hold_bytes(g, "gradient partition", z->offloaded ? 0 : partition_bytes, ROLE_GRADIENT);
         reduce_gradients(g, p, z, 0);
         release_storage(g, &z->bucket);
         drop_gradients(g, z);
-        if (!z->offloaded)
-            z->summed = hold_bytes(g, "gradient partition", partition_bytes, ROLE_GRADIENT);
+        z->summed = own;
     }
     int64_t at_once = z->stage == 3 ? SUB_GROUP : z->partition;
     for (int64_t done = 0; done < z->partition; done += at_once) {
         trained_tensor part = {NO_MODULE, FIXED(min64(at_once, z->partition - done)), F32};
         int32_t wide = NO_STORAGE;
         if (!z->offloaded) {
-            int32_t flat =
-                hold_bytes(g, "flat gradients", z->stage < 3 ? partition_bytes : 0, ROLE_GRADIENT);
+            int32_t flat = hold_bytes(g, "flat gradients", size_mul(part.size.dim[0], z->width),
+                                      ROLE_GRADIENT);
             wide = hold_bytes(g, "fp32 gradients", size_mul(part.size.dim[0], 4), ROLE_GRADIENT);
             launch(g, OP_POINTWISE, F32)->traffic.fixed =
                 size_mul(part.size.dim[0], 2 * (4 + (int64_t)z->width));
