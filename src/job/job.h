@@ -44,6 +44,13 @@ enum { QUANT_NONE, QUANT_4BIT, QUANT_8BIT };
 
 enum { OPTION_TEXT = 1024, MOST_OPTIONS = 128, MOST_REPEATS = 1000000 };
 
+/* Where an option's value came from. A later one beats an earlier one. */
+typedef enum { FROM_DEFAULT, FROM_TOOL, FROM_FILE, FROM_FLAG } origin;
+
+/* What `fit` may change although that changes what is trained. */
+enum { ALLOW_SEQ = 1, ALLOW_RANK = 2, ALLOW_QUANT = 4, ALLOW_LORA = 8 };
+enum { MAXIMIZE_NOTHING, MAXIMIZE_SEQ, MAXIMIZE_BATCH };
+
 /* One bit for each command that takes options. */
 enum {
     FOR_PLAN = 1,
@@ -54,12 +61,13 @@ enum {
     FOR_REPORT = 32,
     FOR_CALIBRATE = 64,
     FOR_CALIBRATE_MODEL = 128,
-    FOR_MEASURE = 256
+    FOR_MEASURE = 256,
+    FOR_FIT = 512
 };
 
 /* A count or size that was not given is 0; such a real number is NAN. */
 typedef struct trainfit_options {
-    bool given[MOST_OPTIONS]; /* for each row of the option table */
+    uint8_t origins[MOST_OPTIONS]; /* the origin of each row of the option table */
 
     unsigned command; /* which of them may be set */
 
@@ -84,11 +92,14 @@ typedef struct trainfit_options {
     double headroom;
     bool unified_memory;
 
-    int64_t samples, steps, tokens;
+    int64_t samples, steps, tokens, mean_seq;
     double epochs, price, energy_price;
 
     bool offline, explain;
-    char save_trace[OPTION_TEXT];
+    char save_trace[OPTION_TEXT], deepspeed[OPTION_TEXT], accelerate[OPTION_TEXT];
+
+    int allow, maximize;
+    char prices[OPTION_TEXT];
 
     char device[OPTION_TEXT];
     int64_t weights, per_item, free, min, max;
@@ -107,8 +118,13 @@ typedef struct trainfit_options {
     char checkpoint_dir[OPTION_TEXT], blas[OPTION_TEXT], output[OPTION_TEXT];
 } job;
 
-/* Whether the user set the option, as opposed to taking its default. */
-bool job_given(const job *j, const char *name);
+origin job_origin(const job *j, const char *name);
+
+/* Whether anything set the option: a flag, a file, or the defaults of that file's tool. */
+static inline bool job_given(const job *j, const char *name)
+{
+    return job_origin(j, name) != FROM_DEFAULT;
+}
 
 /* Refuses options that contradict each other, and settles those that follow from others. */
 trainfit_status job_settle(job *j, notes *said, trainfit_error *err);

@@ -128,6 +128,8 @@ const option option_table[] = {
     {ROW("samples", OPTION_AMOUNT, samples), .values = "N", .section = "The run",
      .commands = FOR_PLAN | FOR_CALIBRATE_MODEL,
      .help = "Sequences, or other samples, in the data: 50k."},
+    {ROW("mean-seq", OPTION_COUNT, mean_seq), .values = "N",
+     .help = "The usual length of a batch, for time and FLOPs, when --seq is only a ceiling."},
     {ROW("tokens", OPTION_AMOUNT, tokens), .values = "N",
      .help = "Tokens in the data, in place of --samples: 1.4T."},
     {ROW("epochs", OPTION_POSITIVE, epochs), .initial = "1", .values = "X",
@@ -139,6 +141,20 @@ const option option_table[] = {
      .values = "X", .help = "The price of a kWh, which is added to the cost."},
     {ROW("carbon-intensity", OPTION_PRICE, carbon_intensity), .values = "X",
      .commands = FOR_RUN | FOR_REPORT, .help = "Grams of CO2 for each kWh."},
+
+    {ROW("deepspeed", OPTION_PATH, deepspeed), .values = "FILE", .section = "Other files",
+     .help = "A DeepSpeed config, in place of any that the training config names."},
+    {ROW("accelerate", OPTION_PATH, accelerate), .values = "FILE", .help = "An accelerate config."},
+
+    {ROW("allow", OPTION_SET, allow), .initial = "none", .values = "seq|rank|quant|lora",
+     .commands = FOR_FIT, .section = "Fitting",
+     .synonyms = "length=seq|lora-rank=rank|quantization=quant|qlora=quant|method=lora",
+     .help = "Changes to what is trained that may be offered even if others fit: none, all, or "
+             "some of these."},
+    {ROW("maximize", OPTION_CHOICE, maximize), .initial = "nothing", .values = "nothing|seq|batch",
+     .commands = FOR_FIT, .help = "Find the longest sequence or the largest batch that fits."},
+    {ROW("prices", OPTION_PATH, prices), .values = "FILE", .commands = FOR_FIT,
+     .help = "A CSV of GPUs and their prices for an hour, to rank them by the run's cost."},
 
     {ROW("weights", OPTION_SIZE, weights), .values = "SIZE", .commands = FOR_BUDGET,
      .section = "The budget",
@@ -197,11 +213,11 @@ const option option_table[] = {
 
     {ROW("explain", OPTION_SWITCH, explain), .initial = "false", .section = "Other",
      .help = "Add the largest tensors at the peak, and the arithmetic behind each part."},
-    {ROW("save-trace", OPTION_PATH, save_trace), .values = "FILE",
+    {ROW("save-trace", OPTION_PATH, save_trace), .plan_alone = true, .values = "FILE",
      .help = "Also write the step's trace, which 'trainfit plan FILE' reads."},
     {ROW("offline", OPTION_SWITCH, offline), .initial = "false",
-     .help = "Never use the network. Nothing does so far."},
+     .help = "Never use the network; HF_HUB_OFFLINE=1 says the same."},
 };
 
 const size_t option_count = COUNT(option_table);
-_Static_assert(COUNT(option_table) <= MOST_OPTIONS, "job.given has a place for each option");
+_Static_assert(COUNT(option_table) <= MOST_OPTIONS, "job.origins has a place for each option");

@@ -24,7 +24,8 @@ typedef enum {
 typedef struct {
     const char *name;
     option_type type;
-    unsigned commands; /* that take it; 0 for `plan` alone */
+    unsigned commands; /* that take it; 0 for `plan`. `fit` takes what `plan` does, */
+    bool plan_alone;   /* unless this is set */
     size_t offset;
     const char *initial;  /* NULL: unknown unless given */
     const char *values;   /* the choices, between '|'; otherwise a placeholder for help */
@@ -46,11 +47,12 @@ static inline const void *option_value(const option *o, const job *j)
 
 static inline bool option_is_for(const option *o, unsigned command)
 {
-    return (o->commands ? o->commands : FOR_PLAN) & command;
+    unsigned commands = o->commands ? o->commands : FOR_PLAN;
+    return (commands | (commands & FOR_PLAN && !o->plan_alone ? FOR_FIT : 0)) & command;
 }
 
 /* In the order of their FOR_ bits. */
-#define COMMAND_NAMES "plan|devices|budget|run|watch|report|calibrate|calibrate-model|measure"
+#define COMMAND_NAMES "plan|devices|budget|run|watch|report|calibrate|calibrate-model|measure|fit"
 
 /* A command's FOR_ bit, or 0. */
 unsigned command_named(const char *name);
@@ -67,6 +69,11 @@ void option_text(const option *o, const job *j, char text[OPTION_TEXT]);
 /* A job with every default. */
 void job_init(job *j, unsigned command);
 trainfit_status job_set(job *j, const char *key, const char *value, trainfit_error *err);
+
+/* The same for what is not a flag. Does nothing if the value has come from something that beats it.
+ */
+trainfit_status job_set_from(job *j, origin from, const char *key, const char *value,
+                             trainfit_error *err);
 
 /* The chosen value of a choice option, as the user writes it. */
 list_item job_choice(const job *j, const char *name);

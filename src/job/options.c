@@ -230,6 +230,12 @@ static trainfit_status unknown_option(unsigned command, const char *key, const c
 
 trainfit_status job_set(job *j, const char *key, const char *value, trainfit_error *err)
 {
+    return job_set_from(j, FROM_FLAG, key, value, err);
+}
+
+trainfit_status job_set_from(job *j, origin from, const char *key, const char *value,
+                             trainfit_error *err)
+{
     char name[WORD];
     normalize(key, name);
     bool negated = strncmp(name, "no-", 3) == 0;
@@ -239,12 +245,14 @@ trainfit_status job_set(job *j, const char *key, const char *value, trainfit_err
     if (!value && o->type != OPTION_SWITCH)
         return refuse(err, "--%s needs a value: --%s %s", o->name, o->name, o->values);
 
+    if (j->origins[o - option_table] > from)
+        return TRAINFIT_OK;
     TRY(parse(o, value ? value : "true", j, err));
     if (negated) {
         bool *on = (bool *)((char *)j + o->offset);
         *on = !*on;
     }
-    j->given[o - option_table] = true;
+    j->origins[o - option_table] = from;
     return TRAINFIT_OK;
 }
 
@@ -276,10 +284,10 @@ void job_init(job *j, unsigned command)
             parse(&option_table[i], option_table[i].initial, j, NULL);
 }
 
-bool job_given(const job *j, const char *name)
+origin job_origin(const job *j, const char *name)
 {
     const option *o = option_named(name);
-    return o && j->given[o - option_table];
+    return o ? j->origins[o - option_table] : FROM_DEFAULT;
 }
 
 list_item job_choice(const job *j, const char *name)

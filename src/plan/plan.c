@@ -207,7 +207,8 @@ trainfit_status make_plan(const char *target, const recording *recorded, const j
                           trainfit_error *err)
 {
     out->job = *j;
-    TRY(subject_open(&out->subject, target, recorded, &out->job, &out->doubtful, &out->notes, err));
+    TRY(subject_open(&out->subject, target, recorded, &out->job, &out->notes, err));
+    TRY(subject_settle(&out->subject, &out->job, &out->doubtful, &out->notes, err));
     out->subject_notes = out->notes.count;
     TRY(resolve_length(&out->job, out->subject.has_tokens, &out->notes, err));
     TRY(choose_hardware(&out->job, &out->sources, &out->hardware, &out->notes, err));

@@ -13,7 +13,7 @@ bool option_applies(const subject *s, const char *name)
         "eval-batch|gpus|sharding|offload|zero-bucket";
     const option *o = option_named(name);
     if (!option_shapes_step(o))
-        return s->has_tokens || strcmp(name, "tokens") != 0;
+        return s->has_tokens || position_in("tokens|mean-seq", name) < 0;
     if (s->recorded)
         return s->fixed[o - option_table];
     if (s->model.family->layout == LAYOUT_MLP)
@@ -25,7 +25,7 @@ static trainfit_status refuse_what_does_not_apply(const subject *s, const job *j
                                                   trainfit_error *err)
 {
     for (const option *o = option_table; o < option_table + option_count; o++) {
-        if (!j->given[o - option_table] || option_applies(s, o->name))
+        if (j->origins[o - option_table] != FROM_FLAG || option_applies(s, o->name))
             continue;
         if (s->recorded && option_shapes_step(o))
             return refuse(err,
@@ -89,7 +89,7 @@ static void label_model(subject *s)
 }
 
 trainfit_status subject_open(subject *s, const char *target, const recording *recorded, job *j,
-                             bool *doubtful, notes *said, trainfit_error *err)
+                             notes *said, trainfit_error *err)
 {
     s->recorded = recorded;
     if (!recorded && is_trace_file(target)) {
@@ -102,6 +102,13 @@ trainfit_status subject_open(subject *s, const char *target, const recording *re
         TRY(model_find(target, &s->model, said, err));
         label_model(s);
     }
+    return TRAINFIT_OK;
+}
+
+trainfit_status subject_settle(const subject *s, job *j, bool *doubtful, notes *said,
+                               trainfit_error *err)
+{
+    *doubtful = s->doubtful;
     TRY(refuse_what_does_not_apply(s, j, err));
     if (!s->has_tokens)
         j->seq = 1;

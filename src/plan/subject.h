@@ -10,15 +10,21 @@ typedef struct {
     const recording *recorded; /* or NULL */
     recording from_file;
     model_label label;
-    bool has_tokens;          /* its items are tokens, not samples */
+    struct training_file *file; /* the training config that it came from, or NULL */
+    bool doubtful;   /* that has a setting which is not modelled, and could change the verdict */
+    bool has_tokens; /* its items are tokens, not samples */
     bool fixed[MOST_OPTIONS]; /* the options that a recording gives a value */
 } subject;
 
-/* From a plan's target, or else from `recorded`, which is borrowed. Settles the job's options for
- * it. `*doubtful` is set if something that is not modelled could change the verdict. `s` must be
- * zeroed, and is the caller's to subject_free, also on failure. */
+/* From a plan's target, or else from `recorded`, which is borrowed; a file's settings go into the
+ * job. `s` must be zeroed, and is the caller's to subject_free, also on failure. */
 trainfit_status subject_open(subject *s, const char *target, const recording *recorded, job *j,
-                             bool *doubtful, notes *said, trainfit_error *err);
+                             notes *said, trainfit_error *err);
+
+/* Settles the options of that job, or of a variation of it. Reads nothing. `*doubtful` is whether
+ * something that is not modelled could change the verdict. */
+trainfit_status subject_settle(const subject *s, job *j, bool *doubtful, notes *said,
+                               trainfit_error *err);
 void subject_free(subject *s);
 
 /* Whether a plan of the subject has a value for the option. */

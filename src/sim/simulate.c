@@ -38,18 +38,18 @@ static void micro_step(graph *g, const network *net)
     g->phase = PHASE_FORWARD;
     g->grad_enabled = true;
     model_outputs outputs = forward(g, net);
-    if (!outputs.loss->needs_grad)
-        graph_fail(
-            g,
-            refuse(
-                g->err,
-                "nothing is left to train; lower --frozen-layers, or name other --lora-targets"));
 
     g->phase = PHASE_BACKWARD;
     tensor *one = kernel(g, "gradient", SCALAR, outputs.loss->type, NULL, NULL);
     parallel_begin(g);
     run_backward(g, outputs.loss, one);
     parallel_end(g);
+    if (!g->trace->inventory.gradient_bytes)
+        graph_fail(
+            g,
+            refuse(
+                g->err,
+                "nothing is left to train; lower --frozen-layers, or name other --lora-targets"));
     keep(g, one);
     keep(g, outputs.loss);
     if (g->job->keep_outputs)
