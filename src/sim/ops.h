@@ -4,6 +4,16 @@
 
 #include "sim/graph.h"
 
+/* Python variables that last until here. Any may be NULL. */
+#define KEEP_ALL(g, ...)                                                                           \
+    keep_all(g, (const tensor *const[]){__VA_ARGS__}, COUNT(((const tensor *const[]){__VA_ARGS__})))
+
+static inline void keep_all(graph *g, const tensor *const *locals, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        keep(g, locals[i]);
+}
+
 /* ---- Element-wise (ops_pointwise.c) ---- */
 
 tensor *cast(graph *g, tensor *x, dtype type); /* `x` itself if it has that type */
@@ -20,6 +30,7 @@ tensor *mul(graph *g, tensor *a, tensor *b);
 tensor *add_scalar(graph *g, tensor *x);
 tensor *mul_scalar(graph *g, tensor *x); /* also division by a number, and negation */
 tensor *power(graph *g, tensor *x);
+tensor *exponential(graph *g, tensor *x);
 tensor *rsqrt(graph *g, tensor *x);
 tensor *dropout(graph *g, tensor *x, bool active);
 
@@ -67,13 +78,13 @@ tensor *grouped_product(graph *g, tensor *x, tensor *weight);
 /* F.conv1d or F.conv2d, to `size`. `bias` may be NULL. */
 tensor *convolve(graph *g, tensor *x, tensor *weight, tensor *bias, shape size, int64_t groups);
 
-/* linalg.solve_triangular of [B, H, m, m] and [B, H, m, n]. */
+/* linalg.solve_triangular of [B, ..., m, m] and [B, ..., m, n]. */
 tensor *solve_triangular(graph *g, tensor *a, tensor *b);
 
 /* x @ weight + bias, with `weight` as [in, out]. */
 tensor *affine_product(graph *g, tensor *x, tensor *weight, tensor *bias);
 
-/* torch.matmul of [B, H, m, k] and [B, H, k, n]. */
+/* torch.matmul of [B, ..., m, k] and [B, ..., k, n]. */
 tensor *batched_matmul(graph *g, tensor *a, tensor *b);
 
 /* The kernel alone, for custom autograd functions: the rows of `x` times a matrix. */

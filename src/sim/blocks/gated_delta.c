@@ -19,14 +19,9 @@ static tensor *l2_normalized(graph *g, tensor *x)
     return mul(g, x, rsqrt(g, add_scalar(g, sum_keeping(g, mul(g, x, x)))));
 }
 
-static tensor *exponential(graph *g, tensor *x)
-{
-    return map_saving_result(g, "exp", x);
-}
-
 static tensor *in_chunks(graph *g, tensor *x, int64_t chunk)
 {
-    return reshape(g, x, BATCHED(dim(x, 0), dim(x, 1) * dim(x, 2) / chunk, chunk, dim(x, 3)));
+    return reshape(g, x, BATCHED(dim(x, 0), dim(x, 1), dim(x, 2) / chunk, chunk, dim(x, 3)));
 }
 
 /* From [B, T, H, width] to fp32 [B, H, whole chunks, width]. */
@@ -59,23 +54,21 @@ static tensor *delta_rule(graph *g, tensor *const given[OPERANDS], int64_t chunk
     tensor *upper = kernel(g, "mask", FIXED(chunk, chunk), BOOL, NULL, NULL);
     tensor *decay = running_sum(g, in_chunks(g, x[DECAY], chunk));
     tensor *pairwise =
-        exponential(g, masked_fill(g, subtract(g, decay, transpose(g, decay, 2, 3)), upper));
-    tensor *system = mul(g, batched_matmul(g, k_beta, transpose(g, key, 2, 3)), pairwise);
-    chunk_inputs in = {.chunks = ceil_div(length, chunk)};
-    in.scores = mul(g, batched_matmul(g, query, transpose(g, key, 2, 3)), pairwise);
+        exponential(g, masked_fill(g, subtract(g, decay, transpose(g, decay, 3, 4)), upper));
+    tensor *system = mul(g, batched_matmul(g, k_beta, transpose(g, key, 3, 4)), pairwise);
+    chunk_inputs in = {0};
+    in.scores = mul(g, batched_matmul(g, query, transpose(g, key, 3, 4)), pairwise);
     tensor *decayed = mul(g, k_beta, exponential(g, decay));
     in.values = solve_triangular(g, system, v_beta);
     in.decayed_keys = solve_triangular(g, system, decayed);
     in.queries = mul(g, query, exponential(g, decay));
-    in.keys = mul(g, key, exponential(g, subtract(g, slice(g, decay, 2, 1), decay)));
-    in.decay = exponential(g, slice(g, decay, 2, 1));
+    in.keys = mul(g, key, exponential(g, subtract(g, slice(g, decay, 3, 1), decay)));
+    in.decay = exponential(g, slice(g, decay, 3, 1));
 
     tensor *result = slice(g, reshape(g, chunk_loop(g, &in), x[VALUE]->l.size), 2, length);
     result = cast_contiguous(g, transpose(g, result, 1, 2), given[QUERY]->type);
-    const tensor *locals[] = {x[VALUE],  v_beta,    k_beta,          pairwise,   system, decayed,
-                              in.scores, in.values, in.decayed_keys, in.queries, in.keys};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, x[VALUE], v_beta, k_beta, pairwise, system, decayed, in.scores, in.values,
+             in.decayed_keys, in.queries, in.keys);
     return result;
 }
 
@@ -122,9 +115,7 @@ static attended gated_delta(graph *g, const void *self, const layer_call *call, 
     tensor *y = flatten_rows(g, delta_rule(g, in, n->chunk));
     y = gated_norm(g, &d->norm, y, reshape(g, z, y->l.size));
     y = linear(g, &d->out, reshape(g, y, z->l.size));
-    const tensor *locals[] = {x, mixed, z, b, a, in[QUERY], in[KEY]};
-    for (size_t i = 0; i < COUNT(locals); i++)
-        keep(g, locals[i]);
+    KEEP_ALL(g, x, mixed, z, b, a, in[QUERY], in[KEY]);
     return (attended){.output = leave(g, s, y)};
 }
 
