@@ -25,8 +25,8 @@ typedef struct {
     int (*run)(const arguments *given); /* returns the exit status */
 } command;
 
-extern const command plan_command, gpus_command, models_command, devices_command, budget_command,
-    run_command, watch_command, report_command, calibrate_command;
+extern const command plan_command, fit_command, gpus_command, models_command, devices_command,
+    budget_command, run_command, watch_command, report_command, calibrate_command;
 
 /* `args` ends in NULL, and is rearranged. `out->options` is the caller's to free, also on failure.
  * Returns an exit status. */

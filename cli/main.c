@@ -3,8 +3,9 @@
 #include "cli.h"
 
 static const command *const commands[] = {
-    &plan_command, &gpus_command,  &models_command, &devices_command,   &budget_command,
-    &run_command,  &watch_command, &report_command, &calibrate_command, NULL};
+    &plan_command,    &fit_command,       &gpus_command, &models_command,
+    &devices_command, &budget_command,    &run_command,  &watch_command,
+    &report_command,  &calibrate_command, NULL};
 
 static int print_overview(void)
 {

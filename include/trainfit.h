@@ -30,7 +30,7 @@ TRAINFIT_API const char *trainfit_version(void);
 typedef enum trainfit_status {
     TRAINFIT_OK = 0,
     TRAINFIT_INVALID = 1,   /* bad input, a model that cannot be found included */
-    TRAINFIT_IO = 2,        /* a fault of the disk or of a driver */
+    TRAINFIT_IO = 2,        /* a fault of the disk, the network or a driver */
     TRAINFIT_NO_MEMORY = 3, /* the host's memory ran out */
     TRAINFIT_STOPPED = 4,   /* one of the caller's functions returned something other than 0 */
 } trainfit_status;
@@ -44,9 +44,9 @@ typedef struct trainfit_error {
 
 typedef struct trainfit_options trainfit_options;
 
-/* The options of one command: "plan", "devices", "budget", "run" (which a monitor takes), "watch",
- * "report", "calibrate", "calibrate-model" or "measure" (which a timer takes). Wherever a function
- * takes options, NULL stands for the defaults. */
+/* The options of one command: "plan", "fit", "devices", "budget", "run" (which a monitor takes),
+ * "watch", "report", "calibrate", "calibrate-model" or "measure" (which a timer takes). Wherever a
+ * function takes options, NULL stands for the defaults. */
 TRAINFIT_API trainfit_status trainfit_options_new(const char *command, trainfit_options **out,
                                                   trainfit_error *err);
 
@@ -67,10 +67,15 @@ TRAINFIT_API bool trainfit_option_takes_value(const char *key);
 typedef struct trainfit_result trainfit_result;
 
 /* Plans a run. `target` is a config.json, a model folder, a built-in name, a size such as "7b",
- * an MLP such as "mlp:7,256,4", or a trace file. A run that does not fit is a success: read
- * "fit.verdict". */
+ * an MLP such as "mlp:7,256,4", a training config or a trace file. A run that does not fit is a
+ * success: read "fit.verdict". */
 TRAINFIT_API trainfit_status trainfit_plan(const char *target, const trainfit_options *options,
                                            trainfit_result **out, trainfit_error *err);
+
+/* The fastest settings that fit, as changes to those given. Finding none is a success: read the
+ * length of "candidates". */
+TRAINFIT_API trainfit_status trainfit_fit(const char *target, const trainfit_options *options,
+                                          trainfit_result **out, trainfit_error *err);
 
 /* The GPU catalogue; or, given a `name`, the one entry that it resolves to. */
 TRAINFIT_API trainfit_status trainfit_gpus(const char *name, trainfit_result **out,

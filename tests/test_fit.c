@@ -143,7 +143,7 @@ static void a_job_too_large_for_any_gpu_says_why(void **state)
     assert_true(integer_at(plan, "fit.headroom_bytes") < 0);
     assert_true(
         says(plan, "fit.advice", "No single GPU fits this job: the room goes to optimizer"));
-    assert_true(says(plan, "fit.advice", "Sharding"));
+    assert_true(says(plan, "fit.advice", "--sharding"));
     trainfit_result_free(plan);
 }
 

@@ -35,7 +35,8 @@ run 125 --interval 0.05 -- touch "$work/ran"
 [ ! -e "$work/ran" ] || complain "bad usage ran the command"
 
 # The command finds the signals and descriptors as it would without trainfit.
-state='ls /proc/$$/fd; grep "^Sig[BI]" /proc/$$/status'
+# With exec, as a shell blocks every signal while it starts a child.
+state='ls /proc/$$/fd; exec grep "^Sig[BI]" /proc/$$/status'
 (trap '' HUP && sh -c "$state" >"$work/bare" && "$trainfit" run -- sh -c "$state" >"$work/out" 2>/dev/null)
 cmp -s "$work/bare" "$work/out" || complain "the command's state differs: $(cat "$work/out")"
 

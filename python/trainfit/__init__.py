@@ -10,10 +10,11 @@ from ._library import version as _version
 from .checkpoint import checkpoint_size
 from .errors import DataDependentError, FaultError, FitWarning, InputError, TrainfitError
 from .machine import Monitor, budget, devices, gpu_memory
-from .planning import Trace, gpus, models, plan
+from .planning import Trace, fit, gpus, models, plan
 from .results import (
     Budget,
     Calibration,
+    Candidates,
     Devices,
     GpuMemory,
     Gpus,
@@ -45,6 +46,7 @@ _NEED_TORCH = {
 __all__ = [
     "Budget",
     "Calibration",
+    "Candidates",
     "DataDependentError",
     "Devices",
     "FaultError",
@@ -64,6 +66,7 @@ __all__ = [
     "budget",
     "checkpoint_size",
     "devices",
+    "fit",
     "gpu_memory",
     "gpus",
     "measure",

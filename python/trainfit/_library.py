@@ -42,6 +42,7 @@ _CHECKED: dict[str, list[Any]] = {
     "options_new": [c_char_p, c_void_p],
     "options_set": [c_void_p, c_char_p, c_char_p],
     "plan": [c_char_p, c_void_p, c_void_p],
+    "fit": [c_char_p, c_void_p, c_void_p],
     "gpus": [c_char_p, c_void_p],
     "models": [c_void_p],
     "devices": [c_void_p, c_void_p],

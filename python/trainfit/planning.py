@@ -4,7 +4,7 @@ import ctypes
 import weakref
 
 from ._library import StrPath, ask, call, encode, library, make, options_for
-from .results import Gpus, Models, Plan
+from .results import Candidates, Gpus, Models, Plan
 
 
 def plan(target: StrPath, **options: object) -> Plan:
@@ -14,6 +14,12 @@ def plan(target: StrPath, **options: object) -> Plan:
     """
     with options_for("plan", options) as chosen:
         return Plan(*ask("plan", encode(target), chosen))
+
+
+def fit(target: StrPath, **options: object) -> Candidates:
+    """As `trainfit fit`: the fastest settings that fit, each with its `changes` and its `plan`."""
+    with options_for("fit", options) as chosen:
+        return Candidates(*ask("fit", encode(target), chosen))
 
 
 def gpus(name: str | None = None) -> Gpus:

@@ -98,10 +98,25 @@ class Explained(Result):
 class Plan(Explained):
     model: Model
     job: Section
+    origins: Section
     memory: Memory
     compute: Compute
     speed: Speed
     fit: Fit
+    not_modelled: list[str]
+
+
+class Candidate(Section):
+    changes: list[str]
+    file_changes: list[str]
+    alters_training: list[str]
+    smallest_change: bool
+    plan: Plan
+
+
+class Candidates(Listing[Candidate], Explained):
+    _list_key = "candidates"
+    candidates: list[Candidate]
     not_modelled: list[str]
 
 

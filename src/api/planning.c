@@ -3,6 +3,7 @@
 
 #include "api/result.h"
 #include "job/option_table.h"
+#include "plan/advice.h"
 #include "report/report.h"
 
 const char *trainfit_version(void)
@@ -20,17 +21,54 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
 {
     const plan_question *asked = question;
     job j = options_or_defaults(asked->options, FOR_PLAN);
-    plan *p = calloc(1, sizeof *p);
-    if (!p)
+    struct {
+        basis basis;
+        plan plan;
+        change_list remedy;
+    } *made = calloc(1, sizeof *made);
+    if (!made)
         return out_of_memory(err);
-    trainfit_status status = make_plan(asked->target, asked->recorded, &j, p, err);
+    trainfit_status status = basis_open(&made->basis, asked->target, asked->recorded, &j, err);
+    if (status == TRAINFIT_OK)
+        status = make_plan(&made->basis, &made->basis.job, &made->plan, err);
+    if (status == TRAINFIT_OK)
+        status = find_remedy(&made->basis, &made->plan, &made->remedy, err);
     if (status == TRAINFIT_OK) {
-        plan_json(p, &out->json);
-        plan_text(p, &out->text);
+        plan_json(&made->plan, &made->remedy, &out->json);
+        plan_text(&made->plan, &out->text);
     }
-    plan_free(p);
-    free(p);
+    notes_free(&made->remedy.lines);
+    plan_free(&made->plan);
+    basis_free(&made->basis);
+    free(made);
     return status;
+}
+
+static trainfit_status answer_fit(const void *question, writers *out, trainfit_error *err)
+{
+    const plan_question *asked = question;
+    job j = options_or_defaults(asked->options, FOR_FIT);
+    struct {
+        basis basis;
+        fit_search search;
+    } *made = calloc(1, sizeof *made);
+    if (!made)
+        return out_of_memory(err);
+    trainfit_status status = basis_open(&made->basis, asked->target, NULL, &j, err);
+    if (status == TRAINFIT_OK)
+        status = find_fits(&made->basis, false, &made->search, err);
+    if (status == TRAINFIT_OK)
+        status = report_fit(&made->search, &out->json, &out->text, err);
+    fit_free(&made->search);
+    basis_free(&made->basis);
+    free(made);
+    return status;
+}
+
+trainfit_status trainfit_fit(const char *target, const trainfit_options *options,
+                             trainfit_result **out, trainfit_error *err)
+{
+    return make_result(answer_fit, &(plan_question){target, NULL, options}, out, err);
 }
 
 trainfit_status trainfit_plan(const char *target, const trainfit_options *options,

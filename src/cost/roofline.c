@@ -130,14 +130,16 @@ static double add_kernels(const kernel_group *group, int64_t batch, const gpu *g
     return compute + memory;
 }
 
-static double add_links(const kernel_group *group, int64_t batch, const gpu *g, const cluster *c,
-                        lanes *phase_lanes, step_cost *cost)
+static double add_links(const workload *w, const kernel_group *group, int64_t batch, const gpu *g,
+                        const cluster *c, lanes *phase_lanes, step_cost *cost)
 {
     const trace_op *op = group->op;
     double seconds = group->count * link_seconds(op, batch, g, c);
     bound which = has_dims(op) ? BOUND_COMMUNICATION : BOUND_OFFLOAD;
     (op->overlap > 0 ? phase_lanes->links : cost->seconds_bound_by)[which] += seconds;
-    phase_lanes->overlap = fmax(phase_lanes->overlap, op->overlap);
+    /* What is sent once in a step has only the last micro-step to hide behind. */
+    phase_lanes->overlap =
+        fmax(phase_lanes->overlap, op->overlap / (group->repeated ? 1 : w->micro_steps));
     return seconds;
 }
 
@@ -147,7 +149,7 @@ step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cl
     lanes all[PHASES] = {0};
     for (const kernel_group *group = w->groups; group < w->groups + w->count; group++) {
         lanes *own = &all[group->op->phase];
-        if (isnan(uses_link(group->op) ? add_links(group, batch, g, c, own, &cost)
+        if (isnan(uses_link(group->op) ? add_links(w, group, batch, g, c, own, &cost)
                                        : add_kernels(group, batch, g, own, &cost)))
             return (step_cost){.seconds = NAN, .joules = NAN, .unrated = group->op};
     }

@@ -44,13 +44,23 @@ trainfit_status workload_build(const trace *t, workload *out, trainfit_error *er
                     return out_of_memory(err);
                 out->groups = grown;
             }
-            out->groups[out->count++] = (kernel_group){op, 0};
+            out->groups[out->count++] = (kernel_group){.op = op};
             *slot = out->count;
         }
         bool repeated = i >= t->micro_begin && i < t->micro_end;
-        out->groups[*slot - 1].count += repeated ? (double)t->micro_repeats : 1;
+        kernel_group *group = &out->groups[*slot - 1];
+        ++*(repeated ? &group->repeated : &group->once);
     }
+    out->accumulates = t->micro_begin > t->step_begin;
+    workload_repeat(out, t->micro_repeats);
     return TRAINFIT_OK;
+}
+
+void workload_repeat(workload *w, int64_t repeats)
+{
+    w->micro_steps = (double)repeats + w->accumulates;
+    for (kernel_group *group = w->groups; group < w->groups + w->count; group++)
+        group->count = group->once + group->repeated * (double)repeats;
 }
 
 void workload_free(workload *w)

@@ -7,15 +7,20 @@
 typedef struct {
     const trace_op *op;
     double count;
+    int32_t once, repeated; /* outside the micro-step that repeats, and inside it */
 } kernel_group;
 
 typedef struct {
     kernel_group *groups;
     int32_t count, capacity;
+    bool accumulates; /* a micro-step comes before the one that repeats */
+    double micro_steps;
 } workload;
 
 /* `out` borrows the trace, and is the caller's to workload_free, also on failure. */
 trainfit_status workload_build(const trace *t, workload *out, trainfit_error *err);
+/* Makes the last micro-step run that many times. */
+void workload_repeat(workload *w, int64_t repeats);
 void workload_free(workload *w);
 
 /* As PyTorch's FlopCounterMode counts: 2mnk for a product, and attention with no regard to masks.

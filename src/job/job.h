@@ -99,6 +99,7 @@ typedef struct trainfit_options {
     char save_trace[OPTION_TEXT], deepspeed[OPTION_TEXT], accelerate[OPTION_TEXT];
 
     int allow, maximize;
+    int64_t host_memory;
     char prices[OPTION_TEXT];
 
     char device[OPTION_TEXT];
@@ -166,4 +167,10 @@ static inline bool job_holds_layer_inputs(const job *j)
 {
     return j->sharding == SHARDING_FSDP1 && j->loss == LOSS_SLICED && j->checkpointing &&
            j->reentrant && job_has_adapters(j);
+}
+
+/* The length that time and FLOPs are for. */
+static inline int64_t job_usual_seq(const job *j)
+{
+    return j->mean_seq ? min64(j->mean_seq, j->seq) : j->seq;
 }

@@ -153,6 +153,10 @@ const option option_table[] = {
              "some of these."},
     {ROW("maximize", OPTION_CHOICE, maximize), .initial = "nothing", .values = "nothing|seq|batch",
      .commands = FOR_FIT, .help = "Find the longest sequence or the largest batch that fits."},
+    {ROW("host-memory", OPTION_SIZE, host_memory), .values = "SIZE", .least = 1,
+     .commands = FOR_PLAN,
+     .help = "Each machine's RAM, which limits the offloading that is offered. By default, four "
+             "times its GPUs' memory."},
     {ROW("prices", OPTION_PATH, prices), .values = "FILE", .commands = FOR_FIT,
      .help = "A CSV of GPUs and their prices for an hour, to rank them by the run's cost."},
 

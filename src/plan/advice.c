@@ -1,6 +1,7 @@
 #include "plan/advice.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/strings.h"
 #include "base/units.h"
@@ -27,42 +28,6 @@ static void list_largest_parts(const plan *p, char *list, size_t size)
     }
 }
 
-static void suggest_flags(plan *p)
-{
-    const job *j = &p->job;
-    int64_t tenth = p->allocated_bytes / 10;
-    const int64_t *part = p->at_peak;
-    char list[400] = "";
-    if (!j->checkpointing && part[PART_ACTIVATIONS] > tenth)
-        append_item(list, sizeof list, " or ", "--checkpointing");
-    if (j->loss < LOSS_CHUNKED && j->tensor_parallel == 1 && part[PART_LOGITS] > tenth &&
-        p->allocated_phase != PHASE_EVALUATION)
-        append_item(list, sizeof list, " or ", "--loss fused");
-    if (p->allocated_phase == PHASE_EVALUATION)
-        append_item(list, sizeof list, " or ", "a smaller --eval-batch");
-    if (j->gpus > 1 && part[PART_WEIGHTS] + part[PART_GRADIENTS] + part[PART_OPTIMIZER] > 2 * tenth)
-        append_item(list, sizeof list, " or ",
-                    job_uses_fsdp(j) || j->sharding == SHARDING_ZERO3 ? "more --gpus"
-                                                                      : "--sharding fsdp2");
-    if (!job_has_adapters(j) && part[PART_GRADIENTS] + part[PART_OPTIMIZER] > tenth)
-        append_item(list, sizeof list, " or ",
-                    part[PART_WEIGHTS] < p->hardware.usable_bytes / 4 * 3 ? "--method lora"
-                                                                          : "--method qlora");
-    if (job_has_adapters(j) && j->quant != QUANT_4BIT && part[PART_WEIGHTS] > tenth)
-        append_item(list, sizeof list, " or ",
-                    j->quant == QUANT_NONE ? "--method qlora" : "--quant 4bit");
-    if (j->quant != QUANT_NONE && j->kbit_upcast)
-        append_item(list, sizeof list, " or ", "--no-kbit-upcast");
-    if (j->attention == ATTENTION_EAGER && part[PART_ACTIVATIONS] > tenth)
-        append_item(list, sizeof list, " or ", "--attention sdpa");
-    if (j->allocator != ALLOCATOR_EXPANDABLE && p->allocated_bytes < p->hardware.usable_bytes)
-        append_item(list, sizeof list, " or ", "--allocator expandable");
-    if (part[PART_ACTIVATIONS] + part[PART_LOGITS] > 2 * tenth)
-        append_item(list, sizeof list, " or ", "a shorter --seq");
-    if (*list)
-        add_note(&p->advice, NOTE_WARNING, "To need less, plan again with %s.", list);
-}
-
 void give_advice(plan *p)
 {
     bool runs = p->verdict == VERDICT_FITS || p->verdict == VERDICT_TIGHT;
@@ -71,13 +36,42 @@ void give_advice(plan *p)
         return;
     char parts[256];
     list_largest_parts(p, parts, sizeof parts);
-    if (nowhere && p->job.gpus == 1)
+    add_note(&p->advice, NOTE_WARNING, "%s room goes to %s.",
+             nowhere && p->job.gpus == 1 ? "No single GPU fits this job: the" : "The", parts);
+    if (p->allocated_phase == PHASE_EVALUATION)
         add_note(&p->advice, NOTE_WARNING,
-                 "No single GPU fits this job: the room goes to %s. Sharding over several (--gpus "
-                 "8 --sharding fsdp2) is the way to divide weights, gradients and optimizer state.",
-                 parts);
-    else
-        add_note(&p->advice, NOTE_WARNING, "The room goes to %s.", parts);
-    if (p->recommended_batch <= 0 && p->subject.has_tokens && !p->subject.recorded)
-        suggest_flags(p);
+                 "The peak is in evaluation: give a smaller --eval-batch.");
+}
+
+static void describe_remedy(plan *p, const candidate *c, const change_list *changes)
+{
+    char text[800];
+    char speed[96] = "";
+    changes_text(changes, text, sizeof text);
+    const variation *v = &c->outcome.variation;
+    double items = (double)job_sequences(&p->job) * (double)min64(v->seq, job_usual_seq(&p->job));
+    if (!isnan(c->outcome.sample_seconds))
+        snprintf(speed, sizeof speed, ", at %s %s/s",
+                 grouped_label(items / c->outcome.sample_seconds).text, items_name(p));
+    add_note(&p->advice, NOTE_WARNING, "It fits%s%s, with: %s", speed,
+             *changes->alters ? " and trains otherwise" : "", text);
+    add_note(&p->advice, NOTE_WARNING, "'trainfit fit' lists other ways.");
+}
+
+trainfit_status find_remedy(const basis *b, plan *p, change_list *out, trainfit_error *err)
+{
+    if (p->verdict != VERDICT_NO)
+        return TRAINFIT_OK;
+    fit_search *f = calloc(1, sizeof *f);
+    if (!f)
+        return out_of_memory(err);
+    trainfit_status status = find_fits(b, true, f, err);
+    if (status == TRAINFIT_OK && f->count) {
+        list_changes(f, f->candidates, out);
+        describe_remedy(p, f->candidates, out);
+    }
+    fit_free(f);
+    free(f);
+    return status == TRAINFIT_OK && (p->advice.lost || out->lines.lost) ? out_of_memory(err)
+                                                                        : status;
 }

@@ -7,7 +7,7 @@ static trainfit_status describe_job(const plan *p, recording *r, trainfit_error 
     for (const option *o = option_table; o < option_table + option_count; o++) {
         char value[OPTION_TEXT];
         option_text(o, &p->job, value);
-        if (option_shapes_step(o) && option_applies(&p->subject, o->name) && *value &&
+        if (option_shapes_step(o) && option_applies(p->subject, o->name) && *value &&
             !add_setting(r, o->name, value))
             return out_of_memory(err);
     }
@@ -16,8 +16,8 @@ static trainfit_status describe_job(const plan *p, recording *r, trainfit_error 
 
 trainfit_status export_trace(planner *search, const plan *p, const char *path)
 {
-    if (p->subject.recorded)
-        return recording_save(p->subject.recorded, path, search->err);
+    if (p->subject->recorded)
+        return recording_save(p->subject->recorded, path, search->err);
     if (p->doubtful)
         return refuse(search->err, "--save-trace: part of this job is not modelled, so its trace "
                                    "would mislead; plan it without that flag to see which");
@@ -25,7 +25,7 @@ trainfit_status export_trace(planner *search, const plan *p, const char *path)
     simulation *single = NULL;
     TRY(planner_simulate(search, &p->hardware, 2, &general));
     TRY(planner_simulate(search, &p->hardware, 1, &single));
-    recording r = {.model = p->subject.label,
+    recording r = {.model = p->subject->label,
                    .kernels = kernel_class_of(&p->hardware),
                    .batch = p->job.batch,
                    .scales = true,
@@ -33,7 +33,7 @@ trainfit_status export_trace(planner *search, const plan *p, const char *path)
                    .single = *single->trace,
                    .notes = p->notes};
     r.notes.count = p->subject_notes;
-    if (p->subject.model.family->layout == LAYOUT_MLP && r.kernels != FOR_CPU)
+    if (p->subject->model.family->layout == LAYOUT_MLP && r.kernels != FOR_CPU)
         r.kernels = FOR_ANY_GPU;
     trainfit_status status = describe_job(p, &r, search->err);
     if (status == TRAINFIT_OK)

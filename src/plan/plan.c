@@ -111,27 +111,26 @@ static void note_speed(plan *p)
         add_note(&p->notes, NOTE_ASSUMPTION, "Convolutions run as fast as products of their size.");
 }
 
-static void fill_speed(plan *p, const simulation *s)
+static trainfit_status fill_speed(planner *search, plan *p)
 {
     const job *j = &p->job;
     const gpu *g = p->hardware.gpu;
     double steps = j->steps ? (double)j->steps : NAN;
-    p->flops = count_flops(&s->workload, j->batch);
+    TRY(planner_time(search, &p->hardware, &p->step, &p->flops));
     p->train_flops =
         (p->flops.matmul + p->flops.convolution + p->flops.attention) * (double)j->gpus * steps;
 
-    p->step = (step_cost){.seconds = NAN, .joules = NAN};
     p->mfu = NAN;
     if (g) {
         dtype type = dtype_bytes(p->flops.main_type) > 2 ? p->flops.main_type : F16;
-        cluster links = cluster_of(j);
-        p->step = estimate_step(&s->workload, j->batch, g, &links);
+
         p->mfu = p->flops.model / p->step.seconds / peak_flops(g, type);
         note_speed(p);
     }
     p->total_seconds = p->step.seconds * steps;
     p->energy_joules = p->step.joules * (double)j->gpus * steps;
     p->cost = total_cost(p);
+    return TRAINFIT_OK;
 }
 
 static trainfit_status fill_fit(planner *search, plan *p)
@@ -141,7 +140,7 @@ static trainfit_status fill_fit(planner *search, plan *p)
     p->verdict = h->bounded || *h->name ? VERDICT_UNKNOWN : VERDICT_NONE;
     if (p->doubtful)
         return TRAINFIT_OK;
-    const recording *r = p->subject.recorded;
+    const recording *r = p->subject->recorded;
     if (h->bounded)
         TRY(planner_judge(search, h, p->job.batch, &p->verdict));
     if (h->bounded && (!r || r->scales)) {
@@ -155,7 +154,7 @@ static trainfit_status fill_fit(planner *search, plan *p)
 
 static void note_quadratic_attention(plan *p, const simulation *s)
 {
-    if (!option_applies(&p->subject, "attention") || p->job.attention == ATTENTION_EAGER)
+    if (!option_applies(p->subject, "attention") || p->job.attention == ATTENTION_EAGER)
         return;
     for (int32_t i = 0; i < s->workload.count; i++)
         if (is_attention(s->workload.groups[i].op))
@@ -177,7 +176,7 @@ static trainfit_status fill(planner *search, plan *p)
     fill_memory(p, s, &run);
     TRY(sum_host_memory(s->trace, p->job.batch, &p->host, search->err));
     note_methods(p);
-    fill_speed(p, s);
+    TRY(fill_speed(search, p));
     note_quadratic_attention(p, s);
     TRY(fill_fit(search, p));
     give_advice(p);
@@ -191,9 +190,9 @@ static trainfit_status settle_on_hardware(plan *p, trainfit_error *err)
     const hardware *h = &p->hardware;
     if (h->gpu)
         copy_string(p->job.gpu, sizeof p->job.gpu, h->gpu->id);
-    if (!p->subject.recorded)
+    if (!p->subject->recorded)
         return resolve_for_hardware(&p->job, h, &p->notes, err);
-    const char *traced_for = recording_mismatch(p->subject.recorded, h);
+    const char *traced_for = recording_mismatch(p->subject->recorded, h);
     p->doubtful = traced_for != NULL;
     if (traced_for)
         add_note(
@@ -203,17 +202,17 @@ static trainfit_status settle_on_hardware(plan *p, trainfit_error *err)
     return TRAINFIT_OK;
 }
 
-trainfit_status make_plan(const char *target, const recording *recorded, const job *j, plan *out,
-                          trainfit_error *err)
+trainfit_status make_plan(const basis *b, const job *given, plan *out, trainfit_error *err)
 {
-    out->job = *j;
-    TRY(subject_open(&out->subject, target, recorded, &out->job, &out->notes, err));
-    TRY(subject_settle(&out->subject, &out->job, &out->doubtful, &out->notes, err));
+    out->subject = &b->subject;
+    out->job = *given;
+    copy_notes(&out->notes, &b->notes);
+    TRY(subject_settle(out->subject, &out->job, &out->doubtful, &out->notes, err));
     out->subject_notes = out->notes.count;
-    TRY(resolve_length(&out->job, out->subject.has_tokens, &out->notes, err));
+    TRY(resolve_length(&out->job, out->subject->has_tokens, &out->notes, err));
     TRY(choose_hardware(&out->job, &out->sources, &out->hardware, &out->notes, err));
 
-    planner search = {.subject = &out->subject, .job = out->job, .err = err};
+    planner search = {.subject = out->subject, .job = out->job, .err = err};
     TRY(settle_on_hardware(out, err));
     trainfit_status status = fill(&search, out);
     planner_free(&search);
@@ -224,7 +223,6 @@ trainfit_status make_plan(const char *target, const recording *recorded, const j
 
 void plan_free(plan *p)
 {
-    subject_free(&p->subject);
     sources_free(&p->sources);
     notes_free(&p->notes);
     notes_free(&p->advice);

@@ -4,6 +4,7 @@
 
 #include "cost/host_memory.h"
 #include "cost/roofline.h"
+#include "plan/basis.h"
 #include "plan/planner.h"
 
 enum { UNKNOWN = -1 };
@@ -35,7 +36,7 @@ typedef struct {
 } listed_tensor;
 
 typedef struct {
-    subject subject;
+    const subject *subject;
     job job; /* resolved */
     hardware_sources sources;
     hardware hardware;
@@ -67,10 +68,9 @@ typedef struct {
     notes arithmetic;
 } plan;
 
-/* Of `recorded`, which is borrowed, if that is not NULL. `out` must be zeroed, and is the caller's
- * to plan_free, also on failure. */
-trainfit_status make_plan(const char *target, const recording *recorded, const job *j, plan *out,
-                          trainfit_error *err);
+/* `given` is the basis's job, with any more flags. `out` borrows the basis, must be zeroed, and is
+ * the caller's to plan_free, also on failure. */
+trainfit_status make_plan(const basis *b, const job *given, plan *out, trainfit_error *err);
 void plan_free(plan *p);
 
 const char *part_name(memory_part part);
@@ -78,13 +78,14 @@ memory_part part_of(tensor_role role);
 
 static inline const char *items_name(const plan *p)
 {
-    return p->subject.has_tokens ? "tokens" : "samples";
+    return p->subject->has_tokens ? "tokens" : "samples";
 }
 
 /* In each batch of a step. A sample of a model without tokens counts as one. */
 static inline double tokens_in_step(const job *j)
 {
-    return (double)j->batch * (double)job_sequences(j) * (double)j->seq * (double)j->grad_accum;
+    return (double)j->batch * (double)job_sequences(j) * (double)job_usual_seq(j) *
+           (double)j->grad_accum;
 }
 
 static inline double tokens_per_second_per_gpu(const job *j, double step_seconds)
@@ -96,11 +97,6 @@ static inline double tokens_per_second_per_gpu(const job *j, double step_seconds
 static inline double samples_per_second(const job *j, double step_seconds)
 {
     return (double)j->batch * (double)j->grad_accum * (double)job_data_ranks(j) / step_seconds;
-}
-
-static inline cluster cluster_of(const job *j)
-{
-    return (cluster){j->gpus, j->gpus_per_node, j->network * 1e9 / 8};
 }
 
 /* Of one machine, with all its ranks. */

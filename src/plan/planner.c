@@ -10,7 +10,7 @@ struct remembered {
     remembered *next;
 };
 
-void planner_free(planner *p)
+static void free_simulations(planner *p)
 {
     arena_free(&p->work);
     while (p->simulations) {
@@ -26,6 +26,23 @@ void planner_free(planner *p)
         trace_free(&s->simulated);
         free(s);
     }
+}
+
+void planner_free(planner *p)
+{
+    free_simulations(p);
+    if (p->usual)
+        free_simulations(p->usual);
+    free(p->usual);
+    p->usual = NULL;
+}
+
+bool planner_supports(const planner *p, const hardware *h)
+{
+    if (p->subject->recorded)
+        return !recording_mismatch(p->subject->recorded, h);
+    job j = p->job;
+    return resolve_for_hardware(&j, h, NULL, NULL) == TRAINFIT_OK;
 }
 
 trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, simulation **out)
@@ -59,6 +76,31 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
     return workload_build(s->trace, &s->workload, p->err);
 }
 
+trainfit_status planner_time(planner *p, const hardware *h, step_cost *cost, flop_counts *flops)
+{
+    if (job_usual_seq(&p->job) != p->job.seq && !p->subject->recorded) {
+        p->usual = p->usual ? p->usual : calloc(1, sizeof *p->usual);
+        if (!p->usual)
+            return out_of_memory(p->err);
+        p->usual->subject = p->subject;
+        p->usual->err = p->err;
+        p->usual->job = p->job;
+        p->usual->job.seq = job_usual_seq(&p->job);
+        p = p->usual;
+    }
+    const job *j = &p->job;
+    simulation *s = NULL;
+    TRY(planner_simulate(p, h, j->batch, &s));
+    if (!p->subject->recorded)
+        workload_repeat(&s->workload, max64(1, j->grad_accum - 1));
+    cluster links = {j->gpus, j->gpus_per_node, j->network * 1e9 / 8};
+    *cost = h->gpu ? estimate_step(&s->workload, j->batch, h->gpu, &links)
+                   : (step_cost){.seconds = NAN, .joules = NAN};
+    if (flops)
+        *flops = count_flops(&s->workload, j->batch);
+    return TRAINFIT_OK;
+}
+
 tensor_totals simulation_totals(simulation *s, int64_t batch)
 {
     if (s->summed_batch != batch)
@@ -70,7 +112,7 @@ tensor_totals simulation_totals(simulation *s, int64_t batch)
 /* A replay that never reached its capacity is the replay for every capacity that holds it. */
 static bool answers(const remembered *r, replay_settings asked)
 {
-    return r->settings.batch == asked.batch &&
+    return r->settings.batch == asked.batch && r->settings.expandable == asked.expandable &&
            r->settings.workspace_bytes == asked.workspace_bytes &&
            (r->settings.capacity == asked.capacity ||
             (!r->result.pressed && r->result.peak_reserved <= asked.capacity));

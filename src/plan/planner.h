@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cost/replay.h"
-#include "cost/workload.h"
+#include "cost/roofline.h"
 #include "plan/subject.h"
 #include "sim/simulate.h"
 
@@ -23,10 +23,13 @@ typedef struct simulation {
     struct simulation *next;
 } simulation;
 
-typedef struct {
+/* Between questions, the job may change in its batch, its allocator, and among accumulations
+ * above 1. */
+typedef struct planner {
     const subject *subject;
     job job; /* resolved for the model; its precision may still be auto */
     simulation *simulations;
+    struct planner *usual; /* of the same job at --mean-seq */
     arena work;
     trainfit_error *err;
 } planner;
@@ -41,6 +44,12 @@ tensor_totals simulation_totals(simulation *s, int64_t batch);
 
 trainfit_status planner_replay(planner *p, const hardware *h, int64_t batch, int64_t capacity,
                                replay_result *out);
+
+/* Whether the job can run there at all: its precision, its kernels, and what it was traced for. */
+bool planner_supports(const planner *p, const hardware *h);
+
+/* Of the job's own batch, at its usual length. `flops` may be NULL. */
+trainfit_status planner_time(planner *p, const hardware *h, step_cost *cost, flop_counts *flops);
 
 /* These need hardware whose memory is known. */
 trainfit_status planner_runs(planner *p, const hardware *h, int64_t batch, bool *runs);

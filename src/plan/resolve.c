@@ -11,7 +11,7 @@ static void warn_if_unused(const job *j, bool used, const char *names, const cha
     char name[32];
     char given[256] = "";
     while (!used && next_item(&names, '|', name, sizeof name))
-        if (job_given(j, name))
+        if (job_origin(j, name) == FROM_FLAG)
             append_item(given, sizeof given, ", --", name);
     if (*given)
         add_note(said, NOTE_WARNING, "No effect without %s: --%s.", needs, given);
@@ -83,8 +83,15 @@ trainfit_status resolve_length(job *j, bool has_tokens, notes *said, trainfit_er
     warn_if_unused(j, j->samples || j->tokens, "epochs", "--samples or --tokens", said);
     warn_if_unused(j, j->samples || j->tokens || j->steps, "price|energy-price",
                    "--samples, --tokens or --steps", said);
+    if (j->mean_seq > j->seq)
+        add_note(said, NOTE_WARNING, "--mean-seq is above --seq, so the time is for --seq.");
+    else if (j->mean_seq)
+        add_note(said, NOTE_ASSUMPTION,
+                 "Memory is for %s tokens in each sequence, and time for %s.",
+                 grouped_label((double)j->seq).text, grouped_label((double)j->mean_seq).text);
     int64_t samples_in_step = size_mul(size_mul(j->batch, j->grad_accum), job_data_ranks(j));
-    int64_t tokens_in_step = size_mul(size_mul(samples_in_step, j->seq), job_sequences(j));
+    int64_t tokens_in_step =
+        size_mul(size_mul(samples_in_step, job_usual_seq(j)), job_sequences(j));
     if (tokens_in_step == TOO_LARGE)
         return refuse(err, "--batch times --seq times --grad-accum overflows 63 bits; lower one");
     if (j->steps || !(j->samples || j->tokens))
@@ -98,7 +105,7 @@ trainfit_status resolve_length(job *j, bool has_tokens, notes *said, trainfit_er
     if (steps >= 0x1p63)
         return refuse(err, "the number of steps overflows 63 bits; lower --epochs");
     j->steps = (int64_t)steps;
-    if (j->samples && has_tokens)
+    if (j->samples && has_tokens && !j->mean_seq)
         add_note(said, NOTE_ASSUMPTION, "Every sample is %s tokens long.",
                  grouped_label((double)j->seq).text);
     return TRAINFIT_OK;

@@ -62,20 +62,17 @@ static trainfit_status try_gpu(planner *p, int64_t least_bytes, fitting_gpu *can
     candidate->gpu = NULL;
     if (comfortable_bytes(p, &h) < least_bytes || (g->unified && !j.unified_memory))
         return TRAINFIT_OK;
-    if (p->subject->recorded
-            ? recording_mismatch(p->subject->recorded, &h) != NULL
-            : emulates_bf16(&j, &h) || resolve_for_hardware(&j, &h, NULL, NULL) != TRAINFIT_OK)
+    if (emulates_bf16(&j, &h) || !planner_supports(p, &h))
         return TRAINFIT_OK;
 
     bool fits = false;
-    simulation *s = NULL;
+    step_cost cost;
     TRY(planner_fits(p, &h, j.batch, &fits));
-    TRY(planner_simulate(p, &h, j.batch, &s));
-    if (fits) {
-        cluster links = cluster_of(&j);
-        *candidate =
-            (fitting_gpu){g, j.precision, estimate_step(&s->workload, j.batch, g, &links).seconds};
-    }
+    if (!fits)
+        return TRAINFIT_OK;
+    TRY(planner_time(p, &h, &cost, NULL));
+    resolve_for_hardware(&j, &h, NULL, NULL);
+    *candidate = (fitting_gpu){g, j.precision, cost.seconds};
     return TRAINFIT_OK;
 }
 

@@ -28,7 +28,7 @@ void report_options(unsigned command, json_writer *json, text_writer *text)
         section = o->section ? o->section : section;
         if (!option_is_for(o, command))
             continue;
-        if (o->section && command == FOR_PLAN)
+        if (o->section && (command == FOR_PLAN || command == FOR_FIT))
             write_text(text, "\n" BOLD "%s" PLAIN "\n", section);
         write_option(text, o);
         json_place entry = put_object(list, NULL);

@@ -6,7 +6,7 @@
 
 static void put_model(json_place in, const plan *p)
 {
-    put_model_label(in, &p->subject.label);
+    put_model_label(in, &p->subject->label);
     put_integer(in, "parameters", p->inventory.parameters);
     put_integer(in, "active_parameters", p->inventory.parameters - p->inventory.idle_parameters);
     put_integer(in, "trainable_parameters", p->inventory.trainable_parameters);
@@ -15,12 +15,9 @@ static void put_model(json_place in, const plan *p)
 static void put_option(json_place in, const option *o, const plan *p)
 {
     const job *j = &p->job;
-    char key[32];
-    copy_string(key, sizeof key, o->name);
-    for (char *c = key; *c; c++)
-        if (*c == '-')
-            *c = '_';
-    if (!option_applies(&p->subject, o->name)) {
+    list_item name = option_key(o->name);
+    const char *key = name.text;
+    if (!option_applies(p->subject, o->name)) {
         put_null(in, key);
         return;
     }
@@ -95,7 +92,7 @@ static void put_rates(json_place in, const plan *p, double step_seconds)
 {
     put_real(in, "step_seconds", step_seconds);
     put_real(in, "tokens_per_second_per_gpu",
-             p->subject.has_tokens ? tokens_per_second_per_gpu(&p->job, step_seconds) : NAN);
+             p->subject->has_tokens ? tokens_per_second_per_gpu(&p->job, step_seconds) : NAN);
     put_real(in, "samples_per_second", samples_per_second(&p->job, step_seconds));
 }
 
@@ -118,8 +115,8 @@ static void put_fitting_gpus(json_place in, const plan *p)
         put_string(entry, "id", f->gpu->id);
         put_integer(entry, "memory_bytes", f->gpu->memory_bytes);
         put_string(entry, "precision",
-                   option_applies(&p->subject, "precision") ? job_choice(&there, "precision").text
-                                                            : NULL);
+                   option_applies(p->subject, "precision") ? job_choice(&there, "precision").text
+                                                           : NULL);
         put_rates(entry, p, f->step_seconds);
     }
 }
@@ -160,14 +157,16 @@ static void put_explanation(json_place in, const plan *p)
     put_notes(in, "arithmetic", &p->arithmetic, NOTE_ASSUMPTION);
 }
 
-void plan_json(const plan *p, json_writer *out)
+void put_plan(json_place root, const plan *p)
 {
-    json_place root = json_begin(out, "trainfit-plan");
+    put_string(root, "format", "trainfit-plan");
+    put_integer(root, "version", FORMAT_VERSION);
     put_model(put_object(root, "model"), p);
     json_place options = put_object(root, "job");
     for (size_t i = 0; i < option_count; i++)
         if (option_is_for(&option_table[i], FOR_PLAN))
             put_option(options, &option_table[i], p);
+    put_origins(put_object(root, "origins"), p);
     put_memory(put_object(root, "memory"), p);
     put_compute(put_object(root, "compute"), p);
     put_speed(put_object(root, "speed"), p);
@@ -176,4 +175,14 @@ void plan_json(const plan *p, json_writer *out)
         put_explanation(put_object(root, "explain"), p);
     put_notes(root, "not_modelled", &p->notes, NOTE_NOT_MODELLED);
     put_all_notes(root, &p->notes);
+}
+
+void plan_json(const plan *p, const change_list *remedy, json_writer *out)
+{
+    json_place root = json_begin(out, NULL);
+    put_plan(root, p);
+    if (remedy->word_count)
+        put_changes(put_object(root, "remedy"), remedy);
+    else
+        put_null(root, "remedy");
 }

@@ -258,6 +258,7 @@ void plan_text(const plan *p, text_writer *out)
 {
     write_verdict(out, p);
     job_text(p, out);
+    origins_text(p, out);
     write_text(out, "\n");
     write_memory(out, p);
     write_text(out, "\n");

@@ -7,12 +7,22 @@
 #include "measure/survey.h"
 #include "measure/usage.h"
 #include "plan/budget.h"
+#include "plan/fit/changes.h"
 #include "plan/plan.h"
 #include "report/text_writer.h"
 
-void plan_json(const plan *p, json_writer *out);
+void put_plan(json_place root, const plan *p);
+void plan_json(const plan *p, const change_list *remedy, json_writer *out);
+void put_origins(json_place in, const plan *p);
+void origins_text(const plan *p, text_writer *w);
+list_item option_key(const char *name);       /* with underscores */
 void job_text(const plan *p, text_writer *w); /* its lines on the model and the job */
 void plan_text(const plan *p, text_writer *out);
+
+/* Makes each candidate's plan as it goes. */
+trainfit_status report_fit(const fit_search *f, json_writer *json, text_writer *text,
+                           trainfit_error *err);
+void put_changes(json_place in, const change_list *c);
 
 /* `only` is NULL for the whole catalogue. */
 void report_gpus(const catalogue *c, const gpu *only, const notes *said, json_writer *json,

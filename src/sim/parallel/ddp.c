@@ -22,8 +22,7 @@ static void reduce_and_step(graph *g, parallel *p)
     g->phase = PHASE_BACKWARD;
     if (p->ranks > 1)
         launch(g, OP_POINTWISE, F32)->traffic.fixed = size_mul(bytes, 4); /* there and back */
-    collective(g, OP_ALL_REDUCE, bytes - min64(bytes, BUCKET_BYTES),
-               1.0 / (double)g->job->grad_accum);
+    collective(g, OP_ALL_REDUCE, bytes - min64(bytes, BUCKET_BYTES), 1);
     collective(g, OP_ALL_REDUCE, min64(bytes, BUCKET_BYTES), 0);
     g->phase = PHASE_OPTIMIZER;
     optimizer_step(g);

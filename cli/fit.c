@@ -1,0 +1,24 @@
+#include "cli.h"
+
+static int fit(const arguments *given)
+{
+    prefer_huge_pages();
+    trainfit_error err;
+    trainfit_result *result = NULL;
+    trainfit_status status = trainfit_fit(given->operands[0], given->options, &result, &err);
+    size_t found = trainfit_result_length(result, "candidates");
+    int code = print_answer(status, result, &err, given->json);
+    return code == EXIT_DONE && found == 0 ? EXIT_DOES_NOT_FIT : code;
+}
+
+const command fit_command = {
+    .name = "fit",
+    .summary = "the fastest settings that fit, as changes to your own",
+    .usage = "Usage: trainfit fit TARGET --gpu NAME [options] [--json]\n\n"
+             "Searches batch against accumulation, checkpointing, kernels, optimizer,\n"
+             "allocator, sharding and offloading. TARGET is as for 'trainfit plan'. --gpu any,\n"
+             "or names with commas, ranks GPUs. Exits with 1 if it finds nothing.\n",
+    .has_options = true,
+    .most_operands = 1,
+    .run = fit,
+};

@@ -1,0 +1,20 @@
+/* A candidate as the user would write it. */
+#pragma once
+
+#include "plan/fit/fit.h"
+
+enum { MOST_WORDS = 40 };
+
+typedef struct {
+    job given;                   /* the user's, with the flags added */
+    char words[MOST_WORDS][136]; /* those flags, as arguments */
+    int word_count;
+    notes lines;     /* for a training config, in its tool's own keys */
+    char alters[96]; /* what of the training it changes; empty if nothing */
+} change_list;
+
+/* `out` must be zeroed, and its lines are the caller's to free. */
+void list_changes(const fit_search *f, const candidate *c, change_list *out);
+
+/* The lines, or else the flags, in a row; empty if there are none. */
+void changes_text(const change_list *c, char *text, size_t size);

@@ -1,0 +1,45 @@
+/* The settings that make a job fit, as changes to the user's own. */
+#pragma once
+
+#include "plan/fit/trial.h"
+
+typedef enum {
+    AS_ASKED, /* the same training, on the hardware that was named */
+    MORE_GPUS,
+    OTHER_TRAINING,
+    CANDIDATE_KINDS
+} candidate_kind;
+
+typedef struct {
+    outcome outcome;
+    candidate_kind kind;
+    bool smallest_change;
+    double price; /* of a GPU-hour, from --prices; or NAN */
+} candidate;
+
+enum { MOST_CANDIDATES = 12 };
+
+typedef struct {
+    search_space space;
+    hardware_sources sources;
+    bool compares_gpus;
+    candidate candidates[MOST_CANDIDATES]; /* best first within each kind */
+    int count;
+    notes notes;
+} fit_search;
+
+/* `f` must be zeroed and not move, and is the caller's to fit_free, also on failure. With
+ * `first_only`, stops at the first candidate. */
+trainfit_status find_fits(const basis *b, bool first_only, fit_search *f, trainfit_error *err);
+void fit_free(fit_search *f);
+
+/* ---- Between the files of this folder ---- */
+
+/* Does nothing if the list is full, or has that variation or a better one that it only adds to. */
+void add_candidate(fit_search *f, candidate c);
+
+/* The batch and accumulation that keep the global batch on that many GPUs, or just exceed it. */
+variation on_gpus(const search_space *s, variation v, int64_t gpus);
+
+trainfit_status compare_gpus(fit_search *f);
+trainfit_status find_limit(fit_search *f);

@@ -1,0 +1,105 @@
+#include "plan/fit/methods.h"
+
+static bool is_possible(const search_space *s, const variation *v)
+{
+    job given;
+    job settled;
+    return realize(s, v, &given, &settled);
+}
+
+variation with_best_kernels(const search_space *s, variation v)
+{
+    for (int choice = 0; choice < 3; choice++) {
+        variation other = v;
+        if (choice != 2 && s->settled.task != TASK_REWARD)
+            other.loss = LOSS_FUSED;
+        if (choice != 1)
+            other.fused_kernels = FUSE_NORM | FUSE_ROPE | FUSE_MLP;
+        if (is_possible(s, &other))
+            return other;
+    }
+    return v;
+}
+
+typedef struct {
+    const search_space *space;
+    bool plain;
+    method_fn *visit;
+    void *context;
+    bool settled; /* something fits in one micro-step, without recomputing or offloading */
+    bool fits;    /* something fits without offloading weights or state */
+} walk;
+
+static trainfit_status each_saver(walk *w, variation v)
+{
+    enum { CHECKPOINTS = 1, OFFLOADS = 2, CHUNKS = 4, SAVERS = 8 };
+    bool enough[SAVERS] = {false};
+    int loss = v.loss;
+    for (int savers = 0; savers < SAVERS; savers++) {
+        for (int one = 1; one < SAVERS; one *= 2)
+            enough[savers] |= savers & one && enough[savers ^ one];
+        if (enough[savers] || (savers & OFFLOADS && w->plain) ||
+            (savers & CHUNKS && loss >= LOSS_CHUNKED))
+            continue;
+        v.checkpointing = savers & CHECKPOINTS;
+        v.activation_offload = savers & OFFLOADS;
+        v.loss = savers & CHUNKS ? LOSS_CHUNKED : loss;
+        trial_summary summary;
+        TRY(w->visit(w->context, &v, &summary));
+        if (summary.hopeless)
+            break;
+        enough[savers] = summary.settled;
+        w->fits |= summary.fits && v.offload == OFFLOAD_NONE;
+    }
+    w->settled |= enough[0] && v.offload == OFFLOAD_NONE;
+    return TRAINFIT_OK;
+}
+
+/* Only AdamW's kinds stand in for each other. Paging is not timed, so it is never offered. */
+static trainfit_status each_optimizer(walk *w, variation v)
+{
+    static const int kinds[] = {OPTIMIZER_ADAMW, OPTIMIZER_ADAMW_8BIT};
+    int own = v.optimizer;
+    if (is_possible(w->space, &v))
+        TRY(each_saver(w, v));
+    for (size_t i = 0; i < COUNT(kinds) && own < OPTIMIZER_SGD; i++) {
+        v.optimizer = kinds[i];
+        if (v.optimizer != own && is_possible(w->space, &v))
+            TRY(each_saver(w, v));
+    }
+    return TRAINFIT_OK;
+}
+
+static bool is_worth_trying(const walk *w, const variation *v)
+{
+    const variation *own = &w->space->own;
+    bool alone = v->gpus == w->space->settled.tensor_parallel;
+    bool is_own = v->sharding == own->sharding && v->offload == own->offload;
+    /* On one GPU, offloading takes on a whole library, so it is the last resort. */
+    if (v->offload != OFFLOAD_NONE && (w->settled || (alone && w->fits && !is_own)))
+        return false;
+    if (is_own)
+        return true;
+    if (v->sharding == SHARDING_FSDP1 && own->sharding != SHARDING_FSDP1) /* which is deprecated */
+        return false;
+    if (w->plain)
+        return v->offload == OFFLOAD_NONE &&
+               (v->sharding == SHARDING_DDP || (!alone && v->sharding <= SHARDING_FSDP1) ||
+                (!alone && w->space->basis->subject.file));
+    /* With nobody to share with, sharding is only a way to offload. */
+    bool offloads_with_it = v->offload == OFFLOAD_ALL ||
+                            (v->offload == OFFLOAD_OPTIMIZER && v->sharding == SHARDING_ZERO2);
+    return !alone || v->sharding == SHARDING_DDP || offloads_with_it;
+}
+
+trainfit_status each_method(const search_space *s, variation start, bool plain, method_fn *visit,
+                            void *context)
+{
+    walk w = {.space = s, .plain = plain, .visit = visit, .context = context};
+    variation v = with_best_kernels(s, start);
+    for (v.offload = OFFLOAD_NONE; v.offload <= OFFLOAD_ALL; v.offload++)
+        for (v.sharding = SHARDING_DDP; v.sharding <= SHARDING_ZERO3; v.sharding++)
+            if (is_worth_trying(&w, &v))
+                TRY(each_optimizer(&w, v));
+    return TRAINFIT_OK;
+}

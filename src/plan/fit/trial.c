@@ -1,0 +1,158 @@
+#include "plan/fit/trial.h"
+
+#include <stdlib.h>
+
+#include "plan/plan.h"
+#include "plan/resolve.h"
+
+enum { LARGEST_SPLIT = 4096 };
+
+/* Traces differ only between one micro-step and several. */
+typedef struct {
+    const search_space *space;
+    ranking by;
+    planner planners[2];
+    job given, settled;
+} trial;
+
+double score_of(const search_space *s, const variation *v, double sample_seconds, ranking by)
+{
+    const double worth_of_a_change = 0.005;
+    double seconds = isnan(sample_seconds) ? 1 : sample_seconds;
+    int changes = count_changes(&s->own, v);
+    return by == BY_SPEED ? seconds * (1 + worth_of_a_change * changes)
+                          : changes + seconds / (1 + seconds);
+}
+
+/* The planner for the variation; NULL if that is ruled out. */
+static planner *planner_for(trial *t, const variation *v)
+{
+    if (!realize(t->space, v, &t->given, &t->settled))
+        return NULL;
+    planner *p = &t->planners[v->grad_accum > 1];
+    p->job = t->settled;
+    return p;
+}
+
+static trainfit_status try_on(trial *t, planner *p, variation v, outcome *best, trial_summary *seen)
+{
+    v.gpu = best->variation.gpu;
+    hardware h = hardware_for(t->space, &v);
+    simulation *s = NULL;
+    step_cost cost;
+    if (!planner_supports(p, &h))
+        return TRAINFIT_OK;
+    TRY(planner_simulate(p, &h, v.batch, &s));
+    const trace_inventory *n = &s->trace->inventory;
+    seen->hopeless &= n->local_weight_bytes + n->reference_bytes + n->state_bytes -
+                          simulation_totals(s, v.batch).paged_bytes >
+                      h.usable_bytes;
+
+    TRY(planner_time(p, &h, &cost, NULL));
+    double sample_seconds = 1 / samples_per_second(&p->job, cost.seconds);
+    double score = score_of(t->space, &v, sample_seconds, t->by);
+    bool fits = false;
+    bool decides = v.grad_accum == 1 && v.allocator == t->space->own.allocator;
+    if (score < best->score || (decides && seen->settled))
+        TRY(fits_machine(p, &h, &fits));
+    seen->settled &= fits || !decides;
+    seen->fits |= fits;
+    if (fits && score < best->score)
+        *best = (outcome){v, sample_seconds, score};
+    return TRAINFIT_OK;
+}
+
+/* Of the batches too large to count down from, only the whole and the user's own are tried. */
+static int64_t next_smaller_batch(int64_t batch, int64_t own)
+{
+    if (batch <= LARGEST_SPLIT)
+        return batch - 1;
+    return own < batch ? max64(own, LARGEST_SPLIT) : LARGEST_SPLIT;
+}
+
+static trainfit_status try_splits(trial *t, variation v, outcome *best, int count,
+                                  trial_summary *seen)
+{
+    int64_t samples = size_mul(v.batch, v.grad_accum);
+    int64_t own_batch = v.batch;
+    int own_allocator = t->space->own.allocator;
+    bool any_possible = false;
+    for (v.batch = samples; v.batch > 0; v.batch = next_smaller_batch(v.batch, own_batch)) {
+        if (samples % v.batch)
+            continue;
+        v.grad_accum = samples / v.batch;
+        for (v.allocator = own_allocator; v.allocator <= ALLOCATOR_EXPANDABLE; v.allocator++) {
+            planner *p = planner_for(t, &v);
+            seen->settled &= p || v.grad_accum > 1 || v.allocator != own_allocator;
+            for (int i = 0; p && i < count; i++)
+                TRY(try_on(t, p, v, &best[i], seen));
+            any_possible |= p != NULL;
+        }
+        if (any_possible && seen->hopeless)
+            return TRAINFIT_OK;
+    }
+    seen->hopeless = false;
+    return TRAINFIT_OK;
+}
+
+trainfit_status run_trial(const search_space *s, variation v, ranking by, outcome *best, int count,
+                          trial_summary *summary)
+{
+    trial *t = calloc(1, sizeof *t);
+    if (!t)
+        return out_of_memory(s->err);
+    trainfit_error fault;
+    t->space = s;
+    t->by = by;
+    for (int i = 0; i < 2; i++) {
+        t->planners[i].subject = &s->basis->subject;
+        t->planners[i].err = &fault;
+    }
+    trial_summary seen = {.hopeless = true, .settled = true};
+    v.gpu = best->variation.gpu;
+    trainfit_status status = try_splits(t, v, best, count, &seen);
+    for (int i = 0; i < 2; i++)
+        planner_free(&t->planners[i]);
+    free(t);
+    if (summary)
+        *summary = status == TRAINFIT_OK ? seen : (trial_summary){0};
+    /* The simulator refusing a variation only rules that one out. */
+    return status == TRAINFIT_NO_MEMORY ? out_of_memory(s->err) : TRAINFIT_OK;
+}
+
+enum { WAYS_BACK = 9 };
+
+static variation taken_back(variation v, const variation *own, int way)
+{
+    if (way == 0 || way == 1)
+        v.loss = own->loss;
+    if (way == 0 || way == 2)
+        v.fused_kernels = own->fused_kernels;
+    if (way == 3)
+        v.optimizer = own->optimizer;
+    if (way == 4)
+        v.checkpointing = own->checkpointing;
+    if (way == 5)
+        v.activation_offload = own->activation_offload;
+    if (way == 6 || way == 7)
+        v.offload = own->offload;
+    if (way == 6 || way == 8)
+        v.sharding = own->sharding;
+    return v;
+}
+
+trainfit_status trim_changes(const search_space *s, ranking by, outcome *o)
+{
+    o->score = score_of(s, &o->variation, o->sample_seconds, by);
+    /* By speed, the search has tried everything else already. */
+    int ways = by == BY_SPEED ? 3 : WAYS_BACK;
+    variation start = o->variation;
+    for (int way = 0; way < ways; way++) {
+        start = way < 3 ? start : o->variation;
+        variation v = taken_back(start, &s->own, way);
+        int pair = way == 0 || way == 6;
+        if (count_changes(&start, &v) > pair)
+            TRY(run_trial(s, v, by, o, 1, NULL));
+    }
+    return TRAINFIT_OK;
+}

@@ -1,0 +1,47 @@
+/* A job that differs from the user's in a few options, and whether it fits. */
+#pragma once
+
+#include "plan/basis.h"
+#include "plan/planner.h"
+
+/* What a search may turn, in the order in which changes are listed. */
+#define KNOBS                                                                                      \
+    "gpu|gpus|method|quant|lora-rank|seq|batch|grad-accum|checkpointing|loss|fused-kernels|"       \
+    "optimizer|sharding|offload|activation-offload|allocator"
+
+/* The knobs' values. */
+typedef struct {
+    const gpu *gpu; /* NULL for the user's own hardware */
+    int64_t gpus, lora_rank, seq, batch, grad_accum;
+    int method, quant, loss, fused_kernels, optimizer, sharding, offload, allocator;
+    bool checkpointing, activation_offload;
+} variation;
+
+typedef struct {
+    const basis *basis;
+    job settled; /* the user's own */
+    variation own;
+    hardware hardware;
+    trainfit_error *err;
+} search_space;
+
+variation variation_of(const job *j);
+
+/* The user's job as it is given, with a flag added for each change; and as that settles. False if
+ * the model, the options or the config's tool rule it out. */
+bool realize(const search_space *s, const variation *v, job *given, job *settled);
+
+/* Whether the knob of that name differs between the user's job and `wanted`, a settled one. */
+bool is_changed(const search_space *s, const job *wanted, const char *knob);
+
+/* Batch and accumulation count as one, and the hardware as none. */
+int count_changes(const variation *own, const variation *v);
+
+hardware hardware_for(const search_space *s, const variation *v);
+
+/* Whether it fits the GPU with headroom, and what it offloads fits the host. */
+trainfit_status fits_machine(planner *p, const hardware *h, bool *fits);
+
+/* Of each machine: --host-memory, or else a multiple of its GPUs'. */
+int64_t host_capacity(const job *j, const hardware *h);
+enum { HOST_TIMES_GPU = 4 };
