@@ -5,6 +5,8 @@ add_library(trainfit_internals INTERFACE)
 target_include_directories(trainfit_internals INTERFACE ../src)
 target_include_directories(trainfit_internals SYSTEM INTERFACE ${JSON_C_INCLUDE_DIRS})
 target_link_libraries(trainfit_internals INTERFACE trainfit_static)
+# Otherwise every test would compile the whole library again as it links.
+target_link_options(trainfit_internals INTERFACE $<$<C_COMPILER_ID:GNU>:-fno-lto>)
 
 add_library(test_support STATIC support.c machines.c standin_gpu.c synthetic_record.c)
 target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIRS})

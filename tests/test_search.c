@@ -37,7 +37,7 @@ PRINTF_LIKE(1) static trainfit_result *fit_of(const char *format, ...)
 /* Holds until the next call. */
 static const char *at(int candidate, const char *path)
 {
-    static char whole[LINE];
+    static char whole[2 * LINE];
     snprintf(whole, sizeof whole, "candidates.%d.%s", candidate, path);
     return whole;
 }

@@ -118,13 +118,12 @@ static trainfit_status add_more_gpus(fit_search *f)
         most *= 2;
     variation frugal = with_best_kernels(s, on_gpus(s, s->own, most));
     frugal.checkpointing = true;
-    frugal.sharding = s->own.sharding == SHARDING_ZERO3 ? SHARDING_ZERO3 : SHARDING_FSDP2;
+    frugal.sharding = leanest_sharding(s);
     outcome probe = NO_OUTCOME;
     job given;
     job settled;
     TRY(run_trial(s, frugal, BY_SPEED, &probe, 1, NULL));
-    if (!isfinite(probe.score) && realize(s, &frugal, &given, &settled) &&
-        !s->basis->subject.model.experts.count)
+    if (!isfinite(probe.score) && realize(s, &frugal, &given, &settled))
         return TRAINFIT_OK;
     for (int64_t gpus = 2 * s->own.gpus; gpus <= most && f->count == before; gpus *= 2)
         TRY(add_fastest(f, on_gpus(s, s->own, gpus), MORE_GPUS, 1));

@@ -70,6 +70,19 @@ static trainfit_status each_optimizer(walk *w, variation v)
     return TRAINFIT_OK;
 }
 
+int leanest_sharding(const search_space *s)
+{
+    /* FSDP gathers all of a layer's experts at once, and ZeRO 3 one tensor at a time. */
+    bool zero = s->own.sharding == SHARDING_ZERO3 || s->basis->subject.model.experts.count;
+    return zero ? SHARDING_ZERO3 : SHARDING_FSDP2;
+}
+
+/* A config's tool may have only some of them. */
+static bool is_plain_choice(const search_space *s, int sharding)
+{
+    return sharding <= SHARDING_FSDP1 || sharding == leanest_sharding(s) || s->basis->subject.file;
+}
+
 static bool is_worth_trying(const walk *w, const variation *v)
 {
     const variation *own = &w->space->own;
@@ -84,8 +97,7 @@ static bool is_worth_trying(const walk *w, const variation *v)
         return false;
     if (w->plain)
         return v->offload == OFFLOAD_NONE &&
-               (v->sharding == SHARDING_DDP || (!alone && v->sharding <= SHARDING_FSDP1) ||
-                (!alone && w->space->basis->subject.file));
+               (v->sharding == SHARDING_DDP || (!alone && is_plain_choice(w->space, v->sharding)));
     /* With nobody to share with, sharding is only a way to offload. */
     bool offloads_with_it = v->offload == OFFLOAD_ALL ||
                             (v->offload == OFFLOAD_OPTIMIZER && v->sharding == SHARDING_ZERO2);

@@ -13,3 +13,6 @@ trainfit_status each_method(const search_space *s, variation start, bool plain, 
 
 /* With Liger's loss and kernels, as far as they can be had: they cost neither time nor memory. */
 variation with_best_kernels(const search_space *s, variation v);
+
+/* The sharding that needs the least memory on very many GPUs. */
+int leanest_sharding(const search_space *s);
