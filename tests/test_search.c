@@ -216,6 +216,8 @@ static void unclear_prices_are_refused(void **state)
         {"gpu,price\nl4,0,50\n", ":2: more cells"},
         {"gpu,price\nl4,\"2,490\"\n", ":2: '2,490'"},
         {"gpu,price\nl4,1-2\n", ":2: '1-2'"},
+        {"gpu,price\nl4,#DIV/0!\n", ":2: '#DIV/0!'"},
+        {"gpu,price\nl4,$300/month\n", ":2: '$300/month'"},
         {"gpu,price\nl4,-1\n", ":2: '-1'"},
         {"gpu,spot price,price\nl4,1,2\n", "2 columns"},
         {"gpu,price\nt4,1\n", "no price for l4"},

@@ -104,6 +104,11 @@ static layout layout_of(const row *r, const catalogue *c, bool *is_data)
 static bool parse_price(const char *cell, double *price)
 {
     char digits[CELL];
+    if (parse_number(cell, price))
+        return *price >= 0;
+    if (mentions(cell,
+                 "#|err|sec|min|day|week|month|year")) /* "#DIV/0!" is a spreadsheet's error */
+        return false;
     const char *start = cell + strcspn(cell, "-0123456789.,");
     size_t length = strspn(start, "0123456789.,");
     copy_string(digits, length + 1, start);
