@@ -34,10 +34,15 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NO
 endif()
 
 find_package(PkgConfig REQUIRED)
+set(yaml_packages "libyaml-dev (Debian), libyaml-devel (Fedora), libyaml (Homebrew) or yaml (conda-forge)")
 if(SKBUILD)
-  include(cmake/wheel_json_c.cmake)
+  include(cmake/wheel_libraries.cmake)
 else()
   pkg_check_modules(JSON_C REQUIRED json-c>=0.15)
+  pkg_check_modules(YAML yaml-0.1)
+  if(NOT YAML_FOUND)
+    message(FATAL_ERROR "trainfit needs libyaml's headers to build: install ${yaml_packages}.")
+  endif()
 endif()
 find_package(Iconv REQUIRED)
 find_package(Threads REQUIRED)
@@ -45,11 +50,13 @@ find_package(Threads REQUIRED)
 include(cmake/embed.cmake)
 embed_text(data/gpus.csv data_gpus gpus_source)
 embed_text(data/models.csv data_models models_source)
+embed_text(data/aliases.csv data_aliases aliases_source)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-add_library(trainfit_objects OBJECT ${library_sources} ${gpus_source} ${models_source})
+add_library(trainfit_objects OBJECT ${library_sources} ${gpus_source} ${models_source}
+            ${aliases_source})
 target_include_directories(trainfit_objects PUBLIC include src)
-target_include_directories(trainfit_objects SYSTEM PUBLIC ${JSON_C_INCLUDE_DIRS})
+target_include_directories(trainfit_objects SYSTEM PUBLIC ${JSON_C_INCLUDE_DIRS} ${YAML_INCLUDE_DIRS})
 target_compile_definitions(trainfit_objects PRIVATE TRAINFIT_VERSION="${PROJECT_VERSION}")
 
 # Users of these two see the public header and nothing else.
@@ -58,8 +65,8 @@ add_library(trainfit_shared SHARED $<TARGET_OBJECTS:trainfit_objects>)
 foreach(library trainfit_static trainfit_shared)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME trainfit)
   target_include_directories(${library} INTERFACE include)
-  target_link_libraries(${library} PRIVATE ${JSON_C_LINK_LIBRARIES} Iconv::Iconv Threads::Threads
-                        ${CMAKE_DL_LIBS} m)
+  target_link_libraries(${library} PRIVATE ${JSON_C_LINK_LIBRARIES} ${YAML_LINK_LIBRARIES}
+                        Iconv::Iconv Threads::Threads ${CMAKE_DL_LIBS} m)
 endforeach()
 set_target_properties(trainfit_shared PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
 

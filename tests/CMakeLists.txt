@@ -47,6 +47,9 @@ add_standin(standin_old_nvml nvml.c nvidia-ml old-driver)
 target_compile_definitions(standin_old_nvml PRIVATE OLD_DRIVER)
 
 # No test sees this machine's own GPUs: only the stand-in's, and those only when it asks for some.
+# Nor does one see the network, or this machine's downloaded models.
+set(nowhere ${CMAKE_CURRENT_BINARY_DIR}/none)
+set(no_hub HF_HUB_OFFLINE=1 HF_HOME=${nowhere} HF_HUB_CACHE=${nowhere})
 get_property(all_tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT
-  "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/driver;TRAINFIT_SYSROOT=${CMAKE_CURRENT_BINARY_DIR}/none")
+  "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/driver;TRAINFIT_SYSROOT=${nowhere};${no_hub}")

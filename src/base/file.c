@@ -84,6 +84,21 @@ static trainfit_status decode(const char *path, char **text, size_t *length, tra
     return TRAINFIT_OK;
 }
 
+trainfit_status read_text_stream(FILE *file, const char *name, int limit_mib, char **text,
+                                 size_t *length, trainfit_error *err)
+{
+    *text = NULL;
+    *length = 0;
+    trainfit_status status = read_all(file, name, limit_mib, text, length, err);
+    if (status == TRAINFIT_OK)
+        status = decode(name, text, length, err);
+    if (status != TRAINFIT_OK) {
+        free(*text);
+        *text = NULL;
+    }
+    return status;
+}
+
 trainfit_status read_text_file(const char *path, int limit_mib, char **text, size_t *length,
                                trainfit_error *err)
 {
@@ -92,14 +107,8 @@ trainfit_status read_text_file(const char *path, int limit_mib, char **text, siz
     FILE *file = fopen(path, "rb");
     if (!file)
         return errno == ENOMEM ? out_of_memory(err) : file_fault(path, errno, err);
-    trainfit_status status = read_all(file, path, limit_mib, text, length, err);
+    trainfit_status status = read_text_stream(file, path, limit_mib, text, length, err);
     fclose(file);
-    if (status == TRAINFIT_OK)
-        status = decode(path, text, length, err);
-    if (status != TRAINFIT_OK) {
-        free(*text);
-        *text = NULL;
-    }
     return status;
 }
 

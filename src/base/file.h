@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdio.h>
+
 #include "base/error.h"
 
 enum { CONFIG_LIMIT_MIB = 16 };
@@ -8,6 +10,10 @@ enum { CONFIG_LIMIT_MIB = 16 };
  * `*text` is UTF-8 with no mark, ends in a NUL, and is the caller's to free. */
 trainfit_status read_text_file(const char *path, int limit_mib, char **text, size_t *length,
                                trainfit_error *err);
+
+/* The same from an open file, which `name` stands for in messages. */
+trainfit_status read_text_stream(FILE *file, const char *name, int limit_mib, char **text,
+                                 size_t *length, trainfit_error *err);
 
 /* Replaces a file whole or not at all, through a temporary one beside it. */
 trainfit_status replace_file(const char *path, const char *text, trainfit_error *err);

@@ -5,8 +5,6 @@
 
 #include "base/file.h"
 
-enum { MAX_DEPTH = 64, MAX_NODES = 1000000 };
-
 /* Counted before parsing, because the tree takes a hundred times the memory of its text. */
 static size_t count_nodes(const char *text)
 {
@@ -23,7 +21,7 @@ static size_t count_nodes(const char *text)
     return nodes;
 }
 
-static size_t line_at(const char *text, size_t offset)
+size_t line_at(const char *text, size_t offset)
 {
     size_t line = 1;
     for (size_t i = 0; i < offset && text[i]; i++)
@@ -31,17 +29,18 @@ static size_t line_at(const char *text, size_t offset)
     return line;
 }
 
-static trainfit_status parse(const char *path, const char *text, size_t length, json_object **out,
-                             trainfit_error *err)
+trainfit_status parse_json(const char *path, const char *text, json_object **out,
+                           trainfit_error *err)
 {
     static const char blanks[] = " \t\r\n";
+    size_t length = strlen(text);
     if (strspn(text, blanks) == length)
         return refuse(err, "%s: the file is empty; copy or download it again", path);
-    if (count_nodes(text) > MAX_NODES)
+    if (count_nodes(text) > TREE_NODES)
         return refuse(err, "%s: more than the limit of 1,000,000 values; is this a config?", path);
 
     /* Not strict: configs that Python wrote hold Infinity and NaN. */
-    json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH + 1);
+    json_tokener *tokener = json_tokener_new_ex(TREE_DEPTH + 1);
     if (!tokener)
         return out_of_memory(err);
     *out = json_tokener_parse_ex(tokener, text, (int)length + 1);
@@ -52,7 +51,7 @@ static trainfit_status parse(const char *path, const char *text, size_t length, 
     size_t line = line_at(text, end);
     if (fault == json_tokener_error_depth)
         return refuse(err, "%s:%zu: nested deeper than the limit of %d levels; is this a config?",
-                      path, line, MAX_DEPTH);
+                      path, line, TREE_DEPTH);
     if (fault != json_tokener_success && end == length)
         return refuse(err, "%s:%zu: the JSON is cut short; copy or download the file again", path,
                       line);
@@ -72,7 +71,7 @@ trainfit_status read_json_file(const char *path, json_object **out, trainfit_err
     size_t length = 0;
     *out = NULL;
     TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, &length, err));
-    trainfit_status status = parse(path, text, length, out, err);
+    trainfit_status status = parse_json(path, text, out, err);
     free(text);
     if (status != TRAINFIT_OK) {
         json_object_put(*out);

@@ -1,4 +1,6 @@
 /* Turns what the user named into a model. */
+#include "model/find.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
@@ -8,7 +10,10 @@
 #include "base/strings.h"
 #include "base/tree.h"
 #include "base/units.h"
+#include "model/aliases.h"
 #include "model/builtin.h"
+#include "model/cache.h"
+#include "model/hub.h"
 
 enum { PATH_LENGTH = 4096 };
 
@@ -23,32 +28,64 @@ static void name_from_path(const char *path, char name[MODEL_NAME])
     make_printable(name);
 }
 
+trainfit_status model_from_tree(json_object *config, const char *path, model *m, notes *said,
+                                trainfit_error *err)
+{
+    TRY(model_from_config(config, path, m, said, err));
+    name_from_path(path, m->name);
+    return TRAINFIT_OK;
+}
+
 static trainfit_status model_from_file(const char *path, model *m, notes *said, trainfit_error *err)
 {
     json_object *config = NULL;
     TRY(read_json_file(path, &config, err));
-    trainfit_status status = model_from_config(config, path, m, said, err);
+    trainfit_status status = model_from_tree(config, path, m, said, err);
     json_object_put(config);
-    name_from_path(path, m->name);
     return status;
 }
 
-static trainfit_status not_found(const char *target, trainfit_error *err)
+static void suggest(const char *target, char *hint, size_t size)
 {
     char list[256];
     nearest_builtins(target, list, sizeof list);
     if (*list)
+        snprintf(hint, size, "did you mean %s? Otherwise give the path of its config.json", list);
+    else
+        copy_string(hint, size, "give the path of a config.json, or a name from 'trainfit models'");
+}
+
+static trainfit_status model_from_hub(const char *name, const model_lookup *how, const char *hint,
+                                      model *m, notes *said, trainfit_error *err)
+{
+    const char *revision = how->revision && *how->revision ? how->revision : "main";
+    char path[CACHE_PATH];
+    if (!is_revision(revision))
+        return refuse(err, "%s: '%s' is not a plain branch, tag or commit; give its commit", name,
+                      revision);
+    bool cached = find_cached_config(name, revision, path);
+    if (!cached && (how->offline || hub_is_off()))
         return refuse(err,
-                      "%s: no such file, folder or built-in model; did you mean %s? Otherwise give "
-                      "the path of its config.json",
-                      target, list);
-    return refuse(err,
-                  "%s: no such file, folder or built-in model; give the path of a config.json, or "
-                  "a name from 'trainfit models'",
-                  target);
+                      "%s: no such file, folder or built-in model, and offline the Hub is not "
+                      "asked; %s",
+                      name, hint);
+    json_object *config = NULL;
+    trainfit_status status = cached ? read_json_file(path, &config, err)
+                                    : hub_download(name, revision, hint, &config, said, err);
+    if (status == TRAINFIT_OK)
+        status = model_from_config(config, name, m, said, err);
+    json_object_put(config);
+    copy_string(m->name, sizeof m->name, name);
+    return status;
 }
 
 trainfit_status model_find(const char *target, model *m, notes *said, trainfit_error *err)
+{
+    return model_look_up(target, &(model_lookup){.offline = true}, m, said, err);
+}
+
+trainfit_status model_look_up(const char *target, const model_lookup *how, model *m, notes *said,
+                              trainfit_error *err)
 {
     if (!target || !*target)
         return refuse(err,
@@ -59,6 +96,7 @@ trainfit_status model_find(const char *target, model *m, notes *said, trainfit_e
 
     table row;
     bool builtin = find_builtin(target, &row);
+    bool known = builtin || find_alias(target, &row);
     struct stat info;
     if (stat(target, &info) == 0) {
         if (!S_ISDIR(info.st_mode))
@@ -67,16 +105,22 @@ trainfit_status model_find(const char *target, model *m, notes *said, trainfit_e
         bool slash = target[strlen(target) - 1] == '/';
         snprintf(path, sizeof path, "%s%sconfig.json", target, slash ? "" : "/");
         /* An output folder is often named after its model, and holds no config. */
-        if (!builtin || stat(path, &info) == 0)
+        if (!known || stat(path, &info) == 0)
             return model_from_file(path, m, said, err);
-    } else if (!builtin && errno != ENOENT && errno != ENOTDIR) {
+    } else if (!known && errno != ENOENT && errno != ENOTDIR) {
         return model_from_file(target, m, said, err); /* which says what is wrong */
     }
     if (builtin)
         return builtin_model(&row, m, err);
+    if (known)
+        return aliased_model(&row, target, m, said, err);
 
     double parameters = 0;
     if (isalpha((unsigned char)target[strlen(target) - 1]) && parse_scaled(target, &parameters))
         return model_of_size(target, parameters, m, said, err);
-    return not_found(target, err);
+    char hint[384];
+    suggest(target, hint, sizeof hint);
+    if (is_hub_name(target))
+        return model_from_hub(target, how, hint, m, said, err);
+    return refuse(err, "%s: no such file, folder or built-in model; %s", target, hint);
 }

@@ -1,10 +1,15 @@
 #include "plan/subject.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/strings.h"
+#include "job/import/import.h"
 #include "job/option_table.h"
+#include "model/find.h"
 #include "plan/resolve.h"
+#include "sim/blocks/experts.h"
+#include "sim/simulate.h"
 
 bool option_applies(const subject *s, const char *name)
 {
@@ -88,6 +93,95 @@ static void label_model(subject *s)
     s->has_tokens = model_has_tokens(m);
 }
 
+static bool has_module(const void *of, const char *name)
+{
+    job alone;
+    trace_inventory counts;
+    trainfit_error ignored;
+    job_init(&alone, FOR_PLAN);
+    alone.method = METHOD_LORA;
+    alone.experts = EXPERTS_LINEAR; /* so that their names count */
+    alone.seq = 2;
+    job_choose_precision(&alone, true);
+    copy_string(alone.lora_targets, sizeof alone.lora_targets, name);
+    return take_inventory(of, &alone, &counts, &ignored) == TRAINFIT_OK;
+}
+
+static bool is_in_folder(const char *folder, const char *name, char path[CONFIG_PATH])
+{
+    struct stat info;
+    return snprintf(path, CONFIG_PATH, "%s/%s", folder, name) < CONFIG_PATH &&
+           stat(path, &info) == 0;
+}
+
+/* The file that a target stands for, unless it is a name or a model's folder. */
+static bool names_a_file(const char *target, char path[CONFIG_PATH])
+{
+    struct stat info;
+    if (!target || !*target)
+        return false;
+    if (strcmp(target, "-") == 0 || (stat(target, &info) == 0 && !S_ISDIR(info.st_mode))) {
+        copy_string(path, CONFIG_PATH, target);
+        return true;
+    }
+    return !is_in_folder(target, "config.json", path) &&
+           is_in_folder(target, "adapter_config.json", path);
+}
+
+static trainfit_status open_training_file(subject *s, document *d, const job *j, notes *said,
+                                          trainfit_error *err)
+{
+    named_model named;
+    char beside[CONFIG_PATH];
+    char folder[CONFIG_PATH];
+    copy_string(folder, sizeof folder, d->path);
+    TRY(training_open(d, &s->file, &named, err));
+
+    /* A relative path is for the folder of the launch, which may be the file's own. */
+    struct stat info;
+    char *slash = strrchr(folder, '/');
+    if (slash)
+        *slash = '\0';
+    bool moved = slash && *named.name == '.' && stat(named.name, &info) != 0 &&
+                 is_in_folder(folder, named.name, beside);
+    model_lookup how = {.offline = j->offline, .revision = named.revision};
+    trainfit_status status = model_look_up(moved ? beside : named.name, &how, &s->model, said, err);
+    if (status != TRAINFIT_OK)
+        training_blame(s->file, named.key, err);
+    return status;
+}
+
+/* Reads a file just once, since it may be a pipe. */
+static trainfit_status open_model(subject *s, const char *target, const job *j, notes *said,
+                                  trainfit_error *err)
+{
+    char path[CONFIG_PATH];
+    if (!names_a_file(target, path))
+        return model_look_up(target, &(model_lookup){.offline = j->offline}, &s->model, said, err);
+    document d = {0};
+    trainfit_status status = document_read(&d, path, said, err);
+    if (status == TRAINFIT_OK)
+        status = is_training_config(&d) ? open_training_file(s, &d, j, said, err)
+                                        : model_from_tree(d.root, d.path, &s->model, said, err);
+    document_free(&d);
+    return status;
+}
+
+static trainfit_status apply_files(subject *s, job *j, notes *said, trainfit_error *err)
+{
+    if (s->recorded && (*j->deepspeed || *j->accelerate))
+        return refuse(err, "--%s: the step of %s is as it was traced; leave it out",
+                      *j->deepspeed ? "deepspeed" : "accelerate", s->label.name);
+    if (s->recorded)
+        return TRAINFIT_OK;
+    model_facts facts = {.type = model_type(&s->model),
+                         .hidden = s->model.hidden,
+                         .layers = s->model.layers,
+                         .model = &s->model,
+                         .has_module = has_module};
+    return training_apply(s->file, &facts, j, &s->doubtful, said, err);
+}
+
 trainfit_status subject_open(subject *s, const char *target, const recording *recorded, job *j,
                              notes *said, trainfit_error *err)
 {
@@ -99,10 +193,10 @@ trainfit_status subject_open(subject *s, const char *target, const recording *re
     if (s->recorded) {
         TRY(adopt_recording(s, j, said, err));
     } else {
-        TRY(model_find(target, &s->model, said, err));
+        TRY(open_model(s, target, j, said, err));
         label_model(s);
     }
-    return TRAINFIT_OK;
+    return apply_files(s, j, said, err);
 }
 
 trainfit_status subject_settle(const subject *s, job *j, bool *doubtful, notes *said,
@@ -110,6 +204,8 @@ trainfit_status subject_settle(const subject *s, job *j, bool *doubtful, notes *
 {
     *doubtful = s->doubtful;
     TRY(refuse_what_does_not_apply(s, j, err));
+    if (s->file)
+        training_settle(s->file, j, said);
     if (!s->has_tokens)
         j->seq = 1;
     TRY(job_settle(j, said, err));
@@ -123,6 +219,8 @@ trainfit_status subject_settle(const subject *s, job *j, bool *doubtful, notes *
 void subject_free(subject *s)
 {
     recording_free(&s->from_file);
+    training_free(s->file);
+    s->file = NULL;
 }
 
 kernel_class kernel_class_of(const hardware *h)

@@ -1,0 +1,153 @@
+#include "job/import/trainer.h"
+
+static const unmodelled_key unmodelled[] = {
+    {"use_galore|use_apollo|use_badam|use_adam_mini", OTHER_OPTIMIZER, MAJOR},
+    {"use_unsloth|use_kt|use_mca|use_llama_pro|mixture_of_depths|fp8",
+     "the plan is for the same run without it", MAJOR},
+    {"image_max_pixels|video_max_pixels", "the plan is for text, and images take more memory",
+     MINOR},
+    {"upcast_layernorm|upcast_lmhead_output", "the plan keeps these in 16 bits", MINOR},
+    {"freeze_extra_modules", "the plan trains the last layers and the head", MINOR},
+    {"ref_model", "the plan's reference is the model itself", MAJOR},
+};
+
+static void read_stage(reader *r)
+{
+    if (text_is(r, "stage", "dpo|kto"))
+        set(r, "task", "dpo");
+    else if (text_is(r, "stage", "rm"))
+        set(r, "task", "reward");
+    else if (text_is(r, "stage", "ppo"))
+        not_modelled(r, "stage", OTHER_TASK, MAJOR);
+    else if (is_set(r, "stage") && !text_is(r, "stage", "sft|pt"))
+        fault(r, "stage", " is none of pt, sft, rm, ppo, dpo and kto; give one of them");
+    if (text_is(r, "stage", "kto") ||
+        (r->job->task == TASK_DPO && text_is(r, "pref_loss", "orpo|simpo")))
+        not_modelled(r, first_key(r, "pref_loss|stage").text,
+                     "the plan is for DPO, with pairs and a reference", MINOR);
+    r->habits->packed =
+        is_on(r, "neat_packing", false) || is_on(r, "packing", text_is(r, "stage", "pt"));
+}
+
+static void read_method(reader *r)
+{
+    static const char key[] = "finetuning_type";
+    int64_t bits = (int64_t)number_of(r, "quantization_bit", 0);
+    if (is_set(r, key) && !text_is(r, key, "lora|oft|full|freeze"))
+        fault(r, key, " is none of lora, oft, full and freeze; give one of them");
+    if (text_is(r, key, "oft"))
+        not_modelled(r, key, "the plan is for LoRA", MAJOR);
+    if (text_is(r, key, "full|freeze")) {
+        set(r, "method", "full");
+        if (bits)
+            fault(r, "quantization_bit", " freezes the weights; use finetuning_type: lora");
+    } else if (bits || is_set(r, key)) {
+        use_adapters(r, bits ? (bits > 4 ? 8 : 4) : 0);
+    }
+    if (bits &&
+        ((bits != 4 && bits != 8) || (is_set(r, "quantization_method") &&
+                                      !text_is(r, "quantization_method", "bnb|bitsandbytes"))))
+        not_modelled(r, "quantization_method", "the plan is for bitsandbytes, in 4 or 8 bits",
+                     MAJOR);
+    if (text_is(r, key, "freeze")) {
+        int64_t trained = (int64_t)fabs(number_of(r, "freeze_trainable_layers", 2));
+        set_count(r, "frozen-layers", max64(r->facts->layers - trained, 0), key);
+        not_modelled(
+            r, "finetuning_type: freeze",
+            "the plan trains the last layers and the head, and has one type for all weights",
+            MAJOR);
+    }
+    if (is_set(r, "lora_target"))
+        use_targets(r, text_of(r, "lora_target").text, "lora_target");
+    take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=use_dora|"
+                 "train-modules=additional_target|double-quant=double_quantization");
+}
+
+static void read_file(reader *r)
+{
+    note_unmodelled(r, unmodelled, COUNT(unmodelled));
+    read_stage(r);
+    read_method(r);
+    read_trainer_arguments(r);
+    read_attention(r, "flash_attn");
+    if (is_on(r, "use_muon", false))
+        set(r, "optimizer", "muon");
+    /* Every stage but these two needs the logits. */
+    if (is_on(r, "enable_liger_kernel", false))
+        use_liger(r, r->job->task == TASK_SFT, true, true, true);
+    if (document_value(r->doc, "disable_gradient_checkpointing"))
+        set_switch(r, "checkpointing", !is_on(r, "disable_gradient_checkpointing", false));
+    take(r, "reentrant", "use_reentrant_gc");
+    if (is_on(r, "use_unsloth_gc", false))
+        set_switch(r, "activation-offload", true);
+    if (is_set(r, "max_samples") && !r->job->samples && !r->job->tokens)
+        add_note(r->said, NOTE_ASSUMPTION,
+                 "max_samples only caps each data set, so it is not taken for the data's size.");
+
+    read_compute(r, PRECISION_FP32);
+    r->habits->pure = is_on(r, "pure_bf16", false);
+    if (r->habits->pure)
+        r->habits->precision_from = FROM_FILE;
+    int stored = r->habits->compute == PRECISION_FP32 ? PRECISION_AUTO : r->habits->compute;
+    r->habits->weights = r->habits->pure ? PRECISION_BF16 : stored;
+}
+
+/* Trainable weights are widened to fp32, but for pure_bf16 and under ZeRO-3. */
+static void settle(const habits *h, job *j)
+{
+    bool widened = !h->pure && (j->sharding != SHARDING_ZERO3 || j->quant != QUANT_NONE);
+    if (widened && !job_has_adapters(j) && !job_uses_zero(j))
+        set_precision(h, PRECISION_FP32, j);
+    preset(j, j->sharding == SHARDING_FSDP2 ? "reentrant=false" : "reentrant=true");
+    preset(j, j->gpus > 1 ? "allocator=expandable" : "allocator=default");
+    if (job_origin(j, "lora-alpha") <= FROM_TOOL) {
+        char pair[48];
+        snprintf(pair, sizeof pair, "lora-alpha=%lld", (long long)size_mul(2, j->lora_rank));
+        preset(j, pair);
+    }
+}
+
+static bool change_file(const change *c)
+{
+    const job *j = c->wanted;
+    bool liger = j->fused_kernels == (FUSE_NORM | FUSE_ROPE | FUSE_MLP);
+    bool four = j->method == METHOD_QLORA || j->quant == QUANT_4BIT;
+    if (asks(c, "optimizer"))
+        return !document_value(&c->file->doc, "use_muon") && change_optimizer(c, "optim");
+    if (asks(c, "sharding|offload"))
+        return change_sharding(c);
+    if (asks(c, "loss|fused-kernels")) {
+        /* One key turns on all of Liger. */
+        if ((j->fused_kernels && !liger) ||
+            j->loss != (liger && j->task == TASK_SFT ? LOSS_FUSED : LOSS_STANDARD))
+            return false;
+        say(c, "enable_liger_kernel: %s", truth(liger));
+    } else if (asks(c, "checkpointing")) {
+        say(c, "disable_gradient_checkpointing: %s", truth(!j->checkpointing));
+    } else if (asks(c, "activation-offload") && (j->checkpointing || !j->activation_offload)) {
+        say(c, "use_unsloth_gc: %s", truth(j->activation_offload));
+    } else if (asks(c, "method|quant")) {
+        say(c, "finetuning_type: %s", job_has_adapters(j) ? "lora" : "full");
+        if (four || j->quant || document_value(&c->file->doc, "quantization_bit"))
+            say(c, "quantization_bit: %s", item_at("null|4|8", four ? QUANT_4BIT : j->quant).text);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+const tool llama_factory = {
+    .name = "LLaMA-Factory",
+    .release = "0.9.5",
+    .model_key = "model_name_or_path",
+    .revision_key = "model_revision",
+    .defaults = "method=lora|batch=8|grad-accum=1|seq=2048|epochs=3|checkpointing=true|"
+                "optimizer=adamw|lora-rank=8|lora-dropout=0|lora-targets=all-linear|"
+                "kbit-upcast=false",
+    .keys = "batch=per_device_train_batch_size|grad-accum=gradient_accumulation_steps|"
+            "seq=cutoff_len|lora-rank=lora_rank",
+    .uses_trainer = true,
+    .read = read_file,
+    .settle = settle,
+    .change = change_file,
+};

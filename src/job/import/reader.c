@@ -1,0 +1,182 @@
+#include "job/import/reader.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/units.h"
+
+void fault(reader *r, const char *key, const char *format, ...)
+{
+    char rest[sizeof r->err->message];
+    FORMAT_INTO(rest, format);
+    if (r->status == TRAINFIT_OK)
+        r->status =
+            refuse(r->err, "%s:%zu: %s%s", r->doc->path, document_line(r->doc, key), key, rest);
+}
+
+key_name first_key(const reader *r, const char *keys)
+{
+    key_name key = {""};
+    for (const char *list = keys; next_item(&list, '|', key.text, sizeof key.text);)
+        if (document_value(r->doc, key.text))
+            return key;
+    next_item(&keys, '|', key.text, sizeof key.text);
+    return key;
+}
+
+value text_of(reader *r, const char *key)
+{
+    value v;
+    const char *wrong = document_text(r->doc, key, v.text);
+    if (wrong) {
+        fault(r, key, " %s", wrong);
+        v.text[0] = '\0';
+    }
+    return v;
+}
+
+static int position_of(value v, const char *words)
+{
+    for (char *c = v.text; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return position_in(words, v.text);
+}
+
+bool text_is(reader *r, const char *key, const char *words)
+{
+    return position_of(text_of(r, key), words) >= 0;
+}
+
+static bool is_left_open(reader *r, const char *key)
+{
+    return !*text_of(r, key).text || text_is(r, key, "auto");
+}
+
+bool is_on(reader *r, const char *key, bool fallback)
+{
+    if (is_left_open(r, key))
+        return fallback;
+    int position = position_of(text_of(r, key), "false|true|no|yes|off|on|0|1");
+    if (position < 0)
+        fault(r, key, ": '%.80s' is not a switch's value; use true or false", text_of(r, key).text);
+    return position < 0 ? fallback : position % 2;
+}
+
+/* YAML 1.1 lets digits be grouped: 10_000. */
+static value ungrouped(value v)
+{
+    if (v.text[strspn(v.text, "0123456789_")])
+        return v;
+    char *to = v.text;
+    for (const char *from = v.text; *from; from++)
+        if (*from != '_')
+            *to++ = *from;
+    *to = '\0';
+    return v;
+}
+
+double number_of(reader *r, const char *key, double fallback)
+{
+    double number = fallback;
+    if (is_left_open(r, key))
+        return fallback;
+    if (parse_number(ungrouped(text_of(r, key)).text, &number) && fabs(number) < 1e18)
+        return number;
+    fault(r, key, ": '%.80s' is not a number below 1e18; write it like 8", text_of(r, key).text);
+    return fallback;
+}
+
+bool is_set(const reader *r, const char *key)
+{
+    json_object *node = document_value(r->doc, key);
+    if (json_object_is_type(node, json_type_array))
+        return json_object_array_length(node) > 0;
+    if (json_object_is_type(node, json_type_object))
+        return json_object_object_length(node) > 0;
+    value v;
+    copy_string(v.text, sizeof v.text, node ? json_object_get_string(node) : "");
+    return *v.text && position_of(v, "false|no|off|none|0|0.0") < 0;
+}
+
+void set_from(reader *r, const char *name, const char *text, const char *key)
+{
+    trainfit_error why = {""};
+    if (job_set_from(r->job, FROM_FILE, name, text, &why) == TRAINFIT_OK)
+        return;
+    const char *after_flag = strchr(why.message, ':');
+    fault(r, key, "%s", after_flag ? after_flag : why.message);
+}
+
+void set(reader *r, const char *name, const char *text)
+{
+    set_from(r, name, text, name);
+}
+
+void set_switch(reader *r, const char *name, bool on)
+{
+    set(r, name, truth(on));
+}
+
+void set_count(reader *r, const char *name, int64_t count, const char *key)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", (long long)count);
+    set_from(r, name, digits, key);
+}
+
+void take(reader *r, const char *name, const char *key)
+{
+    /* What a flag replaces need not be readable: it may be a ${…} for the command line. */
+    if (job_origin(r->job, name) != FROM_FLAG && !is_left_open(r, key))
+        set_from(r, name, ungrouped(text_of(r, key)).text, key);
+}
+
+/* Splits the next "left=right" of a list. */
+static const char *next_pair(const char **pairs, key_name *left)
+{
+    if (!next_item(pairs, '|', left->text, sizeof left->text))
+        return NULL;
+    size_t split = strcspn(left->text, "=");
+    left->text[split] = '\0';
+    return left->text + split + 1;
+}
+
+void take_each(reader *r, const char *pairs)
+{
+    key_name name;
+    for (const char *key; (key = next_pair(&pairs, &name));)
+        take(r, name.text, key);
+}
+
+void preset(job *j, const char *pairs)
+{
+    key_name name;
+    for (const char *text; (text = next_pair(&pairs, &name));)
+        job_set_from(j, FROM_TOOL, name.text, text, NULL);
+}
+
+void not_modelled(reader *r, const char *key, const char *effect, weight w)
+{
+    add_note(r->said, NOTE_NOT_MODELLED, "%s: %s.", key, effect);
+    *r->doubtful |= w == MAJOR;
+}
+
+void note_unmodelled(reader *r, const unmodelled_key *rows, size_t count)
+{
+    for (const unmodelled_key *row = rows; row < rows + count; row++) {
+        char present[512] = "";
+        key_name key;
+        for (const char *list = row->keys; next_item(&list, '|', key.text, sizeof key.text);)
+            if (is_set(r, key.text))
+                append_item(present, sizeof present, ", ", key.text);
+        if (*present)
+            not_modelled(r, present, row->effect, row->weight);
+    }
+}
+
+void say(const change *c, const char *format, ...)
+{
+    char line[VALUE_TEXT];
+    FORMAT_INTO(line, format);
+    add_note(c->lines, NOTE_ASSUMPTION, "%s", line);
+}

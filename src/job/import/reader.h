@@ -1,0 +1,109 @@
+/* What each tool's file is written with. The first fault is kept, so a run of reads is checked
+ * once. */
+#pragma once
+
+#include "base/strings.h"
+#include "job/import/import.h"
+#include "job/option_table.h"
+
+/* What a file says that is no option, and from which options follow. */
+typedef struct {
+    int weights; /* the PRECISION_ that they are loaded in */
+    int compute; /* that of autocast: fp32 for none, auto for the GPU's best */
+    origin precision_from;
+    bool packed, uncapped, automatic_batch;
+    bool pure; /* LLaMA-Factory's pure_bf16 */
+    int64_t global_batch;
+    bool launcher_shards;  /* the accelerate file has the sharding */
+    bool deepspeed_counts; /* the DeepSpeed file has batch sizes of its own */
+} habits;
+
+typedef struct {
+    const document *doc;
+    const model_facts *facts;
+    job *job;
+    habits *habits;
+    bool *doubtful;
+    notes *said;
+    trainfit_error *err;
+    trainfit_status status;
+} reader;
+
+/* A request of training_change. */
+typedef struct {
+    const training_file *file;
+    const job *wanted;
+    const char *option;
+    notes *lines;
+} change;
+
+typedef struct {
+    const char *name, *release; /* whose defaults these are */
+    const char *model_key, *revision_key;
+    const char *defaults; /* "option=value|..." */
+    const char *keys;     /* "option=key|...": those that hold an option's value as it is */
+    bool uses_trainer;    /* transformers' */
+    void (*name_model)(char name[VALUE_TEXT]); /* from the key's value; NULL if that is the name */
+    void (*read)(reader *r);
+    void (*settle)(const habits *h, job *j); /* may be NULL */
+    bool (*change)(const change *c);         /* for the options that `keys` lacks */
+} tool;
+
+struct training_file {
+    document doc;
+    const tool *tool;
+    habits habits;
+};
+
+extern const tool axolotl, llama_factory, llama_factory_v1, trl, torchtune, soup, peft_adapter;
+
+typedef struct {
+    char text[VALUE_TEXT];
+} value;
+
+/* Records "file:line: key" and the rest of the sentence. */
+void fault(reader *r, const char *key, const char *format, ...) PRINTF_LIKE(3);
+
+/* Of keys between '|', the first that has a value; the very first if none has. */
+typedef struct {
+    char text[96];
+} key_name;
+key_name first_key(const reader *r, const char *keys);
+
+value text_of(reader *r, const char *key);                     /* empty if it is absent or null */
+bool text_is(reader *r, const char *key, const char *words);   /* one of those, in any case */
+bool is_on(reader *r, const char *key, bool fallback);         /* `auto` gives the fallback */
+double number_of(reader *r, const char *key, double fallback); /* and so it does here */
+
+/* Whether it holds anything but null, false, 0, none or an empty list. */
+bool is_set(const reader *r, const char *key);
+
+/* These set an option from the file. `take` passes over an absent key and `auto`. */
+void take(reader *r, const char *name, const char *key);
+void take_each(reader *r, const char *pairs);
+void set_from(reader *r, const char *name, const char *text, const char *key);
+void set(reader *r, const char *name, const char *text);
+void set_switch(reader *r, const char *name, bool on);
+void set_count(reader *r, const char *name, int64_t count, const char *key);
+void preset(job *j, const char *pairs); /* as the tool's default */
+
+/* Keys that change memory or time in ways that the plan leaves out. */
+typedef enum { MINOR, MAJOR } weight;
+typedef struct {
+    const char *keys, *effect;
+    weight weight;
+} unmodelled_key;
+void not_modelled(reader *r, const char *key, const char *effect, weight w);
+void note_unmodelled(reader *r, const unmodelled_key *rows, size_t count);
+
+void say(const change *c, const char *format, ...) PRINTF_LIKE(2);
+
+static inline bool asks(const change *c, const char *options)
+{
+    return position_in(options, c->option) >= 0;
+}
+
+static inline const char *truth(bool on)
+{
+    return on ? "true" : "false";
+}

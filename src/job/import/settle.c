@@ -1,0 +1,106 @@
+/* What follows from a file's settings and the flags together. */
+#include "job/import/trainer.h"
+
+static bool is_flag(const job *j, const char *name)
+{
+    return job_origin(j, name) == FROM_FLAG;
+}
+
+void set_precision(const habits *h, int weights, job *j)
+{
+    static const int mixed[] = {[PRECISION_AUTO] = PRECISION_BF16_MIXED,
+                                [PRECISION_BF16] = PRECISION_BF16_MIXED,
+                                [PRECISION_FP16] = PRECISION_FP16_MIXED,
+                                [PRECISION_FP32] = PRECISION_FP32};
+    if (h->precision_from == FROM_DEFAULT)
+        return;
+    int precision = weights == PRECISION_FP32 ? mixed[h->compute] : weights;
+    job_set_from(j, h->precision_from, "precision",
+                 item_at(option_named("precision")->values, precision).text, NULL);
+    if (h->compute == PRECISION_FP32 && !is_flag(j, "precision"))
+        job_set_from(j, h->precision_from, "autocast", "false", NULL);
+}
+
+/* A flag takes with it the file's settings that it contradicts. */
+static void yield_to_flags(job *j)
+{
+    if (is_flag(j, "method") && !is_flag(j, "quant")) {
+        if (j->method == METHOD_QLORA && job_given(j, "quant"))
+            j->quant = QUANT_4BIT;
+        else if (j->method == METHOD_FULL || j->quant == QUANT_4BIT)
+            j->quant = QUANT_NONE;
+    } else if (is_flag(j, "quant") && !is_flag(j, "method") && job_has_adapters(j)) {
+        j->method = j->quant == QUANT_4BIT ? METHOD_QLORA : METHOD_LORA;
+    }
+    if (j->method == METHOD_QLORA && !job_given(j, "quant"))
+        preset(j, "quant=4bit");
+    if (!is_flag(j, "sharding") || is_flag(j, "offload") || j->offload == OFFLOAD_NONE)
+        return;
+    if (!job_uses_zero(j) && (j->offload == OFFLOAD_OPTIMIZER || !job_uses_fsdp(j)))
+        j->offload = OFFLOAD_NONE;
+    else if (job_uses_zero(j) && j->sharding != SHARDING_ZERO3)
+        j->offload = OFFLOAD_OPTIMIZER;
+}
+
+void settle_precision(const habits *h, int weights, job *j)
+{
+    /* DeepSpeed casts the whole model, and accelerate widens what FSDP trains. */
+    if (h->compute != PRECISION_FP32 && job_uses_zero(j))
+        weights = h->compute;
+    else if (h->compute != PRECISION_FP32 && job_uses_fsdp(j) && !job_has_adapters(j))
+        weights = PRECISION_FP32;
+    set_precision(h, weights, j);
+}
+
+static void settle_optimizer(job *j, notes *said)
+{
+    bool for_gpus =
+        j->optimizer >= OPTIMIZER_ADAMW_8BIT && j->optimizer <= OPTIMIZER_PAGED_ADAMW_8BIT;
+    if (is_flag(j, "optimizer"))
+        return;
+    if (for_gpus && job_uses_zero(j) && j->offload != OFFLOAD_NONE) {
+        j->optimizer = OPTIMIZER_ADAMW;
+        add_note(said, NOTE_ASSUMPTION,
+                 "DeepSpeed's own AdamW takes the place of the file's optimizer on the host.");
+    } else if (j->optimizer == OPTIMIZER_MUON && j->sharding != SHARDING_DDP) {
+        j->optimizer = OPTIMIZER_ADAMW;
+        add_note(said, NOTE_NOT_MODELLED,
+                 "Muon on sharded weights: the plan is for AdamW, which has twice the state.");
+    }
+}
+
+static void note_unknowns(const training_file *f, const job *j, notes *said)
+{
+    const habits *h = &f->habits;
+    if (!job_given(j, "gpus") && j->gpus == 1 && j->tensor_parallel == 1)
+        add_note(said, NOTE_ASSUMPTION,
+                 "The file does not say how many GPUs, so the plan is for one; give --gpus.");
+    if (!j->samples && !j->tokens && !j->steps)
+        add_note(said, NOTE_ASSUMPTION,
+                 "The file does not say how much data there is; for the run's time, give --samples "
+                 "or --tokens.");
+    if (h->automatic_batch && !job_given(j, "batch"))
+        add_note(said, NOTE_ASSUMPTION,
+                 "%s chooses the batch as it starts, so the plan is for 1; give --batch.",
+                 f->tool->name);
+    if (h->uncapped && !is_flag(j, "seq"))
+        add_note(said, NOTE_ASSUMPTION,
+                 "The file does not cap the length, so the longest sample is assumed to have the "
+                 "plan's; give --seq.");
+    else if (!h->packed && !j->mean_seq && job_given(j, "seq"))
+        add_note(said, NOTE_ASSUMPTION,
+                 "Without packing, the length is a ceiling. Memory and time are for batches that "
+                 "reach it; --mean-seq gives the usual length, for time.");
+}
+
+void training_settle(const training_file *f, job *j, notes *said)
+{
+    yield_to_flags(j);
+    if (f->tool->uses_trainer)
+        preset(j, f->habits.packed ? "padded=false" : "padded=true");
+    settle_precision(&f->habits, f->habits.weights, j);
+    if (f->tool->settle)
+        f->tool->settle(&f->habits, j);
+    settle_optimizer(j, said);
+    note_unknowns(f, j, said);
+}

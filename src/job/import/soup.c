@@ -1,0 +1,135 @@
+#include "job/import/trainer.h"
+
+/* The block may also stand at the top level. */
+static key_name lora_key(const document *d, const char *name)
+{
+    bool top = document_value(d, "lora") && !document_value(d, "training.lora");
+    key_name key;
+    snprintf(key.text, sizeof key.text, "%slora.%s", top ? "" : "training.", name);
+    return key;
+}
+
+static void read_method(reader *r)
+{
+    static const char key[] = "training.quantization";
+    key_name rank = lora_key(r->doc, "r");
+    bool whole = text_is(r, key, "none");
+    if (job_origin(r->job, "lora-rank") != FROM_FLAG && number_of(r, rank.text, 1) == 0) {
+        set(r, "method", "full");
+        set(r, "quant", "none");
+        if (!whole)
+            fault(r, rank.text, " of 0 trains every weight; add quantization: none");
+        return;
+    }
+    if (whole) {
+        use_adapters(r, 0);
+        r->job->quant = job_origin(r->job, "quant") == FROM_FLAG ? r->job->quant : QUANT_NONE;
+    } else if (is_set(r, key)) {
+        use_adapters(r, text_is(r, key, "8bit") ? 8 : 4);
+        if (!text_is(r, key, "4bit|8bit"))
+            not_modelled(r, key, "the plan is for bitsandbytes' 4 bits", MAJOR);
+    }
+    take(r, "lora-rank", rank.text);
+    take(r, "lora-alpha", lora_key(r->doc, "alpha").text);
+    take(r, "lora-dropout", lora_key(r->doc, "dropout").text);
+    take(r, "dora", lora_key(r->doc, "use_dora").text);
+}
+
+static void read_file(reader *r)
+{
+    static const unmodelled_key unmodelled[] = {
+        {"training.stream_layers|training.use_galore|training.freeze_ratio",
+         "this takes less memory than the plan", MAJOR},
+        {"training.moe_lora", "the plan gives fused experts no adapters", MAJOR},
+    };
+    note_unmodelled(r, unmodelled, COUNT(unmodelled));
+    if (is_set(r, "backend") && !text_is(r, "backend", "transformers"))
+        not_modelled(r, "backend", "the plan is for transformers", MAJOR);
+    if (text_is(r, "task", "dpo|ipo|orpo|simpo|kto"))
+        set(r, "task", "dpo");
+    else if (text_is(r, "task", "reward_model"))
+        set(r, "task", "reward");
+    else if (is_set(r, "task") && !text_is(r, "task", "sft|pretrain"))
+        not_modelled(r, "task", OTHER_TASK, MAJOR);
+    if (text_is(r, "task", "orpo|simpo|kto"))
+        not_modelled(r, "task", "the plan is for DPO, with pairs and a reference", MINOR);
+
+    read_method(r);
+    read_targets(r, lora_key(r->doc, "target_modules").text);
+    read_optimizer(r, "training.optimizer");
+    take_each(r, "epochs=training.epochs|frozen-layers=training.freeze_layers");
+    if (document_value(r->doc, "training.gradient_checkpointing"))
+        set_switch(r, "checkpointing", is_set(r, "training.gradient_checkpointing"));
+    if (text_is(r, "training.gradient_checkpointing", "selective|medium|auto"))
+        not_modelled(r, "training.gradient_checkpointing", "the plan checkpoints every layer",
+                     MAJOR);
+    if (is_set(r, "training.activation_offloading"))
+        set_switch(r, "activation-offload", true);
+    if (is_on(r, "training.use_liger", false))
+        use_liger(r, true, true, true, true);
+    if (is_on(r, "training.use_cut_ce", false))
+        set(r, "loss", "fused");
+    if (is_on(r, "training.use_flash_attn", false))
+        set(r, "attention", "flash");
+    r->habits->weights = PRECISION_FP32;
+    r->habits->packed = is_on(r, "training.packing", false);
+    r->habits->automatic_batch = true;
+}
+
+/* PEFT's preparation of a quantized model turns checkpointing on, whatever the file says. */
+static void settle(const habits *h, job *j)
+{
+    if (j->quant == QUANT_NONE)
+        return;
+    set_precision(h, h->compute, j);
+    if (job_origin(j, "checkpointing") != FROM_FLAG && !j->checkpointing) {
+        j->origins[option_named("checkpointing") - option_table] = FROM_TOOL;
+        j->checkpointing = true;
+    }
+}
+
+static bool change_file(const change *c)
+{
+    const job *j = c->wanted;
+    int quant = j->method == METHOD_QLORA && !j->quant ? QUANT_4BIT : j->quant;
+    bool liger = j->fused_kernels == (FUSE_NORM | FUSE_ROPE | FUSE_MLP);
+    if (asks(c, "optimizer"))
+        return change_optimizer(c, "training.optimizer");
+    if (asks(c, "checkpointing") && (j->checkpointing || !quant)) {
+        say(c, "training.gradient_checkpointing: %s", truth(j->checkpointing));
+    } else if (asks(c, "activation-offload")) {
+        say(c, "training.activation_offloading: %s", j->activation_offload ? "cpu" : "null");
+    } else if (asks(c, "loss|fused-kernels")) {
+        bool fused = j->loss == LOSS_FUSED;
+        if (j->fused_kernels ? !(liger && fused) : !fused && j->loss != LOSS_STANDARD)
+            return false;
+        if (liger || document_value(&c->file->doc, "training.use_liger"))
+            say(c, "training.use_liger: %s", truth(liger));
+        if (!liger)
+            say(c, "training.use_cut_ce: %s", truth(fused));
+    } else if (asks(c, "lora-rank|method|quant")) {
+        if (!asks(c, "quant"))
+            say(c, "%s: %lld", lora_key(&c->file->doc, "r").text,
+                job_has_adapters(j) ? (long long)j->lora_rank : 0);
+        if (!asks(c, "lora-rank"))
+            say(c, "training.quantization: %s", item_at("none|4bit|8bit", quant).text);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+const tool soup = {
+    .name = "Soup",
+    .release = "0.77",
+    .model_key = "base",
+    .defaults = "method=qlora|quant=4bit|grad-accum=4|seq=2048|epochs=3|checkpointing=false|"
+                "optimizer=adamw-foreach|lora-rank=64|lora-alpha=16|lora-dropout=0.05|"
+                "kbit-upcast=true",
+    .keys = "batch=training.batch_size|grad-accum=training.gradient_accumulation_steps|"
+            "seq=data.max_length",
+    .uses_trainer = true,
+    .read = read_file,
+    .settle = settle,
+    .change = change_file,
+};

@@ -1,0 +1,150 @@
+#include "job/import/trainer.h"
+
+#include <string.h>
+
+void read_optimizer(reader *r, const char *key)
+{
+    value name = text_of(r, key);
+    if (!*name.text || job_set_from(r->job, FROM_FILE, "optimizer", name.text, NULL) == TRAINFIT_OK)
+        return;
+    if (text_is(r, key, "adamw_hf|adamw_apex_fused")) {
+        set(r, "optimizer", "adamw");
+        return;
+    }
+    char effect[VALUE_TEXT];
+    snprintf(effect, sizeof effect, "%.80s is not simulated, so " OTHER_OPTIMIZER, name.text);
+    not_modelled(r, key, effect, MAJOR);
+}
+
+void read_attention(reader *r, const char *key)
+{
+    value name = text_of(r, key);
+    if (!*name.text || text_is(r, key, "auto"))
+        return;
+    if (text_is(r, key, "sdpa|eager"))
+        set(r, "attention", name.text);
+    else if (text_is(r, key, "disabled"))
+        set(r, "attention", "eager");
+    else if (text_is(r, key, "fa2|fa3") || strstr(name.text, "flash"))
+        set(r, "attention", "flash");
+    else {
+        set(r, "attention", "sdpa-efficient");
+        not_modelled(r, key, "this kernel is planned as PyTorch's memory-efficient one", MINOR);
+    }
+}
+
+void read_steps(reader *r, const char *key)
+{
+    if (job_origin(r->job, "steps") != FROM_FLAG && number_of(r, key, -1) > 0)
+        take(r, "steps", key);
+}
+
+void use_adapters(reader *r, int bits)
+{
+    set(r, "method", bits == 4 ? "qlora" : "lora");
+    if (bits)
+        set(r, "quant", bits == 4 ? "4bit" : "8bit");
+}
+
+int read_load_bits(reader *r)
+{
+    bool four = is_on(r, "load_in_4bit", false);
+    bool eight = is_on(r, "load_in_8bit", false);
+    if (four && eight)
+        fault(r, "load_in_8bit", " and load_in_4bit are both on; keep one");
+    return four ? 4 : 8 * eight;
+}
+
+void read_compute(reader *r, int fallback)
+{
+    bool bf16 = is_on(r, "bf16", false);
+    bool fp16 = is_on(r, "fp16", false);
+    if (bf16 && fp16)
+        fault(r, "fp16", " and bf16 are both on; keep one");
+    if (bf16 || fp16)
+        r->habits->compute = bf16 ? PRECISION_BF16 : PRECISION_FP16;
+    else
+        r->habits->compute = is_on(r, "bf16", true) ? fallback : PRECISION_FP32;
+    if (bf16 || fp16 || document_value(r->doc, "bf16"))
+        r->habits->precision_from = FROM_FILE;
+}
+
+void read_weights(reader *r, const char *key, int fallback)
+{
+    r->habits->weights = fallback;
+    if (!*text_of(r, key).text)
+        return;
+    r->habits->precision_from = FROM_FILE;
+    if (text_is(r, key, "auto|bfloat16|bf16|torch.bfloat16"))
+        r->habits->weights = text_is(r, key, "auto") ? PRECISION_AUTO : PRECISION_BF16;
+    else if (text_is(r, key, "float16|fp16|torch.float16"))
+        r->habits->weights = PRECISION_FP16;
+    else if (text_is(r, key, "float32|fp32|torch.float32"))
+        r->habits->weights = PRECISION_FP32;
+    else
+        fault(r, key, ": '%.80s' is not a type of weight; use bfloat16, float16 or float32",
+              text_of(r, key).text);
+}
+
+void note_if_split(reader *r, const char *keys)
+{
+    key_name key;
+    while (next_item(&keys, '|', key.text, sizeof key.text))
+        if (number_of(r, key.text, 1) > 1)
+            not_modelled(r, key.text, "the plan does not divide the work among GPUs this way",
+                         MAJOR);
+}
+
+void use_liger(reader *r, bool fused_loss, bool norm, bool rope, bool mlp)
+{
+    char kernels[32] = "";
+    const bool wanted[] = {norm, rope, mlp};
+    for (int i = 0; i < (int)COUNT(wanted); i++)
+        if (wanted[i])
+            append_item(kernels, sizeof kernels, ",", item_at("norm|rope|mlp", i).text);
+    if (*kernels)
+        set(r, "fused-kernels", kernels);
+    if (fused_loss)
+        set(r, "loss", "fused");
+}
+
+void read_trainer_arguments(reader *r)
+{
+    static const unmodelled_key unmodelled[] = {
+        {"torch_compile", COMPILED, MINOR},
+        {"auto_find_batch_size", "the plan is for the first batch that is tried", MINOR},
+        {"torch_empty_cache_steps", "emptying the cache lowers reserved memory and speed", MINOR},
+        {"predict_with_generate", "generating needs a cache of keys and values", MINOR},
+        {"parallelism_config", "the plan does not divide the work among GPUs this way", MAJOR},
+    };
+    note_unmodelled(r, unmodelled, COUNT(unmodelled));
+    read_optimizer(r, "optim");
+    read_steps(r, "max_steps");
+    take(r, "epochs", "num_train_epochs");
+    if (is_set(r, first_key(r, "eval_strategy|evaluation_strategy").text) || is_set(r, "do_eval")) {
+        preset(r->job, "eval-batch=8");
+        take(r, "eval-batch", "per_device_eval_batch_size");
+    }
+    read_fsdp(r, 2);
+}
+
+bool change_optimizer(const change *c, const char *key)
+{
+    static const char names[] = "adamw_torch_fused|adamw_torch|adamw_bnb_8bit|adamw_torch_4bit|"
+                                "paged_adamw_32bit|paged_adamw_8bit|sgd|adafactor";
+    list_item name = item_at(names, c->wanted->optimizer);
+    if (*name.text)
+        say(c, "%s: %s", key, name.text);
+    return *name.text;
+}
+
+bool change_load_bits(const change *c)
+{
+    bool four = c->wanted->quant == QUANT_4BIT || c->wanted->method == METHOD_QLORA;
+    bool eight = c->wanted->quant == QUANT_8BIT;
+    if (four || document_has(&c->file->doc, "load_in_4bit"))
+        say(c, "load_in_4bit: %s", truth(four && !eight));
+    if (eight || document_has(&c->file->doc, "load_in_8bit"))
+        say(c, "load_in_8bit: %s", truth(eight));
+    return true;
+}

@@ -1,0 +1,105 @@
+#include "model/cache.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/strings.h"
+
+enum { LONGEST_PART = 96 };
+
+/* The length of the owner, name or branch at the start of `text`; 0 if there is none. */
+static size_t part_length(const char *text)
+{
+    size_t length =
+        strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    return length <= LONGEST_PART && *text != '.' && *text != '-' ? length : 0;
+}
+
+bool is_hub_name(const char *name)
+{
+    size_t owner = part_length(name);
+    if (!owner || name[owner] != '/' || strstr(name, "..") || strstr(name, "--"))
+        return false;
+    const char *rest = name + owner + 1;
+    const char *extension = strrchr(rest, '.');
+    /* A mistyped path is nothing to send anywhere. */
+    return *rest && !rest[part_length(rest)] &&
+           !(extension && position_in(".json|.yaml|.yml", extension) >= 0);
+}
+
+bool is_revision(const char *revision)
+{
+    return *revision && !revision[part_length(revision)];
+}
+
+const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* Expands a leading "~/", as huggingface_hub does. */
+static bool join(const char *folder, const char *middle, const char *file, char path[CACHE_PATH])
+{
+    const char *home = folder && strncmp(folder, "~/", 2) == 0 ? variable("HOME") : NULL;
+    return folder && snprintf(path, CACHE_PATH, "%s%s/%s%s", home ? home : "",
+                              home ? folder + 1 : folder, middle, file) < CACHE_PATH;
+}
+
+bool in_hub_home(const char *file, char path[CACHE_PATH])
+{
+    if (variable("HF_HOME"))
+        return join(variable("HF_HOME"), "", file, path);
+    if (variable("XDG_CACHE_HOME"))
+        return join(variable("XDG_CACHE_HOME"), "huggingface/", file, path);
+    return join(variable("HOME"), ".cache/huggingface/", file, path);
+}
+
+/* `name` has passed is_hub_name. */
+static bool in_repository(const char *root, const char *name, const char *file,
+                          char path[CACHE_PATH])
+{
+    char folder[2 * LONGEST_PART + 16];
+    int owner = (int)strcspn(name, "/");
+    snprintf(folder, sizeof folder, "models--%.*s--%s/", owner, name, name + owner + 1);
+    return join(root, folder, file, path);
+}
+
+/* `assets` is the folder that huggingface_hub leaves to other libraries. A lone config in its own
+ * cache would pass for a downloaded model. */
+bool download_path(const char *name, const char *revision, char path[CACHE_PATH])
+{
+    char root[CACHE_PATH];
+    char file[LONGEST_PART + sizeof ".json"];
+    snprintf(file, sizeof file, "%s.json", revision);
+    return in_hub_home("assets/trainfit", root) && in_repository(root, name, file, path);
+}
+
+static bool find_snapshot(const char *root, const char *name, const char *revision,
+                          char path[CACHE_PATH])
+{
+    char file[LONGEST_PART + 32];
+    char commit[LONGEST_PART + 1];
+    copy_string(commit, sizeof commit, revision);
+    snprintf(file, sizeof file, "refs/%s", revision);
+    FILE *ref = in_repository(root, name, file, path) ? fopen(path, "r") : NULL;
+    if (ref) {
+        commit[fread(commit, 1, LONGEST_PART, ref)] = '\0';
+        commit[part_length(commit)] = '\0';
+        fclose(ref);
+    }
+    snprintf(file, sizeof file, "snapshots/%s/config.json", commit);
+    return in_repository(root, name, file, path) && access(path, R_OK) == 0;
+}
+
+bool find_cached_config(const char *name, const char *revision, char path[CACHE_PATH])
+{
+    char usual[CACHE_PATH];
+    const char *root = variable("HF_HUB_CACHE");
+    root = root ? root : variable("HUGGINGFACE_HUB_CACHE");
+    root = root || !in_hub_home("hub", usual) ? root : usual;
+    return find_snapshot(root, name, revision, path) ||
+           (download_path(name, revision, path) && access(path, R_OK) == 0);
+}

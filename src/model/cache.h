@@ -1,0 +1,21 @@
+/* Configs on this machine under their Hub names: huggingface_hub's downloads, and our own. */
+#pragma once
+
+#include "base/common.h"
+
+enum { CACHE_PATH = 4096 };
+
+/* Whether it is "owner/name", and so safe in a path and a URL. The same for a revision. */
+bool is_hub_name(const char *name);
+bool is_revision(const char *revision);
+
+/* A variable's value; NULL if it is unset or empty. */
+const char *variable(const char *name);
+
+/* A file in huggingface_hub's folder. False if there is no such folder, for want of a home. */
+bool in_hub_home(const char *file, char path[CACHE_PATH]);
+
+/* Where a config that we download is kept. */
+bool download_path(const char *name, const char *revision, char path[CACHE_PATH]);
+
+bool find_cached_config(const char *name, const char *revision, char path[CACHE_PATH]);

@@ -1,0 +1,20 @@
+/* One HTTP GET through libcurl, which is loaded when it is first needed. */
+#pragma once
+
+#include "base/error.h"
+
+enum { URL_LENGTH = 8192 };
+
+typedef struct {
+    long status;
+    char *body; /* ends in a NUL, or is NULL; the caller's to free, also on failure */
+    size_t length;
+    bool too_large;
+    char location[URL_LENGTH]; /* of a redirect, which is not followed */
+    char error_code[64];       /* the Hub's X-Error-Code */
+    double retry_seconds;      /* Retry-After, or 0 */
+} http_reply;
+
+/* `reply` must be zeroed. `token` may be NULL. A message gives the cause alone. */
+trainfit_status http_get(const char *url, const char *token, double seconds, http_reply *reply,
+                         trainfit_error *err);
