@@ -105,6 +105,8 @@ static void pad_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGE
 tensor *pad(graph *g, tensor *x, int axis, int64_t length)
 {
     node *n = record(g, pad_backward, x, NULL, NULL);
+    if (length == dim(x, axis)) /* a clone, which keeps the order of dimensions */
+        return output(n, pointwise(g, "pad", x->type, x, NULL));
     shape size = x->l.size;
     size.dim[absolute_axis(x, axis)] = length;
     return output(n, kernel(g, "pad", size, x->type, x, NULL));
@@ -153,7 +155,8 @@ void split_widths(graph *g, tensor *x, int count, const int64_t *widths, tensor 
 void split(graph *g, tensor *x, int count, tensor **parts)
 {
     int64_t width = dim(x, -1) / count;
-    split_widths(g, x, count, (const int64_t[MAX_EDGES]){width, width, width}, parts);
+    const int64_t widths[MAX_EDGES] = {width, width, width};
+    split_widths(g, x, count < MAX_EDGES ? count : MAX_EDGES, widths, parts);
 }
 
 /* CopySlices: a copy of the whole gradient, and another of the columns. */
