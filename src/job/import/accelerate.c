@@ -11,11 +11,11 @@ static void read_launchers_deepspeed(reader *r)
     if (document_value(r->doc, "deepspeed_config.zero_stage"))
         read_zero_stage(r, "deepspeed_config.zero_stage");
     else
-        set(r, "sharding", "zero2");
+        set_option(r, "sharding", "zero2");
     read_offload_devices(r, "deepspeed_config.offload_optimizer_device",
                          "deepspeed_config.offload_param_device");
     if (job_origin(r->job, "grad-accum") < FROM_FILE)
-        take(r, "grad-accum", "deepspeed_config.gradient_accumulation_steps");
+        take_key(r, "grad-accum", "deepspeed_config.gradient_accumulation_steps");
 }
 
 static void read_launch(reader *r)
@@ -26,7 +26,7 @@ static void read_launch(reader *r)
         {"parallelism_config", "the plan does not divide the work among GPUs this way", MAJOR},
     };
     note_unmodelled(r, unmodelled, COUNT(unmodelled));
-    take(r, "gpus", "num_processes");
+    take_key(r, "gpus", "num_processes");
     int64_t machines = (int64_t)number_of(r, "num_machines", 1);
     if (machines > 1 && job_origin(r->job, "gpus") == FROM_FILE)
         set_count(r, "gpus-per-node", ceil_div(r->job->gpus, machines), "num_machines");
@@ -41,7 +41,7 @@ static void read_launch(reader *r)
 
     r->habits->launcher_shards = text_is(r, "distributed_type", "fsdp|deepspeed");
     if (text_is(r, "distributed_type", "fsdp")) {
-        set(r, "sharding", "fsdp1");
+        set_option(r, "sharding", "fsdp1");
         read_fsdp(r, 1);
     } else if (text_is(r, "distributed_type", "deepspeed")) {
         read_launchers_deepspeed(r);

@@ -26,17 +26,17 @@ static void read_adapter(reader *r)
     int bits = read_load_bits(r);
     if (!is_set(r, "adapter")) {
         if (bits && job_origin(r->job, "method") != FROM_FLAG)
-            fault(r, bits == 4 ? "load_in_4bit" : "load_in_8bit",
-                  " freezes the weights, and there is no adapter; add adapter: %s",
-                  bits == 4 ? "qlora" : "lora");
+            key_fault(r, bits == 4 ? "load_in_4bit" : "load_in_8bit",
+                      " freezes the weights, and there is no adapter; add adapter: %s",
+                      bits == 4 ? "qlora" : "lora");
         return;
     }
     if (!text_is(r, "adapter", "lora|qlora"))
         not_modelled(r, "adapter", "the plan is for LoRA", MAJOR);
     if (text_is(r, "adapter", "qlora") && bits != 4 && !is_set(r, "gptq"))
-        fault(r, "adapter", ": qlora needs 4-bit weights; add load_in_4bit: true");
+        key_fault(r, "adapter", ": qlora needs 4-bit weights; add load_in_4bit: true");
     if (!job_given(r->job, "lora-rank") && !is_set(r, "lora_model_dir"))
-        fault(r, "adapter", " needs a rank; add lora_r, or give --lora-rank");
+        key_fault(r, "adapter", " needs a rank; add lora_r, or give --lora-rank");
     else if (!job_given(r->job, "lora-rank"))
         not_modelled(r, "lora_model_dir", "its rank is not read; give --lora-rank", MINOR);
     use_adapters(r, bits);
@@ -45,17 +45,17 @@ static void read_adapter(reader *r)
 static void read_lora(reader *r)
 {
     if (is_on(r, "lora_target_linear", false))
-        set(r, "lora-targets", "all-linear");
+        set_option(r, "lora-targets", "all-linear");
     else
         read_targets(r, "lora_target_modules");
     take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=peft_use_dora|"
                  "train-modules=lora_modules_to_save|"
                  "double-quant=bnb_config_kwargs.bnb_4bit_use_double_quant");
     if (is_on(r, "model_quantization_config_kwargs.dequantize", false) && !r->job->quant)
-        set(r, "quant", "none");
+        set_option(r, "quant", "none");
     bool quantized_experts = is_on(r, "quantize_moe_experts", false);
     if (quantized_experts) {
-        set(r, "experts", "linear");
+        set_option(r, "experts", "linear");
         not_modelled(r, "quantize_moe_experts",
                      "the plan quantizes experts as linear layers of their own, which are slower",
                      MINOR);
@@ -81,14 +81,14 @@ static void read_kernels(reader *r)
 {
     value plugins = text_of(r, "plugins");
     if (is_on(r, "flash_attention", false))
-        set(r, "attention", "flash");
+        set_option(r, "attention", "flash");
     else if (is_on(r, "eager_attention", false))
-        set(r, "attention", "eager");
+        set_option(r, "attention", "eager");
     else if (is_on(r, "xformers_attention", false) || is_on(r, "flex_attention", false))
-        set(r, "attention", "sdpa-efficient");
+        set_option(r, "attention", "sdpa-efficient");
     read_attention(r, "attn_implementation");
     if (is_on(r, "gemma4_hybrid_attn_impl", false)) {
-        set(r, "attention", "sdpa");
+        set_option(r, "attention", "sdpa");
         not_modelled(r, "gemma4_hybrid_attn_impl", "the plan has SDPA in the sliding layers too",
                      MINOR);
     }
@@ -100,19 +100,19 @@ static void read_kernels(reader *r)
                   is_on(r, "liger_rms_norm", false), is_on(r, "liger_rope", false),
                   is_on(r, first_key(r, "liger_glu_activation|liger_swiglu").text, false));
     if (strstr(plugins.text, "CutCrossEntropyPlugin") && is_on(r, "cut_cross_entropy", true))
-        set(r, "loss", "fused");
+        set_option(r, "loss", "fused");
 }
 
 static void read_task(reader *r)
 {
     if (text_is(r, "rl", "dpo|ipo|orpo|simpo|kto"))
-        set(r, "task", "dpo");
+        set_option(r, "task", "dpo");
     else if (is_set(r, "rl"))
         not_modelled(r, "rl", OTHER_TASK, MAJOR);
     if (text_is(r, "rl", "orpo|simpo|kto"))
         not_modelled(r, "rl", "the plan is for DPO, with pairs and a reference", MINOR);
     if (is_on(r, "reward_model", false))
-        set(r, "task", "reward");
+        set_option(r, "task", "reward");
 }
 
 static void read_file(reader *r)
@@ -130,13 +130,13 @@ static void read_file(reader *r)
     take_each(r, "epochs=num_epochs|tensor-parallel=tensor_parallel_size|"
                  "reentrant=gradient_checkpointing_kwargs.use_reentrant");
     if (number_of(r, "val_set_size", 0) > 0 || is_set(r, "test_datasets"))
-        take(r, "eval-batch", "eval_batch_size");
+        take_key(r, "eval-batch", "eval_batch_size");
 
     bool offloads = text_is(r, "gradient_checkpointing", "offload|offload_disk|unsloth");
     if (offloads)
         set_switch(r, "checkpointing", true);
     else
-        take(r, "checkpointing", "gradient_checkpointing");
+        take_key(r, "checkpointing", "gradient_checkpointing");
     if (offloads || is_set(r, "activation_offloading"))
         set_switch(r, "activation-offload", true);
 
@@ -163,17 +163,17 @@ static bool change_kernels(const change *c)
     bool cut = strstr(plugins, "CutCrossEntropyPlugin");
     bool liger_loss = j->loss == LOSS_FUSED && !cut;
     if ((liger_loss || j->fused_kernels) && !strstr(plugins, "LigerPlugin"))
-        say(c, "plugins: [%s%s%s]", plugins, *plugins ? "," : "", liger_plugin);
+        say_line(c, "plugins: [%s%s%s]", plugins, *plugins ? "," : "", liger_plugin);
     if (asks(c, "loss")) {
         if (cut)
-            say(c, "cut_cross_entropy: %s", truth(j->loss == LOSS_FUSED));
+            say_line(c, "cut_cross_entropy: %s", truth(j->loss == LOSS_FUSED));
         if (!cut || document_has(&c->file->doc, "liger_fused_linear_cross_entropy"))
-            say(c, "liger_fused_linear_cross_entropy: %s", truth(liger_loss));
+            say_line(c, "liger_fused_linear_cross_entropy: %s", truth(liger_loss));
         return true;
     }
-    say(c, "liger_rms_norm: %s", truth(j->fused_kernels & FUSE_NORM));
-    say(c, "liger_rope: %s", truth(j->fused_kernels & FUSE_ROPE));
-    say(c, "liger_glu_activation: %s", truth(j->fused_kernels & FUSE_MLP));
+    say_line(c, "liger_rms_norm: %s", truth(j->fused_kernels & FUSE_NORM));
+    say_line(c, "liger_rope: %s", truth(j->fused_kernels & FUSE_ROPE));
+    say_line(c, "liger_glu_activation: %s", truth(j->fused_kernels & FUSE_MLP));
     return true;
 }
 
@@ -194,18 +194,18 @@ static bool change_file(const change *c)
         document_text(&c->file->doc, "gradient_checkpointing", now);
         bool both_in_one = position_in("offload|offload_disk|unsloth", now) >= 0;
         if (both_in_one || asks(c, "checkpointing"))
-            say(c, "gradient_checkpointing: %s", truth(j->checkpointing));
+            say_line(c, "gradient_checkpointing: %s", truth(j->checkpointing));
         if (both_in_one || asks(c, "activation-offload"))
-            say(c, "activation_offloading: %s", truth(j->activation_offload));
+            say_line(c, "activation_offloading: %s", truth(j->activation_offload));
         return true;
     }
     if (!asks(c, "method|quant"))
         return false;
     bool four = j->method == METHOD_QLORA || j->quant == QUANT_4BIT;
-    say(c, "adapter: %s", item_at("null|lora|qlora", four ? METHOD_QLORA : j->method).text);
+    say_line(c, "adapter: %s", item_at("null|lora|qlora", four ? METHOD_QLORA : j->method).text);
     if (job_has_adapters(j) && !document_value(&c->file->doc, "lora_r")) {
-        say(c, "lora_r: %lld", (long long)j->lora_rank);
-        say(c, "lora_alpha: %g", j->lora_alpha);
+        say_line(c, "lora_r: %lld", (long long)j->lora_rank);
+        say_line(c, "lora_alpha: %g", j->lora_alpha);
     }
     if (job_has_adapters(j) && !document_value(&c->file->doc, "adapter"))
         say_targets(c, "lora_target_modules", "lora_target_linear: true");

@@ -13,7 +13,7 @@ static bool change_plain_key(const change *c)
             continue;
         char text[OPTION_TEXT];
         option_text(option_named(c->option), c->wanted, text);
-        say(c, "%s: %s", pair.text + length + 1, text);
+        say_line(c, "%s: %s", pair.text + length + 1, text);
         return true;
     }
     return false;
@@ -24,11 +24,12 @@ static void keep_batches_agreed(const change *c)
 {
     const training_file *f = c->file;
     if (f->habits.deepspeed_counts)
-        say(c, "# in the DeepSpeed config, set train_batch_size, train_micro_batch_size_per_gpu "
-               "and gradient_accumulation_steps to \"auto\"");
+        say_line(c,
+                 "# in the DeepSpeed config, set train_batch_size, train_micro_batch_size_per_gpu "
+                 "and gradient_accumulation_steps to \"auto\"");
     if (f->tool == &axolotl && document_value(&f->doc, "batch_size")) {
-        say(c, "batch_size: null");
-        say(c, "gradient_accumulation_steps: %lld", (long long)c->wanted->grad_accum);
+        say_line(c, "batch_size: null");
+        say_line(c, "gradient_accumulation_steps: %lld", (long long)c->wanted->grad_accum);
     }
 }
 
@@ -40,10 +41,10 @@ static bool change_gpus(const change *c)
     if (c->file->tool == &llama_factory_v1)
         llama_factory_v1.change(c);
     if (*j->accelerate)
-        say(c, "# in %s: num_processes: %lld", j->accelerate, (long long)j->gpus);
+        say_line(c, "# in %s: num_processes: %lld", j->accelerate, (long long)j->gpus);
     else
-        say(c, "# launch on %lld GPU%s, and plan with --gpus %lld", (long long)j->gpus,
-            j->gpus == 1 ? "" : "s", (long long)j->gpus);
+        say_line(c, "# launch on %lld GPU%s, and plan with --gpus %lld", (long long)j->gpus,
+                 j->gpus == 1 ? "" : "s", (long long)j->gpus);
     return true;
 }
 
@@ -51,9 +52,10 @@ bool training_change(const training_file *f, const job *wanted, const char *name
 {
     const change c = {f, wanted, name, lines};
     if (asks(&c, "allocator")) {
-        say(&c, "# export PYTORCH_ALLOC_CONF=expandable_segments:%s, and plan with --allocator %s",
-            wanted->allocator == ALLOCATOR_EXPANDABLE ? "True" : "False",
-            job_choice(wanted, "allocator").text);
+        say_line(&c,
+                 "# export PYTORCH_ALLOC_CONF=expandable_segments:%s, and plan with --allocator %s",
+                 wanted->allocator == ALLOCATOR_EXPANDABLE ? "True" : "False",
+                 job_choice(wanted, "allocator").text);
         return true;
     }
     if (f->tool == &torchtune && asks(&c, "activation-offload") && wanted->activation_offload &&

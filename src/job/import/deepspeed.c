@@ -9,9 +9,9 @@ void read_zero_stage(reader *r, const char *key)
 {
     double stage = number_of(r, key, 0);
     if (stage != 0 && stage != 1 && stage != 2 && stage != 3)
-        fault(r, key, ": ZeRO has the stages 0, 1, 2 and 3; give one of them");
+        key_fault(r, key, ": ZeRO has the stages 0, 1, 2 and 3; give one of them");
     else
-        set(r, "sharding", item_at("ddp|zero1|zero2|zero3", (int)stage).text);
+        set_option(r, "sharding", item_at("ddp|zero1|zero2|zero3", (int)stage).text);
     if (stage == 0)
         not_modelled(r, key, "without ZeRO the plan is for DDP, and DeepSpeed adds fp32 masters",
                      job_has_adapters(r->job) ? MINOR : MAJOR);
@@ -21,7 +21,7 @@ void read_offload_devices(reader *r, const char *optimizer_key, const char *weig
 {
     bool optimizer = text_is(r, optimizer_key, "cpu|nvme") && job_uses_zero(r->job);
     bool weights = text_is(r, weights_key, "cpu|nvme") && r->job->sharding == SHARDING_ZERO3;
-    set(r, "offload", item_at("none|optimizer|all", weights ? OFFLOAD_ALL : optimizer).text);
+    set_option(r, "offload", item_at("none|optimizer|all", weights ? OFFLOAD_ALL : optimizer).text);
     if (weights && !optimizer)
         not_modelled(r, weights_key, "the plan offloads the optimizer with the weights", MAJOR);
     if (text_is(r, optimizer_key, "nvme") || text_is(r, weights_key, "nvme"))
@@ -34,9 +34,9 @@ static void read_count(reader *r, const char *name, int64_t trainers, const char
     double count = number_of(r, key, 0);
     r->habits->deepspeed_counts |= count != 0;
     if (count != 0 && count != (double)trainers && job_origin(r->job, name) == FROM_FILE)
-        fault(r, key, " is %.0f, and the training config says %lld; set it to \"auto\"", count,
-              (long long)trainers);
-    take(r, name, key);
+        key_fault(r, key, " is %.0f, and the training config says %lld; set it to \"auto\"", count,
+                  (long long)trainers);
+    take_key(r, name, key);
 }
 
 static void read_settings(reader *r)
@@ -57,11 +57,11 @@ static void read_settings(reader *r)
     read_offload_devices(r, "zero_optimization.offload_optimizer.device",
                          "zero_optimization.offload_param.device");
     if (is_on(r, "zero_optimization.cpu_offload", false) && r->job->offload == OFFLOAD_NONE)
-        set(r, "offload", "optimizer");
+        set_option(r, "offload", "optimizer");
     if (job_uses_zero(r->job) && text_is(r, bucket, "auto") && r->facts->hidden)
         set_count(r, "zero-bucket", size_mul(r->facts->hidden, r->facts->hidden), bucket);
     else if (job_uses_zero(r->job))
-        take(r, "zero-bucket", bucket);
+        take_key(r, "zero-bucket", bucket);
     if (job_uses_zero(r->job) && is_on(r, "zero_optimization.overlap_comm", false))
         not_modelled(r, "overlap_comm", "overlapping takes a second bucket, and less time", MINOR);
 
@@ -77,7 +77,7 @@ static void read_settings(reader *r)
         r->habits->precision_from = FROM_FILE;
     }
     if (text_is(r, "optimizer.type", "adam|adamw|fusedadam"))
-        set(r, "optimizer", "adamw");
+        set_option(r, "optimizer", "adamw");
     else if (is_set(r, "optimizer.type"))
         not_modelled(r, "optimizer.type", "the plan is for the trainer's optimizer", MAJOR);
 }
@@ -136,8 +136,9 @@ static void follow_link(reader *r, const char *key)
             return;
         }
     }
-    fault(r, key, ": %.200s is not here, nor in a folder above the config; give --deepspeed FILE",
-          link.text);
+    key_fault(r, key,
+              ": %.200s is not here, nor in a folder above the config; give --deepspeed FILE",
+              link.text);
 }
 
 void read_deepspeed(reader *r, bool linked)

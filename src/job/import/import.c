@@ -66,7 +66,7 @@ trainfit_status training_open(document *d, training_file **out, named_model *mod
     copy_string(model->revision, VALUE_TEXT,
                 t->revision_key ? text_of(&r, t->revision_key).text : "");
     if (!*model->name)
-        fault(&r, t->model_key, " is empty; set it to the model's name or folder");
+        key_fault(&r, t->model_key, " is empty; set it to the model's name or folder");
     if (t->name_model)
         t->name_model(model->name);
     return r.status;

@@ -14,13 +14,13 @@ static const unmodelled_key unmodelled[] = {
 static void read_stage(reader *r)
 {
     if (text_is(r, "stage", "dpo|kto"))
-        set(r, "task", "dpo");
+        set_option(r, "task", "dpo");
     else if (text_is(r, "stage", "rm"))
-        set(r, "task", "reward");
+        set_option(r, "task", "reward");
     else if (text_is(r, "stage", "ppo"))
         not_modelled(r, "stage", OTHER_TASK, MAJOR);
     else if (is_set(r, "stage") && !text_is(r, "stage", "sft|pt"))
-        fault(r, "stage", " is none of pt, sft, rm, ppo, dpo and kto; give one of them");
+        key_fault(r, "stage", " is none of pt, sft, rm, ppo, dpo and kto; give one of them");
     if (text_is(r, "stage", "kto") ||
         (r->job->task == TASK_DPO && text_is(r, "pref_loss", "orpo|simpo")))
         not_modelled(r, first_key(r, "pref_loss|stage").text,
@@ -34,13 +34,13 @@ static void read_method(reader *r)
     static const char key[] = "finetuning_type";
     int64_t bits = (int64_t)number_of(r, "quantization_bit", 0);
     if (is_set(r, key) && !text_is(r, key, "lora|oft|full|freeze"))
-        fault(r, key, " is none of lora, oft, full and freeze; give one of them");
+        key_fault(r, key, " is none of lora, oft, full and freeze; give one of them");
     if (text_is(r, key, "oft"))
         not_modelled(r, key, "the plan is for LoRA", MAJOR);
     if (text_is(r, key, "full|freeze")) {
-        set(r, "method", "full");
+        set_option(r, "method", "full");
         if (bits)
-            fault(r, "quantization_bit", " freezes the weights; use finetuning_type: lora");
+            key_fault(r, "quantization_bit", " freezes the weights; use finetuning_type: lora");
     } else if (bits || is_set(r, key)) {
         use_adapters(r, bits ? (bits > 4 ? 8 : 4) : 0);
     }
@@ -71,13 +71,13 @@ static void read_file(reader *r)
     read_trainer_arguments(r);
     read_attention(r, "flash_attn");
     if (is_on(r, "use_muon", false))
-        set(r, "optimizer", "muon");
+        set_option(r, "optimizer", "muon");
     /* Every stage but these two needs the logits. */
     if (is_on(r, "enable_liger_kernel", false))
         use_liger(r, r->job->task == TASK_SFT, true, true, true);
     if (document_value(r->doc, "disable_gradient_checkpointing"))
         set_switch(r, "checkpointing", !is_on(r, "disable_gradient_checkpointing", false));
-    take(r, "reentrant", "use_reentrant_gc");
+    take_key(r, "reentrant", "use_reentrant_gc");
     if (is_on(r, "use_unsloth_gc", false))
         set_switch(r, "activation-offload", true);
     if (is_set(r, "max_samples") && !r->job->samples && !r->job->tokens)
@@ -121,15 +121,16 @@ static bool change_file(const change *c)
         if ((j->fused_kernels && !liger) ||
             j->loss != (liger && j->task == TASK_SFT ? LOSS_FUSED : LOSS_STANDARD))
             return false;
-        say(c, "enable_liger_kernel: %s", truth(liger));
+        say_line(c, "enable_liger_kernel: %s", truth(liger));
     } else if (asks(c, "checkpointing")) {
-        say(c, "disable_gradient_checkpointing: %s", truth(!j->checkpointing));
+        say_line(c, "disable_gradient_checkpointing: %s", truth(!j->checkpointing));
     } else if (asks(c, "activation-offload") && (j->checkpointing || !j->activation_offload)) {
-        say(c, "use_unsloth_gc: %s", truth(j->activation_offload));
+        say_line(c, "use_unsloth_gc: %s", truth(j->activation_offload));
     } else if (asks(c, "method|quant")) {
-        say(c, "finetuning_type: %s", job_has_adapters(j) ? "lora" : "full");
+        say_line(c, "finetuning_type: %s", job_has_adapters(j) ? "lora" : "full");
         if (four || j->quant || document_value(&c->file->doc, "quantization_bit"))
-            say(c, "quantization_bit: %s", item_at("null|4|8", four ? QUANT_4BIT : j->quant).text);
+            say_line(c, "quantization_bit: %s",
+                     item_at("null|4|8", four ? QUANT_4BIT : j->quant).text);
     } else {
         return false;
     }

@@ -17,9 +17,9 @@ static void read_file(reader *r)
     if (is_set(r, "peft_config.target_modules"))
         read_targets(r, "peft_config.target_modules");
     if (text_is(r, "dist_config.name", "fsdp2"))
-        set(r, "sharding", "fsdp2");
+        set_option(r, "sharding", "fsdp2");
     else if (is_set(r, "dist_config") && !*r->job->deepspeed)
-        fault(r, "dist_config.name", ": only fsdp2 is read from here; give --deepspeed FILE");
+        key_fault(r, "dist_config.name", ": only fsdp2 is read from here; give --deepspeed FILE");
     take_each(r, "lora-alpha=peft_config.lora_alpha|lora-dropout=peft_config.lora_dropout|"
                  "dora=peft_config.use_dora|train-modules=peft_config.modules_to_save|"
                  "epochs=num_train_epochs");
@@ -33,12 +33,12 @@ static bool change_file(const change *c)
 {
     const job *j = c->wanted;
     if (asks(c, "grad-accum|gpus")) {
-        say(c, "global_batch_size: %lld",
-            (long long)size_mul(size_mul(j->batch, j->grad_accum), job_data_ranks(j)));
+        say_line(c, "global_batch_size: %lld",
+                 (long long)size_mul(size_mul(j->batch, j->grad_accum), job_data_ranks(j)));
     } else if (asks(c, "sharding") && j->sharding <= SHARDING_FSDP2 && !*j->deepspeed) {
-        say(c, "dist_config: %s", j->sharding == SHARDING_FSDP2 ? "{name: fsdp2}" : "null");
+        say_line(c, "dist_config: %s", j->sharding == SHARDING_FSDP2 ? "{name: fsdp2}" : "null");
     } else if (asks(c, "method") && j->method != METHOD_QLORA) {
-        say(c, "%s", job_has_adapters(j) ? "peft_config.name: lora" : "peft_config: null");
+        say_line(c, "%s", job_has_adapters(j) ? "peft_config.name: lora" : "peft_config: null");
     } else {
         return false;
     }

@@ -10,8 +10,8 @@ static void read_file(reader *r)
         {"target_parameters|layer_replication", "the plan is for the same run without it", MAJOR},
     };
     if (!text_is(r, "peft_type", "lora"))
-        fault(r, "peft_type", ": %.40s cannot be planned; only LORA can",
-              text_of(r, "peft_type").text);
+        key_fault(r, "peft_type", ": %.40s cannot be planned; only LORA can",
+                  text_of(r, "peft_type").text);
     note_unmodelled(r, unmodelled, COUNT(unmodelled));
     use_adapters(r, 0);
     read_targets(r, "target_modules");
@@ -26,7 +26,7 @@ static void read_file(reader *r)
 static bool change_file(const change *c)
 {
     if (asks(c, "lora-rank"))
-        say(c, "\"r\": %lld", (long long)c->wanted->lora_rank);
+        say_line(c, "\"r\": %lld", (long long)c->wanted->lora_rank);
     return asks(c, "lora-rank");
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/units.h"
 
-void fault(reader *r, const char *key, const char *format, ...)
+void key_fault(reader *r, const char *key, const char *format, ...)
 {
     char rest[sizeof r->err->message];
     FORMAT_INTO(rest, format);
@@ -29,7 +29,7 @@ value text_of(reader *r, const char *key)
     value v;
     const char *wrong = document_text(r->doc, key, v.text);
     if (wrong) {
-        fault(r, key, " %s", wrong);
+        key_fault(r, key, " %s", wrong);
         v.text[0] = '\0';
     }
     return v;
@@ -58,7 +58,8 @@ bool is_on(reader *r, const char *key, bool fallback)
         return fallback;
     int position = position_of(text_of(r, key), "false|true|no|yes|off|on|0|1");
     if (position < 0)
-        fault(r, key, ": '%.80s' is not a switch's value; use true or false", text_of(r, key).text);
+        key_fault(r, key, ": '%.80s' is not a switch's value; use true or false",
+                  text_of(r, key).text);
     return position < 0 ? fallback : position % 2;
 }
 
@@ -82,7 +83,8 @@ double number_of(reader *r, const char *key, double fallback)
         return fallback;
     if (parse_number(ungrouped(text_of(r, key)).text, &number) && fabs(number) < 1e18)
         return number;
-    fault(r, key, ": '%.80s' is not a number below 1e18; write it like 8", text_of(r, key).text);
+    key_fault(r, key, ": '%.80s' is not a number below 1e18; write it like 8",
+              text_of(r, key).text);
     return fallback;
 }
 
@@ -104,17 +106,17 @@ void set_from(reader *r, const char *name, const char *text, const char *key)
     if (job_set_from(r->job, FROM_FILE, name, text, &why) == TRAINFIT_OK)
         return;
     const char *after_flag = strchr(why.message, ':');
-    fault(r, key, "%s", after_flag ? after_flag : why.message);
+    key_fault(r, key, "%s", after_flag ? after_flag : why.message);
 }
 
-void set(reader *r, const char *name, const char *text)
+void set_option(reader *r, const char *name, const char *text)
 {
     set_from(r, name, text, name);
 }
 
 void set_switch(reader *r, const char *name, bool on)
 {
-    set(r, name, truth(on));
+    set_option(r, name, truth(on));
 }
 
 void set_count(reader *r, const char *name, int64_t count, const char *key)
@@ -124,7 +126,7 @@ void set_count(reader *r, const char *name, int64_t count, const char *key)
     set_from(r, name, digits, key);
 }
 
-void take(reader *r, const char *name, const char *key)
+void take_key(reader *r, const char *name, const char *key)
 {
     /* What a flag replaces need not be readable: it may be a ${…} for the command line. */
     if (job_origin(r->job, name) != FROM_FLAG && !is_left_open(r, key))
@@ -145,7 +147,7 @@ void take_each(reader *r, const char *pairs)
 {
     key_name name;
     for (const char *key; (key = next_pair(&pairs, &name));)
-        take(r, name.text, key);
+        take_key(r, name.text, key);
 }
 
 void preset(job *j, const char *pairs)
@@ -174,7 +176,7 @@ void note_unmodelled(reader *r, const unmodelled_key *rows, size_t count)
     }
 }
 
-void say(const change *c, const char *format, ...)
+void say_line(const change *c, const char *format, ...)
 {
     char line[VALUE_TEXT];
     FORMAT_INTO(line, format);

@@ -62,7 +62,7 @@ typedef struct {
 } value;
 
 /* Records "file:line: key" and the rest of the sentence. */
-void fault(reader *r, const char *key, const char *format, ...) PRINTF_LIKE(3);
+void key_fault(reader *r, const char *key, const char *format, ...) PRINTF_LIKE(3);
 
 /* Of keys between '|', the first that has a value; the very first if none has. */
 typedef struct {
@@ -78,11 +78,11 @@ double number_of(reader *r, const char *key, double fallback); /* and so it does
 /* Whether it holds anything but null, false, 0, none or an empty list. */
 bool is_set(const reader *r, const char *key);
 
-/* These set an option from the file. `take` passes over an absent key and `auto`. */
-void take(reader *r, const char *name, const char *key);
+/* These set an option from the file. `take_key` passes over an absent key and `auto`. */
+void take_key(reader *r, const char *name, const char *key);
 void take_each(reader *r, const char *pairs);
 void set_from(reader *r, const char *name, const char *text, const char *key);
-void set(reader *r, const char *name, const char *text);
+void set_option(reader *r, const char *name, const char *text);
 void set_switch(reader *r, const char *name, bool on);
 void set_count(reader *r, const char *name, int64_t count, const char *key);
 void preset(job *j, const char *pairs); /* as the tool's default */
@@ -96,7 +96,7 @@ typedef struct {
 void not_modelled(reader *r, const char *key, const char *effect, weight w);
 void note_unmodelled(reader *r, const unmodelled_key *rows, size_t count);
 
-void say(const change *c, const char *format, ...) PRINTF_LIKE(2);
+void say_line(const change *c, const char *format, ...) PRINTF_LIKE(2);
 
 static inline bool asks(const change *c, const char *options)
 {

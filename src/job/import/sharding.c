@@ -25,14 +25,14 @@ void read_fsdp(reader *r, int version)
     key_name reshard = fsdp_key(r, "reshard_after_forward");
     if (strstr(words.text, "no_shard") || text_is(r, strategy.text, "no_shard|3") ||
         text_is(r, reshard.text, "no_shard")) {
-        set(r, "sharding", "ddp");
+        set_option(r, "sharding", "ddp");
         return;
     }
     double given = number_of(r, fsdp_key(r, "version").text, number_of(r, "fsdp_version", version));
-    set(r, "sharding", given == 1 ? "fsdp1" : "fsdp2");
+    set_option(r, "sharding", given == 1 ? "fsdp1" : "fsdp2");
     if (strstr(words.text, "offload") || is_on(r, fsdp_key(r, "offload_params").text, false) ||
         is_on(r, fsdp_key(r, "cpu_offload").text, false))
-        set(r, "offload", "all");
+        set_option(r, "offload", "all");
     if (is_on(r, fsdp_key(r, "activation_checkpointing").text, false))
         set_switch(r, "checkpointing", true);
     if (strstr(words.text, "shard_grad_op") || strstr(words.text, "hybrid") ||
@@ -48,12 +48,14 @@ static void say_zero(const change *c)
     const char *optimizer = j->offload == OFFLOAD_NONE ? "none" : "cpu";
     const char *weights = j->offload == OFFLOAD_ALL ? "cpu" : "none";
     if (*j->deepspeed)
-        say(c,
+        say_line(
+            c,
             "# in %s, under zero_optimization: \"stage\": %d, \"offload_optimizer\": {\"device\": "
             "\"%s\"}, \"offload_param\": {\"device\": \"%s\"}",
             j->deepspeed, stage, optimizer, weights);
     else
-        say(c,
+        say_line(
+            c,
             "deepspeed: {zero_optimization: {stage: %d, reduce_bucket_size: %lld, "
             "offload_optimizer: {device: %s}, offload_param: {device: %s}}, bf16: {enabled: auto}, "
             "fp16: {enabled: auto}, train_micro_batch_size_per_gpu: auto, "
@@ -66,12 +68,12 @@ static void say_fsdp(const change *c)
     int version = c->wanted->sharding == SHARDING_FSDP1 ? 1 : 2;
     const char *offload = truth(c->wanted->offload == OFFLOAD_ALL);
     if (c->file->tool == &axolotl) {
-        say(c, "fsdp_version: %d", version);
-        say(c, "fsdp_config: {offload_params: %s, auto_wrap_policy: TRANSFORMER_BASED_WRAP}",
-            offload);
+        say_line(c, "fsdp_version: %d", version);
+        say_line(c, "fsdp_config: {offload_params: %s, auto_wrap_policy: TRANSFORMER_BASED_WRAP}",
+                 offload);
     } else {
-        say(c, "fsdp: true");
-        say(c, "fsdp_config: {version: %d, cpu_offload: %s}", version, offload);
+        say_line(c, "fsdp: true");
+        say_line(c, "fsdp_config: {version: %d, cpu_offload: %s}", version, offload);
     }
 }
 
@@ -85,11 +87,11 @@ bool change_sharding(const change *c)
         (!zero && j->offload == OFFLOAD_OPTIMIZER) || (!zero && !fsdp && j->offload))
         return false;
     if (!zero && document_value(d, "deepspeed"))
-        say(c, "deepspeed: null");
+        say_line(c, "deepspeed: null");
     if ((!fsdp || c->file->tool == &axolotl) && document_value(d, "fsdp"))
-        say(c, "fsdp: null");
+        say_line(c, "fsdp: null");
     if (!fsdp && document_value(d, "fsdp_config"))
-        say(c, "fsdp_config: null");
+        say_line(c, "fsdp_config: null");
     if (zero)
         say_zero(c);
     else if (fsdp)

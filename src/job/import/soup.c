@@ -15,10 +15,10 @@ static void read_method(reader *r)
     key_name rank = lora_key(r->doc, "r");
     bool whole = text_is(r, key, "none");
     if (job_origin(r->job, "lora-rank") != FROM_FLAG && number_of(r, rank.text, 1) == 0) {
-        set(r, "method", "full");
-        set(r, "quant", "none");
+        set_option(r, "method", "full");
+        set_option(r, "quant", "none");
         if (!whole)
-            fault(r, rank.text, " of 0 trains every weight; add quantization: none");
+            key_fault(r, rank.text, " of 0 trains every weight; add quantization: none");
         return;
     }
     if (whole) {
@@ -29,10 +29,10 @@ static void read_method(reader *r)
         if (!text_is(r, key, "4bit|8bit"))
             not_modelled(r, key, "the plan is for bitsandbytes' 4 bits", MAJOR);
     }
-    take(r, "lora-rank", rank.text);
-    take(r, "lora-alpha", lora_key(r->doc, "alpha").text);
-    take(r, "lora-dropout", lora_key(r->doc, "dropout").text);
-    take(r, "dora", lora_key(r->doc, "use_dora").text);
+    take_key(r, "lora-rank", rank.text);
+    take_key(r, "lora-alpha", lora_key(r->doc, "alpha").text);
+    take_key(r, "lora-dropout", lora_key(r->doc, "dropout").text);
+    take_key(r, "dora", lora_key(r->doc, "use_dora").text);
 }
 
 static void read_file(reader *r)
@@ -46,9 +46,9 @@ static void read_file(reader *r)
     if (is_set(r, "backend") && !text_is(r, "backend", "transformers"))
         not_modelled(r, "backend", "the plan is for transformers", MAJOR);
     if (text_is(r, "task", "dpo|ipo|orpo|simpo|kto"))
-        set(r, "task", "dpo");
+        set_option(r, "task", "dpo");
     else if (text_is(r, "task", "reward_model"))
-        set(r, "task", "reward");
+        set_option(r, "task", "reward");
     else if (is_set(r, "task") && !text_is(r, "task", "sft|pretrain"))
         not_modelled(r, "task", OTHER_TASK, MAJOR);
     if (text_is(r, "task", "orpo|simpo|kto"))
@@ -68,9 +68,9 @@ static void read_file(reader *r)
     if (is_on(r, "training.use_liger", false))
         use_liger(r, true, true, true, true);
     if (is_on(r, "training.use_cut_ce", false))
-        set(r, "loss", "fused");
+        set_option(r, "loss", "fused");
     if (is_on(r, "training.use_flash_attn", false))
-        set(r, "attention", "flash");
+        set_option(r, "attention", "flash");
     r->habits->weights = PRECISION_FP32;
     r->habits->packed = is_on(r, "training.packing", false);
     r->habits->automatic_batch = true;
@@ -96,23 +96,23 @@ static bool change_file(const change *c)
     if (asks(c, "optimizer"))
         return change_optimizer(c, "training.optimizer");
     if (asks(c, "checkpointing") && (j->checkpointing || !quant)) {
-        say(c, "training.gradient_checkpointing: %s", truth(j->checkpointing));
+        say_line(c, "training.gradient_checkpointing: %s", truth(j->checkpointing));
     } else if (asks(c, "activation-offload")) {
-        say(c, "training.activation_offloading: %s", j->activation_offload ? "cpu" : "null");
+        say_line(c, "training.activation_offloading: %s", j->activation_offload ? "cpu" : "null");
     } else if (asks(c, "loss|fused-kernels")) {
         bool fused = j->loss == LOSS_FUSED;
         if (j->fused_kernels ? !(liger && fused) : !fused && j->loss != LOSS_STANDARD)
             return false;
         if (liger || document_value(&c->file->doc, "training.use_liger"))
-            say(c, "training.use_liger: %s", truth(liger));
+            say_line(c, "training.use_liger: %s", truth(liger));
         if (!liger)
-            say(c, "training.use_cut_ce: %s", truth(fused));
+            say_line(c, "training.use_cut_ce: %s", truth(fused));
     } else if (asks(c, "lora-rank|method|quant")) {
         if (!asks(c, "quant"))
-            say(c, "%s: %lld", lora_key(&c->file->doc, "r").text,
-                job_has_adapters(j) ? (long long)j->lora_rank : 0);
+            say_line(c, "%s: %lld", lora_key(&c->file->doc, "r").text,
+                     job_has_adapters(j) ? (long long)j->lora_rank : 0);
         if (!asks(c, "lora-rank"))
-            say(c, "training.quantization: %s", item_at("none|4bit|8bit", quant).text);
+            say_line(c, "training.quantization: %s", item_at("none|4bit|8bit", quant).text);
     } else {
         return false;
     }

@@ -20,15 +20,15 @@ void use_targets(reader *r, const char *names, const char *key)
     if (job_origin(r->job, "lora-targets") == FROM_FLAG)
         return;
     if (position_in("all|all-linear", names) >= 0) {
-        set(r, "lora-targets", "all-linear");
+        set_option(r, "lora-targets", "all-linear");
         return;
     }
     while (next_item(&names, ',', name, sizeof name))
         append_item(model_has(r, name) ? present : absent, VALUE_TEXT, ",", name);
     if (!*present)
-        fault(r, key,
-              ": this model has no linear layer named %.200s; mend it, or give --lora-targets",
-              absent);
+        key_fault(r, key,
+                  ": this model has no linear layer named %.200s; mend it, or give --lora-targets",
+                  absent);
     else
         set_from(r, "lora-targets", present, key);
     if (*absent)
@@ -146,7 +146,7 @@ void read_targets(reader *r, const char *key)
 void say_targets(const change *c, const char *key, const char *all_linear)
 {
     if (strcmp(c->wanted->lora_targets, "all-linear") == 0)
-        say(c, "%s", all_linear);
+        say_line(c, "%s", all_linear);
     else
-        say(c, "%s: [%s]", key, c->wanted->lora_targets);
+        say_line(c, "%s: [%s]", key, c->wanted->lora_targets);
 }

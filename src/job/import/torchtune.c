@@ -70,7 +70,7 @@ static void read_adapters(reader *r)
     value name = text_of(r, component);
     const char *builder = last_part(name.text);
     if (without_method(builder) == builder) {
-        set(r, "method", "full");
+        set_option(r, "method", "full");
         return;
     }
     use_adapters(r, *builder == 'q' || is_on(r, "model.quantize_base", false) ? 4 : 0);
@@ -87,7 +87,7 @@ static void read_adapters(reader *r)
     if (*targets)
         use_targets(r, targets, "model.lora_attn_modules");
     else if (job_origin(r->job, "lora-targets") != FROM_FLAG)
-        fault(r, component, " needs lora_attn_modules; add them, or give --lora-targets");
+        key_fault(r, component, " needs lora_attn_modules; add them, or give --lora-targets");
     take_each(r, "lora-alpha=model.lora_alpha|lora-dropout=model.lora_dropout|dora=model.use_dora");
 }
 
@@ -100,17 +100,17 @@ static void read_component_optimizer(reader *r)
     const char *class = last_part(name.text);
     int chosen = position_in(classes, class);
     if (strcmp(class, "CPUOffloadOptimizer") == 0) {
-        set(r, "offload", "optimizer");
+        set_option(r, "offload", "optimizer");
         chosen = OPTIMIZER_ADAMW;
     } else if (chosen == OPTIMIZER_ADAMW || chosen == OPTIMIZER_ADAMW_FOREACH) {
         chosen = is_on(r, "optimizer.fused", false) ? OPTIMIZER_ADAMW : OPTIMIZER_ADAMW_FOREACH;
     }
     if (chosen >= 0)
-        set(r, "optimizer", item_at(option_named("optimizer")->values, chosen).text);
+        set_option(r, "optimizer", item_at(option_named("optimizer")->values, chosen).text);
     else if (*class)
         not_modelled(r, key, OTHER_OPTIMIZER, MAJOR);
     else if (job_origin(r->job, "optimizer") != FROM_FLAG)
-        fault(r, key, " is missing; add it, or give --optimizer");
+        key_fault(r, key, " is missing; add it, or give --optimizer");
 }
 
 static void read_loss(reader *r)
@@ -119,11 +119,11 @@ static void read_loss(reader *r)
     value name = text_of(r, key);
     const char *class = last_part(name.text);
     if (position_in("DPOLoss|RSOLoss", class) >= 0)
-        set(r, "task", "dpo");
+        set_option(r, "task", "dpo");
     else if (strcmp(class, "LinearCrossEntropyLoss") == 0)
-        set(r, "loss", "chunked");
+        set_option(r, "loss", "chunked");
     else if (strstr(class, "Liger"))
-        set(r, "loss", "fused");
+        set_option(r, "loss", "fused");
     else if (strcmp(class, "CEWithChunkedOutputLoss") == 0)
         not_modelled(r, key, "the plan widens all the logits at once, which takes more", MINOR);
     else if (*class && strcmp(class, "CrossEntropyLoss") != 0)
@@ -172,9 +172,9 @@ static void read_file(reader *r)
     take_each(r, "epochs=epochs|optimizer-in-backward=optimizer_in_bwd|"
                  "tensor-parallel=tensor_parallel_dim");
     if (!job_given(r->job, "batch"))
-        fault(r, "batch_size", " is missing; add it, or give --batch");
+        key_fault(r, "batch_size", " is missing; add it, or give --batch");
     if (is_on(r, "fsdp_cpu_offload", false))
-        set(r, "offload", "all");
+        set_option(r, "offload", "all");
     if (is_set(r, "max_steps_per_epoch") && !r->job->samples && !r->job->tokens && !r->job->steps) {
         double steps = number_of(r, "max_steps_per_epoch", 1) * r->job->epochs;
         set_count(r, "steps", (int64_t)fmax(-1, fmin(steps, 1e18)), "max_steps_per_epoch");
@@ -204,10 +204,10 @@ static bool change_method(const change *c)
     if (without_method(builder) == builder || !job_has_adapters(j) || j->quant == QUANT_8BIT)
         return false;
     bool four = j->method == METHOD_QLORA || j->quant == QUANT_4BIT;
-    say(c, "%s: %.*s%s_%s", component, (int)(builder - name), name, four ? "qlora" : "lora",
-        without_method(builder));
+    say_line(c, "%s: %.*s%s_%s", component, (int)(builder - name), name, four ? "qlora" : "lora",
+             without_method(builder));
     if (document_value(&c->file->doc, "model.quantize_base"))
-        say(c, "model.quantize_base: %s", truth(four));
+        say_line(c, "model.quantize_base: %s", truth(four));
     return true;
 }
 
@@ -220,18 +220,18 @@ static bool change_file(const change *c)
         if (j->sharding !=
             (j->gpus > 1 || j->offload == OFFLOAD_ALL ? SHARDING_FSDP2 : SHARDING_DDP))
             return false;
-        say(c, "# tune run --nproc_per_node %lld, with the %s recipe", (long long)j->gpus,
-            j->sharding == SHARDING_FSDP2 ? "distributed" : "single_device");
+        say_line(c, "# tune run --nproc_per_node %lld, with the %s recipe", (long long)j->gpus,
+                 j->sharding == SHARDING_FSDP2 ? "distributed" : "single_device");
     } else if (asks(c, "offload") && j->offload != OFFLOAD_OPTIMIZER && j->gpus > 1) {
-        say(c, "fsdp_cpu_offload: %s", truth(j->offload == OFFLOAD_ALL));
+        say_line(c, "fsdp_cpu_offload: %s", truth(j->offload == OFFLOAD_ALL));
     } else if (asks(c, "optimizer") && (size_t)j->optimizer < COUNT(optimizers)) {
-        say(c, "optimizer._component_: %s", optimizers[j->optimizer]);
+        say_line(c, "optimizer._component_: %s", optimizers[j->optimizer]);
         if (j->optimizer <= OPTIMIZER_ADAMW_FOREACH)
-            say(c, "optimizer.fused: %s", truth(j->optimizer == OPTIMIZER_ADAMW));
+            say_line(c, "optimizer.fused: %s", truth(j->optimizer == OPTIMIZER_ADAMW));
         else if (document_has(&c->file->doc, "optimizer.fused"))
-            say(c, "# remove optimizer.fused");
+            say_line(c, "# remove optimizer.fused");
     } else if (asks(c, "loss") && j->task == TASK_SFT && j->loss == LOSS_CHUNKED) {
-        say(c, "loss._component_: torchtune.modules.loss.LinearCrossEntropyLoss");
+        say_line(c, "loss._component_: torchtune.modules.loss.LinearCrossEntropyLoss");
     } else {
         return false;
     }

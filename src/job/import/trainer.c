@@ -8,7 +8,7 @@ void read_optimizer(reader *r, const char *key)
     if (!*name.text || job_set_from(r->job, FROM_FILE, "optimizer", name.text, NULL) == TRAINFIT_OK)
         return;
     if (text_is(r, key, "adamw_hf|adamw_apex_fused")) {
-        set(r, "optimizer", "adamw");
+        set_option(r, "optimizer", "adamw");
         return;
     }
     char effect[VALUE_TEXT];
@@ -22,13 +22,13 @@ void read_attention(reader *r, const char *key)
     if (!*name.text || text_is(r, key, "auto"))
         return;
     if (text_is(r, key, "sdpa|eager"))
-        set(r, "attention", name.text);
+        set_option(r, "attention", name.text);
     else if (text_is(r, key, "disabled"))
-        set(r, "attention", "eager");
+        set_option(r, "attention", "eager");
     else if (text_is(r, key, "fa2|fa3") || strstr(name.text, "flash"))
-        set(r, "attention", "flash");
+        set_option(r, "attention", "flash");
     else {
-        set(r, "attention", "sdpa-efficient");
+        set_option(r, "attention", "sdpa-efficient");
         not_modelled(r, key, "this kernel is planned as PyTorch's memory-efficient one", MINOR);
     }
 }
@@ -36,14 +36,14 @@ void read_attention(reader *r, const char *key)
 void read_steps(reader *r, const char *key)
 {
     if (job_origin(r->job, "steps") != FROM_FLAG && number_of(r, key, -1) > 0)
-        take(r, "steps", key);
+        take_key(r, "steps", key);
 }
 
 void use_adapters(reader *r, int bits)
 {
-    set(r, "method", bits == 4 ? "qlora" : "lora");
+    set_option(r, "method", bits == 4 ? "qlora" : "lora");
     if (bits)
-        set(r, "quant", bits == 4 ? "4bit" : "8bit");
+        set_option(r, "quant", bits == 4 ? "4bit" : "8bit");
 }
 
 int read_load_bits(reader *r)
@@ -51,7 +51,7 @@ int read_load_bits(reader *r)
     bool four = is_on(r, "load_in_4bit", false);
     bool eight = is_on(r, "load_in_8bit", false);
     if (four && eight)
-        fault(r, "load_in_8bit", " and load_in_4bit are both on; keep one");
+        key_fault(r, "load_in_8bit", " and load_in_4bit are both on; keep one");
     return four ? 4 : 8 * eight;
 }
 
@@ -60,7 +60,7 @@ void read_compute(reader *r, int fallback)
     bool bf16 = is_on(r, "bf16", false);
     bool fp16 = is_on(r, "fp16", false);
     if (bf16 && fp16)
-        fault(r, "fp16", " and bf16 are both on; keep one");
+        key_fault(r, "fp16", " and bf16 are both on; keep one");
     if (bf16 || fp16)
         r->habits->compute = bf16 ? PRECISION_BF16 : PRECISION_FP16;
     else
@@ -82,8 +82,8 @@ void read_weights(reader *r, const char *key, int fallback)
     else if (text_is(r, key, "float32|fp32|torch.float32"))
         r->habits->weights = PRECISION_FP32;
     else
-        fault(r, key, ": '%.80s' is not a type of weight; use bfloat16, float16 or float32",
-              text_of(r, key).text);
+        key_fault(r, key, ": '%.80s' is not a type of weight; use bfloat16, float16 or float32",
+                  text_of(r, key).text);
 }
 
 void note_if_split(reader *r, const char *keys)
@@ -103,9 +103,9 @@ void use_liger(reader *r, bool fused_loss, bool norm, bool rope, bool mlp)
         if (wanted[i])
             append_item(kernels, sizeof kernels, ",", item_at("norm|rope|mlp", i).text);
     if (*kernels)
-        set(r, "fused-kernels", kernels);
+        set_option(r, "fused-kernels", kernels);
     if (fused_loss)
-        set(r, "loss", "fused");
+        set_option(r, "loss", "fused");
 }
 
 void read_trainer_arguments(reader *r)
@@ -120,10 +120,10 @@ void read_trainer_arguments(reader *r)
     note_unmodelled(r, unmodelled, COUNT(unmodelled));
     read_optimizer(r, "optim");
     read_steps(r, "max_steps");
-    take(r, "epochs", "num_train_epochs");
+    take_key(r, "epochs", "num_train_epochs");
     if (is_set(r, first_key(r, "eval_strategy|evaluation_strategy").text) || is_set(r, "do_eval")) {
         preset(r->job, "eval-batch=8");
-        take(r, "eval-batch", "per_device_eval_batch_size");
+        take_key(r, "eval-batch", "per_device_eval_batch_size");
     }
     read_fsdp(r, 2);
 }
@@ -134,7 +134,7 @@ bool change_optimizer(const change *c, const char *key)
                                 "paged_adamw_32bit|paged_adamw_8bit|sgd|adafactor";
     list_item name = item_at(names, c->wanted->optimizer);
     if (*name.text)
-        say(c, "%s: %s", key, name.text);
+        say_line(c, "%s: %s", key, name.text);
     return *name.text;
 }
 
@@ -143,8 +143,8 @@ bool change_load_bits(const change *c)
     bool four = c->wanted->quant == QUANT_4BIT || c->wanted->method == METHOD_QLORA;
     bool eight = c->wanted->quant == QUANT_8BIT;
     if (four || document_has(&c->file->doc, "load_in_4bit"))
-        say(c, "load_in_4bit: %s", truth(four && !eight));
+        say_line(c, "load_in_4bit: %s", truth(four && !eight));
     if (eight || document_has(&c->file->doc, "load_in_8bit"))
-        say(c, "load_in_8bit: %s", truth(eight));
+        say_line(c, "load_in_8bit: %s", truth(eight));
     return true;
 }

@@ -34,9 +34,9 @@ static void read_task(reader *r)
 {
     key_name sign = first_key(r, "beta|max_prompt_length|precompute_ref_log_probs");
     if (document_value(r->doc, "center_rewards_coefficient"))
-        set(r, "task", "reward");
+        set_option(r, "task", "reward");
     else if (document_value(r->doc, sign.text) && !is_set(r, "num_generations"))
-        set(r, "task", "dpo");
+        set_option(r, "task", "dpo");
     if (job_origin(r->job, "task") != FROM_FLAG)
         add_note(r->said, NOTE_ASSUMPTION,
                  "TRL's command chooses the task. From the file's keys it is taken to be %s; "
@@ -47,7 +47,7 @@ static void read_task(reader *r)
 static void read_loss(reader *r)
 {
     if (own_loss(r->doc) == LOSS_STANDARD) {
-        set(r, "loss", "standard");
+        set_option(r, "loss", "standard");
         if (job_origin(r->job, "loss") != FROM_FLAG && !is_set(r, "use_liger_kernel"))
             add_note(r->said, NOTE_ASSUMPTION,
                      "The file's keys are those of an older TRL, which builds all the logits; "
@@ -74,15 +74,15 @@ static void read_file(reader *r)
     read_trainer_arguments(r);
     read_attention(r, "attn_implementation");
     const char *length = length_key(r->doc);
-    take(r, "seq", length);
+    take_key(r, "seq", length);
     r->habits->uncapped = document_has(r->doc, length) && !document_value(r->doc, length);
 
     int bits = read_load_bits(r);
     if (is_on(r, "use_peft", false))
         use_adapters(r, bits);
     else if (bits && job_origin(r->job, "method") != FROM_FLAG)
-        fault(r, bits == 4 ? "load_in_4bit" : "load_in_8bit",
-              " freezes the weights, and there is no adapter; add use_peft: true");
+        key_fault(r, bits == 4 ? "load_in_4bit" : "load_in_8bit",
+                  " freezes the weights, and there is no adapter; add use_peft: true");
     read_targets(r, "lora_target_modules");
     take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=use_dora|"
                  "train-modules=lora_modules_to_save|double-quant=use_bnb_nested_quant|"
@@ -111,10 +111,11 @@ static bool change_kernels(const change *c)
     bool liger = fused || j->fused_kernels;
     if (!fused && j->loss != own_loss(&c->file->doc))
         return false;
-    say(c, "use_liger_kernel: %s", truth(liger));
+    say_line(c, "use_liger_kernel: %s", truth(liger));
     if (liger && (!fused || j->fused_kernels != (FUSE_NORM | FUSE_ROPE | FUSE_MLP) ||
                   document_value(&c->file->doc, "liger_kernel_config")))
-        say(c,
+        say_line(
+            c,
             "liger_kernel_config: {fused_linear_cross_entropy: %s, rms_norm: %s, rope: %s, swiglu: "
             "%s}",
             truth(fused), truth(j->fused_kernels & FUSE_NORM), truth(j->fused_kernels & FUSE_ROPE),
@@ -132,12 +133,12 @@ static bool change_file(const change *c)
     if (asks(c, "sharding|offload"))
         return change_sharding(c);
     if (asks(c, "seq")) {
-        say(c, "%s: %lld", length_key(&c->file->doc), (long long)j->seq);
+        say_line(c, "%s: %lld", length_key(&c->file->doc), (long long)j->seq);
         return true;
     }
     if (!asks(c, "method|quant"))
         return false;
-    say(c, "use_peft: %s", truth(job_has_adapters(j)));
+    say_line(c, "use_peft: %s", truth(job_has_adapters(j)));
     if (job_has_adapters(j) && !document_value(&c->file->doc, "lora_target_modules"))
         say_targets(c, "lora_target_modules", "lora_target_modules: all-linear");
     return change_load_bits(c);
