@@ -31,6 +31,8 @@ foreach(script cli docs run)
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+add_test(NAME test_hub COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/test_hub.py $<TARGET_FILE:trainfit>)
+
 function(add_standin target source library folder)
   add_library(${target} SHARED standin/${source})
   target_include_directories(${target} PRIVATE ../src)
