@@ -33,6 +33,8 @@ foreach(script cli docs run)
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+add_test(NAME test_hub COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/test_hub.py $<TARGET_FILE:trainfit>)
+
 function(add_standin target source library folder)
   add_library(${target} SHARED standin/${source})
   target_include_directories(${target} PRIVATE ../src)
@@ -49,6 +51,9 @@ add_standin(standin_old_nvml nvml.c nvidia-ml old-driver)
 target_compile_definitions(standin_old_nvml PRIVATE OLD_DRIVER)
 
 # No test sees this machine's own GPUs: only the stand-in's, and those only when it asks for some.
+# Nor does one see the network, or this machine's downloaded models.
+set(nowhere ${CMAKE_CURRENT_BINARY_DIR}/none)
+set(no_hub HF_HUB_OFFLINE=1 HF_HOME=${nowhere} HF_HUB_CACHE=${nowhere})
 get_property(all_tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT
-  "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/driver;TRAINFIT_SYSROOT=${CMAKE_CURRENT_BINARY_DIR}/none")
+  "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/driver;TRAINFIT_SYSROOT=${nowhere};${no_hub}")
