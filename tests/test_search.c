@@ -188,6 +188,15 @@ static void a_limit_fits_and_the_next_does_not(void **state)
     }
 }
 
+static void a_job_that_the_gpu_cannot_run_is_refused_with_the_cause(void **state)
+{
+    trainfit_result *found = NULL;
+    trainfit_error err;
+    (void)state;
+    assert_int_not_equal(try_fit("gpt2 gpu=t4 attention=flash", &found, &err), TRAINFIT_OK);
+    assert_non_null(strstr(err.message, "needs Ampere"));
+}
+
 static void prices_turn_the_order_of_gpus(void **state)
 {
     static const char request[] = "gpt2 gpu=l4,h100-sxm gpus=1 batch=8 steps=1000";
@@ -242,6 +251,7 @@ int main(void)
         cmocka_unit_test(the_first_is_as_fast_as_the_best_of_everything),
         cmocka_unit_test(what_is_trained_changes_last_and_only_when_it_must),
         cmocka_unit_test(a_limit_fits_and_the_next_does_not),
+        cmocka_unit_test(a_job_that_the_gpu_cannot_run_is_refused_with_the_cause),
         cmocka_unit_test(prices_turn_the_order_of_gpus),
         cmocka_unit_test(unclear_prices_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "plan/fit/methods.h"
+#include "plan/resolve.h"
 
 enum { FASTEST_LISTED = 4, MOST_GPUS_OFFERED = 4096, SHORTEST_SEQ = 128, LOWEST_RANK = 4 };
 
@@ -235,7 +236,9 @@ static trainfit_status open_space(const basis *b, fit_search *f, bool *doubtful,
         return refuse(
             err,
             "fit needs to know the GPU's memory; give --gpu NAME, --gpu any or --gpu-memory SIZE");
-    return TRAINFIT_OK;
+    job on_it = *j;
+    return b->subject.recorded ? TRAINFIT_OK
+                               : resolve_for_hardware(&on_it, &s->hardware, NULL, err);
 }
 
 trainfit_status find_fits(const basis *b, bool first_only, fit_search *f, trainfit_error *err)
