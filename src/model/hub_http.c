@@ -61,12 +61,17 @@ static size_t on_body(const char *bytes, size_t one, size_t count, void *context
     http_reply *reply = context;
     size_t length = reply->length + one * count;
     reply->too_large = length > (size_t)(CONFIG_LIMIT_MIB * MIB);
-    char *grown = reply->too_large ? NULL : realloc(reply->body, length + 1);
-    if (!grown)
+    if (reply->too_large)
         return 0;
-    memcpy(grown + reply->length, bytes, one * count);
-    grown[length] = '\0';
-    reply->body = grown;
+    if (length >= reply->capacity) {
+        char *grown = realloc(reply->body, 2 * length + 1);
+        if (!grown)
+            return 0;
+        reply->body = grown;
+        reply->capacity = 2 * length + 1;
+    }
+    memcpy(reply->body + reply->length, bytes, one * count);
+    reply->body[length] = '\0';
     reply->length = length;
     return one * count;
 }

@@ -8,7 +8,7 @@ enum { URL_LENGTH = 8192 };
 typedef struct {
     long status;
     char *body; /* ends in a NUL, or is NULL; the caller's to free, also on failure */
-    size_t length;
+    size_t length, capacity;
     bool too_large;
     char location[URL_LENGTH]; /* of a redirect, which is not followed */
     char error_code[64];       /* the Hub's X-Error-Code */
