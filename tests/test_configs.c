@@ -108,6 +108,28 @@ static void flags_and_odd_spellings_are_honoured(void **state)
     trainfit_result_free(plan);
 }
 
+static void a_plain_model_takes_a_launchers_files(void **state)
+{
+    (void)state;
+    trainfit_result *plan =
+        plan_of("llama-3.2-1b accelerate=%s",
+                config_file("distributed_type: FSDP\nnum_processes: 4\nmixed_precision: "
+                            "bf16\nfsdp_config: {fsdp_version: 2}"));
+    assert_int_equal(integer_at(plan, "job.gpus"), 4);
+    assert_string_equal(string_at(plan, "job.sharding"), "fsdp2");
+    assert_string_equal(string_at(plan, "job.precision"), "bf16-mixed");
+    trainfit_result_free(plan);
+
+    const char *path = config_file("{\"train_batch_size\": 8, \"zero_optimization\": {\"stage\": "
+                                   "2, \"offload_optimizer\": {\"device\": \"cpu\"}}}");
+    assert_refused(path, "this as --deepspeed");
+    plan = plan_of("llama-3.2-1b gpus=2 deepspeed=%s", path);
+    assert_string_equal(string_at(plan, "job.sharding"), "zero2");
+    assert_string_equal(string_at(plan, "job.offload"), "optimizer");
+    assert_int_equal(integer_at(plan, "job.grad_accum"), 4);
+    trainfit_result_free(plan);
+}
+
 static void a_broken_file_is_refused_with_its_line(void **state)
 {
     (void)state;
@@ -174,6 +196,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_tool_has_its_own_defaults),
         cmocka_unit_test(flags_and_odd_spellings_are_honoured),
+        cmocka_unit_test(a_plain_model_takes_a_launchers_files),
         cmocka_unit_test(a_broken_file_is_refused_with_its_line),
         cmocka_unit_test(the_lines_of_a_change_give_the_job),
         cmocka_unit_test(every_alias_names_a_model),
