@@ -27,6 +27,9 @@ fits_screen() {
     [ "$(wc -l <"$work/out")" -le "$1" ] || complain "over $1 lines: $(cat "$work/out")"
 }
 
+expect 0 'the smallest change' fit gpt2 --gpu t4 --batch 16
+fits_screen 24
+expect 1 '^NOTHING FITS' fit mlp:65536,65536,65536 --gpu t4 --host-memory 1GiB --gpu-memory 1GiB
 expect 0 '^FITS on rtx4090' plan qwen3-4b --method lora --checkpointing --gpu rtx4090 --samples 50k --price 0.40
 fits_screen 23
 expect 1 '^DOES NOT FIT' plan llama-3.1-405b --gpu h100 --tokens 15T --price 2

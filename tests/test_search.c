@@ -203,8 +203,8 @@ static void prices_turn_the_order_of_gpus(void **state)
     static const char *const tables[] = {
         "gpu,price\nl4,0.05\nh100-sxm,9\n",
         "l4,0.05\nh100-sxm,9",
-        "\xEF\xBB\xBFOffers;;\r\nProvider;GPU;Price per hour\r\n\"A; \"\"B\"\"\";NVIDIA L4;0,05 "
-        "\xE2\x82\xAC\r\nC;L4;3\r\nC; H100 SXM ;9\r\n;;\r\n",
+        ("\xEF\xBB\xBFOffers;;\r\nProvider;GPU;Price per hour\r\n\"A; \"\"B\"\"\";NVIDIA L4;0,05 "
+         "\xE2\x82\xAC\r\nC;L4;3\r\nC; H100 SXM ;9\r\n;;\r\n"),
     };
     (void)state;
     trainfit_result *found = fit_of("%s", request);

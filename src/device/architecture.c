@@ -8,7 +8,7 @@
 #define MEMORY(reserve_mib, context_mib, workspace)                                                \
     .reserve_bytes = (reserve_mib)*MIB, .context_bytes = (context_mib)*MIB,                        \
     .workspace_bytes = (workspace)
-#define PCIE(generation) .pcie_bytes_per_second = (2 << (generation)) * 1e9
+#define PCIE(generation) .pcie_bytes_per_second = ((2 << (generation)) * 1e9)
 #define EVERY_KERNEL .efficient_sdpa = true, .flash_sdpa = true, .flash_attn = true
 #define SINCE_AMPERE EVERY_KERNEL, .tf32 = true
 

@@ -53,6 +53,14 @@ def test_keywords_are_flags():
     assert pickle.loads(pickle.dumps(plan)) == copy.deepcopy(plan) == plan
 
 
+def test_fit_lists_candidates_with_their_plans():
+    job = {"gpu": "l4", "seq": 4096, "batch": 8}
+    found = trainfit.fit("llama-3.2-1b", **job)
+    assert {candidate.plan.fit.verdict for candidate in found} == {"fits"}
+    assert found[0].changes == trainfit.plan("llama-3.2-1b", **job).remedy.changes
+    assert_typed(found)
+
+
 def assert_typed(section):
     for key in typing.get_type_hints(type(section)):
         assert key.startswith("_") or key in section, f"{type(section).__name__}.{key}"
