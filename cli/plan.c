@@ -22,8 +22,9 @@ const command plan_command = {
     .summary = "memory, verdict, speed, cost, largest batch and GPUs that fit",
     .usage = "Usage: trainfit plan MODEL [options] [--json]\n\n"
              "Says whether a training run fits, how long it takes and what it costs. MODEL is\n"
-             "a config.json, a folder with one, a name from 'trainfit models', a size (7b),\n"
-             "an MLP's widths (mlp:7,256,256,4), or a trace from trainfit.plan_model.\n"
+             "a training config (Axolotl, LLaMA-Factory, TRL, torchtune, Soup, PEFT), a\n"
+             "config.json or its folder, a name from 'trainfit models' or the Hub, a size\n"
+             "(7b), an MLP's widths (mlp:7,256,256,4), or a trace from trainfit.plan_model.\n"
              "Exits with 1 if the run does not fit. Each switch has a --no- form.\n\n"
              "  --require fits\n"
              "      Exit with 1 unless the run fits: also when it is tight or unknown.\n",

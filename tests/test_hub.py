@@ -8,16 +8,19 @@ import tempfile
 import threading
 import time
 import unittest
+import urllib.parse
 
 PROGRAM = sys.argv.pop(1)
 TOKEN = "hf_made_up"
 CONFIG = b'{"model_type": "gpt2", "n_embd": 64, "n_layer": 2, "n_head": 2}'
 requests = []
+ports = []
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        name = self.path.split("/")[2]
+        name = urllib.parse.urlsplit(self.path).path.split("/")[2]  # a proxy gets whole URLs
+        ports.append(self.server.server_port)
         requests.append(self.headers["Authorization"])
         time.sleep(2 * (name == "slow"))
         status, headers, body = {
@@ -82,6 +85,11 @@ class Lookup(unittest.TestCase):
     def test_a_busy_hub_is_asked_again(self):
         self.plan("busy", 0, "a/busy")
         self.assertEqual(len(requests), 3)
+
+    def test_a_proxy_is_used_unless_no_proxy_names_the_hub(self):
+        self.plan("first", 0, "a/first", http_proxy=ELSEWHERE)
+        self.plan("second", 0, "a/second", http_proxy=ELSEWHERE, no_proxy="127.0.0.1")
+        self.assertEqual([f"http://127.0.0.1:{port}" for port in ports[-2:]], [ELSEWHERE, ENDPOINT])
 
     def test_each_failure_has_its_message(self):
         self.plan("gated", 2, "is gated")

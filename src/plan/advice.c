@@ -53,8 +53,11 @@ static void describe_remedy(plan *p, const candidate *c, const change_list *chan
     if (!isnan(c->outcome.sample_seconds))
         snprintf(speed, sizeof speed, ", at %s %s/s",
                  grouped_label(items / c->outcome.sample_seconds).text, items_name(p));
-    add_note(&p->advice, NOTE_WARNING, "It fits%s%s, with: %s", speed,
-             *changes->alters ? " and trains otherwise" : "", text);
+    add_note(&p->advice, NOTE_WARNING, "It fits%s%s, with:%s%s", speed,
+             *changes->alters ? " and trains otherwise" : "", changes->lines.count ? "" : " ",
+             changes->lines.count ? "" : text);
+    for (int32_t i = 0; i < changes->lines.count; i++)
+        add_note(&p->advice, NOTE_WARNING, "%s", changes->lines.items[i].sentence);
     add_note(&p->advice, NOTE_WARNING, "'trainfit fit' lists other ways.");
 }
 

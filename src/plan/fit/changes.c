@@ -55,8 +55,6 @@ void list_changes(const fit_search *f, const candidate *c, change_list *out)
 void changes_text(const change_list *c, char *text, size_t size)
 {
     text[0] = '\0';
-    for (int32_t i = 0; i < c->lines.count; i++)
-        append_item(text, size, "; ", c->lines.items[i].sentence);
-    for (int i = 0; i < c->word_count && !c->lines.count; i++)
+    for (int i = 0; i < c->word_count; i++)
         append_item(text, size, " ", c->words[i]);
 }

@@ -16,5 +16,5 @@ typedef struct {
 /* `out` must be zeroed, and its lines are the caller's to free. */
 void list_changes(const fit_search *f, const candidate *c, change_list *out);
 
-/* The lines, or else the flags, in a row; empty if there are none. */
+/* The flags in a row; empty if there are none. */
 void changes_text(const change_list *c, char *text, size_t size);
