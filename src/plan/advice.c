@@ -45,17 +45,17 @@ void give_advice(plan *p)
 
 static void describe_remedy(plan *p, const candidate *c, const change_list *changes)
 {
-    char text[800];
+    char flags[800] = "";
     char speed[96] = "";
-    changes_text(changes, text, sizeof text);
+    if (changes->lines.count == 0)
+        changes_text(changes, flags, sizeof flags);
     const variation *v = &c->outcome.variation;
     double items = (double)job_sequences(&p->job) * (double)min64(v->seq, job_usual_seq(&p->job));
     if (!isnan(c->outcome.sample_seconds))
         snprintf(speed, sizeof speed, ", at %s %s/s",
                  grouped_label(items / c->outcome.sample_seconds).text, items_name(p));
     add_note(&p->advice, NOTE_WARNING, "It fits%s%s, with:%s%s", speed,
-             *changes->alters ? " and trains otherwise" : "", changes->lines.count ? "" : " ",
-             changes->lines.count ? "" : text);
+             *changes->alters ? " and trains otherwise" : "", *flags ? " " : "", flags);
     for (int32_t i = 0; i < changes->lines.count; i++)
         add_note(&p->advice, NOTE_WARNING, "%s", changes->lines.items[i].sentence);
     add_note(&p->advice, NOTE_WARNING, "'trainfit fit' lists other ways.");

@@ -9,11 +9,14 @@ static bool is_possible(const search_space *s, const variation *v)
 
 variation with_best_kernels(const search_space *s, variation v)
 {
-    for (int choice = 0; choice < 3; choice++) {
+    static const struct {
+        bool loss, kernels;
+    } choices[] = {{true, true}, {true, false}, {false, true}};
+    for (size_t i = 0; i < COUNT(choices); i++) {
         variation other = v;
-        if (choice != 2 && s->settled.task != TASK_REWARD)
+        if (choices[i].loss && s->settled.task != TASK_REWARD)
             other.loss = LOSS_FUSED;
-        if (choice != 1)
+        if (choices[i].kernels)
             other.fused_kernels = FUSE_NORM | FUSE_ROPE | FUSE_MLP;
         if (is_possible(s, &other))
             return other;

@@ -120,23 +120,36 @@ trainfit_status run_trial(const search_space *s, variation v, ranking by, outcom
     return status == TRAINFIT_NO_MEMORY ? out_of_memory(s->err) : TRAINFIT_OK;
 }
 
-enum { WAYS_BACK = 9 };
+/* In the order in which they are tried. The kernels' three are alternatives to each other. */
+enum {
+    BOTH_KERNELS,
+    THE_LOSS,
+    THE_FUSED_KERNELS,
+    KERNEL_WAYS,
+    THE_OPTIMIZER = KERNEL_WAYS,
+    THE_CHECKPOINTING,
+    THE_ACTIVATION_OFFLOAD,
+    OFFLOAD_AND_SHARDING,
+    THE_OFFLOAD,
+    THE_SHARDING,
+    WAYS_BACK
+};
 
 static variation taken_back(variation v, const variation *own, int way)
 {
-    if (way == 0 || way == 1)
+    if (way == BOTH_KERNELS || way == THE_LOSS)
         v.loss = own->loss;
-    if (way == 0 || way == 2)
+    if (way == BOTH_KERNELS || way == THE_FUSED_KERNELS)
         v.fused_kernels = own->fused_kernels;
-    if (way == 3)
+    if (way == THE_OPTIMIZER)
         v.optimizer = own->optimizer;
-    if (way == 4)
+    if (way == THE_CHECKPOINTING)
         v.checkpointing = own->checkpointing;
-    if (way == 5)
+    if (way == THE_ACTIVATION_OFFLOAD)
         v.activation_offload = own->activation_offload;
-    if (way == 6 || way == 7)
+    if (way == OFFLOAD_AND_SHARDING || way == THE_OFFLOAD)
         v.offload = own->offload;
-    if (way == 6 || way == 8)
+    if (way == OFFLOAD_AND_SHARDING || way == THE_SHARDING)
         v.sharding = own->sharding;
     return v;
 }
@@ -145,12 +158,12 @@ trainfit_status trim_changes(const search_space *s, ranking by, outcome *o)
 {
     o->score = score_of(s, &o->variation, o->sample_seconds, by);
     /* By speed, the search has tried everything else already. */
-    int ways = by == BY_SPEED ? 3 : WAYS_BACK;
+    int ways = by == BY_SPEED ? KERNEL_WAYS : WAYS_BACK;
     variation start = o->variation;
     for (int way = 0; way < ways; way++) {
-        start = way < 3 ? start : o->variation;
+        start = way < KERNEL_WAYS ? start : o->variation;
         variation v = taken_back(start, &s->own, way);
-        int pair = way == 0 || way == 6;
+        int pair = way == BOTH_KERNELS || way == OFFLOAD_AND_SHARDING;
         if (count_changes(&start, &v) > pair)
             TRY(run_trial(s, v, by, o, 1, NULL));
     }
