@@ -110,10 +110,13 @@ typedef struct {
     double links[BOUNDS], overlap; /* what can run behind that share of the device's time */
 } lanes;
 
-static double add_kernels(const kernel_group *group, int64_t batch, const gpu *g,
-                          lanes *phase_lanes, step_cost *cost)
+op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const cluster *c)
 {
-    const trace_op *op = group->op;
+    if (op->kind == OP_ALLOCATE)
+        return (op_cost){0, BOUND_MEMORY};
+    if (uses_link(op))
+        return (op_cost){link_seconds(op, batch, g, c),
+                         has_dims(op) ? BOUND_COMMUNICATION : BOUND_OFFLOAD};
     double compute = compute_seconds(op, batch, g);
     double memory = memory_seconds(op, batch, g);
     bound limit = memory > compute ? BOUND_MEMORY : BOUND_COMPUTE;
@@ -121,13 +124,22 @@ static double add_kernels(const kernel_group *group, int64_t batch, const gpu *g
     double kernels = 1 + op->extra_launches;
     double busy = g->measured ? fmax(fmax(memory, compute), kernels * g->measured->launch_seconds)
                               : fmax(memory, compute) + kernels * efficiency.kernel_seconds;
-    double launch = kernels * host_seconds(op, g);
+    return (op_cost){isnan(compute + memory) ? NAN : busy, limit};
+}
+
+static double add_kernels(const kernel_group *group, int64_t batch, const gpu *g,
+                          lanes *phase_lanes, step_cost *cost)
+{
+    const trace_op *op = group->op;
+    op_cost one = estimate_op(op, batch, g, NULL);
+    double busy = one.seconds;
+    double launch = (1 + op->extra_launches) * host_seconds(op, g);
     double drained = op->waits ? 2 * launch : 0; /* the queue empties, and has to refill */
-    cost->seconds_bound_by[limit] += group->count * busy;
+    cost->seconds_bound_by[one.limit] += group->count * busy;
     cost->seconds_bound_by[BOUND_LAUNCH] += group->count * drained;
     phase_lanes->device += group->count * (busy + drained);
     phase_lanes->host += group->count * launch;
-    return compute + memory;
+    return busy;
 }
 
 static double add_links(const workload *w, const kernel_group *group, int64_t batch, const gpu *g,

@@ -24,6 +24,14 @@ typedef struct {
 
 step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cluster *c);
 
+typedef struct {
+    double seconds; /* NAN where there is no rate */
+    bound limit;
+} op_cost;
+
+/* One operator alone: without the wait for the host, and without what hides a transfer. */
+op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const cluster *c);
+
 /* The datasheet's rate for products of that type. */
 double peak_flops(const gpu *g, dtype type);
 

@@ -96,6 +96,7 @@ typedef struct trainfit_options {
     double epochs, price, energy_price;
 
     bool offline, explain;
+    char html[OPTION_TEXT], trace_events[OPTION_TEXT];
     char save_trace[OPTION_TEXT], deepspeed[OPTION_TEXT], accelerate[OPTION_TEXT];
 
     int allow, maximize;

@@ -219,6 +219,10 @@ const option option_table[] = {
      .help = "Add the largest tensors at the peak, and the arithmetic behind each part."},
     {ROW("save-trace", OPTION_PATH, save_trace), .plan_alone = true, .values = "FILE",
      .help = "Also write the step's trace, which 'trainfit plan FILE' reads."},
+    {ROW("trace-events", OPTION_PATH, trace_events), .plan_alone = true, .values = "FILE",
+     .help = "Also write the step as trace events, which Perfetto and chrome://tracing open."},
+    {ROW("html", OPTION_PATH, html), .commands = FOR_PLAN | FOR_REPORT, .values = "FILE",
+     .help = "Also write the answer as one page with charts, which needs no network."},
     {ROW("offline", OPTION_SWITCH, offline), .initial = "false",
      .help = "Never use the network; HF_HUB_OFFLINE=1 says the same."},
 };
