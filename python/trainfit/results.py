@@ -66,6 +66,8 @@ class Speed(Section):
     total_seconds: float | None
     energy_joules: float | None
     cost: float | None
+    calibrated: bool
+    correction: float | None
 
 
 class FittingGpu(Section):

@@ -110,7 +110,7 @@ typedef struct {
     double links[BOUNDS], overlap; /* what can run behind that share of the device's time */
 } lanes;
 
-op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const cluster *c)
+static op_cost uncorrected_op(const trace_op *op, int64_t batch, const gpu *g, const cluster *c)
 {
     if (op->kind == OP_ALLOCATE)
         return (op_cost){0, BOUND_MEMORY};
@@ -127,11 +127,18 @@ op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const clust
     return (op_cost){isnan(compute + memory) ? NAN : busy, limit};
 }
 
+op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const cluster *c)
+{
+    op_cost cost = uncorrected_op(op, batch, g, c);
+    cost.seconds *= time_factor(g);
+    return cost;
+}
+
 static double add_kernels(const kernel_group *group, int64_t batch, const gpu *g,
                           lanes *phase_lanes, step_cost *cost)
 {
     const trace_op *op = group->op;
-    op_cost one = estimate_op(op, batch, g, NULL);
+    op_cost one = uncorrected_op(op, batch, g, NULL);
     double busy = one.seconds;
     double launch = (1 + op->extra_launches) * host_seconds(op, g);
     double drained = op->waits ? 2 * launch : 0; /* the queue empties, and has to refill */
@@ -178,11 +185,14 @@ step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cl
 
     for (bound b = 0; b < BOUNDS; b++) {
         double busy = b == BOUND_COMPUTE ? efficiency.compute_power : efficiency.memory_power;
-        cost.seconds += cost.seconds_bound_by[b];
+        cost.seconds += cost.seconds_bound_by[b] * time_factor(g);
         cost.joules += cost.seconds_bound_by[b] *
                        (b < BOUND_LAUNCH ? busy : efficiency.idle_power) * g->tdp_watts;
         if (cost.seconds_bound_by[b] > cost.seconds_bound_by[cost.mostly])
             cost.mostly = b;
     }
+    for (bound b = 0; b < BOUNDS; b++)
+        cost.seconds_bound_by[b] *= time_factor(g);
+    cost.joules *= time_factor(g);
     return cost;
 }

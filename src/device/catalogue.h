@@ -17,7 +17,14 @@ typedef struct {
     double fp32_flops, half_flops, bandwidth, tdp_watts;
     double interconnect;            /* to other GPUs, in both directions together */
     const struct profile *measured; /* its own rates, which beat those; or NULL */
+    double correction;              /* a measured step's time over its prediction; or 0 */
 } gpu;
+
+/* What every time on it is multiplied by. */
+static inline double time_factor(const gpu *g)
+{
+    return g->correction > 0 ? g->correction : 1;
+}
 
 /* NVLink or the like, and not just PCIe. */
 static inline bool has_fast_links(const gpu *g)

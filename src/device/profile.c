@@ -10,6 +10,13 @@ void profile_free(profile *p)
     *p = (profile){0};
 }
 
+const char *profiled_name(const profile *p)
+{
+    if (*p->gpu)
+        return p->gpu;
+    return p->architecture == ARCH_CPU || !*p->name ? p->device : p->name;
+}
+
 const product_rate *best_product(const profile *p, const char *type)
 {
     const product_rate *best = NULL;

@@ -18,6 +18,13 @@ typedef struct {
     double bytes_per_second;
 } stream_rate;
 
+/* What a real run showed. */
+typedef struct {
+    double factor; /* its step's time over the uncorrected prediction; 0 if there is none */
+    char job[256];
+} step_correction;
+
+/* One that holds only a catalogue id and a correction has no products, and no other figures. */
 typedef struct profile {
     char device[16], name[128];
     char gpu[32]; /* its catalogue id, or empty */
@@ -33,6 +40,7 @@ typedef struct profile {
     int32_t product_count;
     stream_rate streams[MOST_STREAMS]; /* smallest first */
     int32_t stream_count;
+    step_correction correction;
     notes notes;
 } profile;
 
@@ -41,6 +49,22 @@ void profile_json(const profile *p, json_writer *out);
 /* `out` must be zeroed, and is the caller's to profile_free, also on failure. */
 trainfit_status profile_read(const char *path, profile *out, trainfit_error *err);
 void profile_free(profile *p);
+
+/* Replaces the correction in a profile and keeps the rest, whole or not at all. Where there is no
+ * file, it makes one for the catalogue's `gpu_id`. */
+trainfit_status profile_correct(const char *path, const char *gpu_id, const step_correction *c,
+                                trainfit_error *err);
+
+/* What a plan calls its device. */
+const char *profiled_name(const profile *p);
+
+static inline bool is_calibrated(const profile *p)
+{
+    return p->product_count > 0;
+}
+
+/* Beyond this either way, the plan was of another job or the time is in another unit. */
+enum { MOST_CORRECTION = 1000 };
 
 /* Between the measured shapes, in logarithms. NAN if the type was not measured. */
 double product_rate_at(const profile *p, const char *type, double m, double n, double k);

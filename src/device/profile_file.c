@@ -1,6 +1,7 @@
 /* A profile as JSON. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/keys.h"
 #include "base/strings.h"
@@ -72,13 +73,29 @@ static void read_streams(key_reader *root, profile *p)
     }
 }
 
+static void read_correction(key_reader *root, step_correction *c)
+{
+    key_reader r = object_reader(root, "correction");
+    c->factor = positive_key(&r, "factor");
+    if (c->factor > MOST_CORRECTION || c->factor < 1.0 / MOST_CORRECTION)
+        bad_key(&r, "factor", "from 0.001 to 1000");
+    text_key(&r, "job", c->job, sizeof c->job);
+    root->status = r.status;
+}
+
 static trainfit_status read_tree(key_reader *r, profile *p)
 {
     check_format(r, PROFILE_FORMAT, "a profile; 'trainfit calibrate' writes one");
+    text_key(r, "gpu", p->gpu, sizeof p->gpu);
+    if (key_value(r, "correction"))
+        read_correction(r, &p->correction);
+    if (p->correction.factor > 0 && !has_key(r, "matmul") && !has_key(r, "bandwidth")) {
+        require_keys(r, "gpu");
+        return r->status;
+    }
     require_keys(r, "device|architecture");
     text_key(r, "device", p->device, sizeof p->device);
     text_key(r, "name", p->name, sizeof p->name);
-    text_key(r, "gpu", p->gpu, sizeof p->gpu);
     text_key(r, "library", p->library, sizeof p->library);
     p->architecture = architecture_named(string_key(r, "architecture", ""));
     if (p->architecture == ARCHITECTURES)
@@ -104,5 +121,21 @@ trainfit_status profile_read(const char *path, profile *out, trainfit_error *err
     TRY(read_json_file(path, &r.object, err));
     trainfit_status status = read_tree(&r, out);
     json_object_put(r.object);
+    return status;
+}
+
+trainfit_status profile_correct(const char *path, const char *gpu_id, const step_correction *c,
+                                trainfit_error *err)
+{
+    json_writer w = {0};
+    if (access(path, F_OK) == 0)
+        TRY(read_json_file(path, &w.root, err));
+    else
+        put_string(json_begin(&w, PROFILE_FORMAT), "gpu", gpu_id);
+    json_place in = put_object((json_place){&w, w.root}, "correction");
+    put_real(in, "factor", c->factor);
+    put_text(in, "job", c->job);
+    trainfit_status status = w.failed ? out_of_memory(err) : save_json(w.root, path, err);
+    json_object_put(w.root);
     return status;
 }

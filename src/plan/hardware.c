@@ -144,7 +144,8 @@ static gpu gpu_of_profile(const profile *p, const catalogue *c)
             g = c->gpus[i];
     g.memory_bytes = p->memory_bytes ? p->memory_bytes : g.memory_bytes;
     g.memory_reported |= p->memory_bytes > 0;
-    g.measured = p;
+    g.measured = is_calibrated(p) ? p : NULL;
+    g.correction = p->correction.factor;
     return g;
 }
 
@@ -156,7 +157,14 @@ static trainfit_status use_profile(const job *j, hardware_sources *from, hardwar
     const gpu *g = &from->profiled;
     TRY(profile_read(j->profile, &from->profile, err));
     from->profiled = gpu_of_profile(&from->profile, &from->catalogue);
+    if (!*g->id)
+        return refuse(err, "%s has no rates of its own, and '%s' is not an id in 'trainfit gpus'",
+                      j->profile, from->profile.gpu);
     copy_notes(said, &from->profile.notes);
+    const step_correction *c = &from->profile.correction;
+    if (c->factor > 0)
+        add_note(said, NOTE_ASSUMPTION, "Time is multiplied by %.3g, as measured on %s.", c->factor,
+                 *c->job ? c->job : "a job that the profile does not name");
     if (strcasecmp(j->gpu, "auto") == 0 && !*j->device) {
         *out = hardware_of(g, j->gpu_memory);
         return TRAINFIT_OK;

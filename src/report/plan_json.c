@@ -104,6 +104,9 @@ static void put_speed(json_place in, const plan *p)
     put_real(in, "total_seconds", p->total_seconds);
     put_real(in, "energy_joules", p->energy_joules);
     put_real(in, "cost", p->cost);
+    const gpu *g = p->hardware.gpu;
+    put_bool(in, "calibrated", g && g->measured);
+    put_real(in, "correction", g && g->correction > 0 ? g->correction : NAN);
 }
 
 static void put_fitting_gpus(json_place in, const plan *p)
