@@ -51,10 +51,11 @@ include(cmake/embed.cmake)
 embed_text(data/gpus.csv data_gpus gpus_source)
 embed_text(data/models.csv data_models models_source)
 embed_text(data/aliases.csv data_aliases aliases_source)
+embed_text(data/page.css data_page_css page_css_source)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 add_library(trainfit_objects OBJECT ${library_sources} ${gpus_source} ${models_source}
-            ${aliases_source})
+            ${aliases_source} ${page_css_source})
 target_include_directories(trainfit_objects PUBLIC include src)
 target_include_directories(trainfit_objects SYSTEM PUBLIC ${JSON_C_INCLUDE_DIRS} ${YAML_INCLUDE_DIRS})
 target_compile_definitions(trainfit_objects PRIVATE TRAINFIT_VERSION="${PROJECT_VERSION}")

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/result.h"
+#include "api/side_files.h"
 #include "job/option_table.h"
 #include "plan/advice.h"
 #include "report/report.h"
@@ -21,6 +22,8 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
 {
     const plan_question *asked = question;
     job j = options_or_defaults(asked->options, FOR_PLAN);
+    side_files files;
+    TRY(take_side_files(&j, &files, err));
     struct {
         basis basis;
         plan plan;
@@ -36,6 +39,7 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
     if (status == TRAINFIT_OK) {
         plan_json(&made->plan, &made->remedy, &out->json);
         plan_text(&made->plan, &out->text);
+        status = save_plan_files(&files, &made->plan, &made->basis.job, err);
     }
     notes_free(&made->remedy.lines);
     plan_free(&made->plan);
@@ -48,6 +52,8 @@ static trainfit_status answer_fit(const void *question, writers *out, trainfit_e
 {
     const plan_question *asked = question;
     job j = options_or_defaults(asked->options, FOR_FIT);
+    side_files files;
+    TRY(take_side_files(&j, &files, err));
     struct {
         basis basis;
         fit_search search;
@@ -59,6 +65,8 @@ static trainfit_status answer_fit(const void *question, writers *out, trainfit_e
         status = find_fits(&made->basis, false, &made->search, err);
     if (status == TRAINFIT_OK)
         status = report_fit(&made->search, &out->json, &out->text, err);
+    if (status == TRAINFIT_OK)
+        status = save_fit_page(&files, &made->search, err);
     fit_free(&made->search);
     basis_free(&made->basis);
     free(made);

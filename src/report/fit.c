@@ -1,3 +1,5 @@
+#include "report/fit.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,37 +21,50 @@ void put_changes(json_place in, const change_list *c)
         put_string(list, NULL, item_at(c->alters, i).text);
 }
 
-static void write_figures(text_writer *w, const fit_search *f, const candidate *c, const plan *p)
+const char *candidates_title(candidate_kind kind)
 {
-    char list[400] = "";
+    static const char *const titles[CANDIDATE_KINDS] = {"", "On more GPUs",
+                                                        "These change what is trained"};
+    return titles[kind];
+}
+
+void list_figures(const fit_search *f, const candidate *c, const plan *p, char *list, size_t size)
+{
+    list[0] = '\0';
     char item[200];
     const job *j = &p->job;
     if (f->compares_gpus || c->kind == MORE_GPUS)
-        snprintf(list, sizeof list, "%s x %.128s", grouped_label((double)j->gpus).text,
+        snprintf(list, size, "%s x %.128s", grouped_label((double)j->gpus).text,
                  p->hardware.name);
     if (j->maximize)
-        snprintf(list, sizeof list, "%s %s", j->maximize == MAXIMIZE_SEQ ? "length" : "batch",
+        snprintf(list, size, "%s %s", j->maximize == MAXIMIZE_SEQ ? "length" : "batch",
                  grouped_label((double)(j->maximize == MAXIMIZE_SEQ ? j->seq : j->batch)).text);
     snprintf(item, sizeof item, "cost %.2f", p->cost);
     if (!isnan(p->cost))
-        append_item(list, sizeof list, ", ", item);
+        append_item(list, size, ", ", item);
     if (!isnan(p->total_seconds))
-        append_item(list, sizeof list, ", ", duration_label(p->total_seconds).text);
+        append_item(list, size, ", ", duration_label(p->total_seconds).text);
     double rate = tokens_per_second_per_gpu(j, p->step.seconds) * (double)j->gpus;
     snprintf(item, sizeof item, "%.3g for 1B %s", c->price * (double)j->gpus / 3600 / rate * 1e9,
              items_name(p));
     if (isnan(p->cost) && *j->prices && !isnan(rate))
-        append_item(list, sizeof list, ", ", item);
+        append_item(list, size, ", ", item);
     snprintf(item, sizeof item, "%s %s/s", grouped_label(rate).text, items_name(p));
     if (!isnan(rate))
-        append_item(list, sizeof list, ", ", item);
+        append_item(list, size, ", ", item);
     snprintf(item, sizeof item, "%s of %s GiB", gib_label(p->allocated_bytes).text,
              gib_label(p->hardware.usable_bytes).text);
-    append_item(list, sizeof list, ", ", item);
+    append_item(list, size, ", ", item);
     snprintf(item, sizeof item, "%s of RAM",
              bytes_label(size_mul(p->host.training_bytes, min64(j->gpus, j->gpus_per_node))).text);
     if (p->host.training_bytes)
-        append_item(list, sizeof list, ", ", item);
+        append_item(list, size, ", ", item);
+}
+
+static void write_figures(text_writer *w, const fit_search *f, const candidate *c, const plan *p)
+{
+    char list[400];
+    list_figures(f, c, p, list, sizeof list);
     write_text(w, BOLD "%2d  " PLAIN, (int)(c - f->candidates) + 1);
     write_wrapped(w, INDENT, "%s%s", list,
                   c->smallest_change && f->count > 1 ? GREEN " (the smallest change)" PLAIN : "");
@@ -58,10 +73,8 @@ static void write_figures(text_writer *w, const fit_search *f, const candidate *
 static void write_candidate(text_writer *w, const fit_search *f, const candidate *c,
                             const change_list *changes, const plan *p)
 {
-    static const char *const titles[CANDIDATE_KINDS] = {"", "On more GPUs",
-                                                        "These change what is trained"};
     if (c->kind != AS_ASKED && (c == f->candidates || c[-1].kind != c->kind))
-        write_text(w, "\n" YELLOW "%s" PLAIN "\n", titles[c->kind]);
+        write_text(w, "\n" YELLOW "%s" PLAIN "\n", candidates_title(c->kind));
     write_figures(w, f, c, p);
     for (int32_t i = 0; i < changes->lines.count; i++)
         write_text(w, "%*s%s\n", INDENT + 2, "", changes->lines.items[i].sentence);
@@ -98,7 +111,7 @@ static trainfit_status report_candidate(const fit_search *f, const candidate *c,
     return status;
 }
 
-static void write_title(text_writer *w, const fit_search *f)
+void fit_verdict_text(const fit_search *f, text_writer *w)
 {
     const search_space *s = &f->space;
     const training_file *file = s->basis->subject.file;
@@ -124,7 +137,7 @@ trainfit_status report_fit(const fit_search *f, json_writer *json, text_writer *
 {
     json_place root = json_begin(json, "trainfit-fit");
     json_place list = put_list(root, "candidates");
-    write_title(text, f);
+    fit_verdict_text(f, text);
     for (int i = 0; i < f->count; i++)
         TRY(report_candidate(f, &f->candidates[i], list, text, err));
     put_notes(root, "not_modelled", &f->notes, NOTE_NOT_MODELLED);

@@ -1,5 +1,6 @@
 #include "report/text_writer.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,7 @@ void write_wrapped(text_writer *w, int indent, const char *format, ...)
     const char *newline = w->text ? strrchr(w->text, '\n') : NULL;
     int column = w->text ? width(newline ? newline + 1 : w->text, w->text + w->length) : 0;
     for (const char *c = piece; *c;) {
+        column = w->unwrapped ? INT_MIN : column;
         bool wraps = *c == ' ' && column + width(c, c + 1 + strcspn(c + 1, " ")) > TEXT_COLUMNS;
         if (wraps || (column == TEXT_COLUMNS && *c != '\033')) {
             write_text(w, "\n%*s", indent, "");

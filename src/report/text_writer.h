@@ -16,6 +16,7 @@ typedef struct {
     char *text;
     int32_t length, capacity;
     bool failed;
+    bool unwrapped; /* for a page, which breaks its own lines */
 } text_writer;
 
 void write_text(text_writer *w, const char *format, ...) PRINTF_LIKE(2);

@@ -1,0 +1,89 @@
+/* Shares the step's time out among its operators. The time model knows how long each operator takes
+ * alone, but only for a whole phase how long the device waits for the host, and how much of its
+ * transfers shows. So those two are spread evenly over the phase's launches and transfers. */
+#include <stdlib.h>
+
+#include "plan/step/view.h"
+
+static trainfit_status cost_of_phase(const step_view *v, phase which, const gpu *g,
+                                     const cluster *links, step_cost *out)
+{
+    const workload *whole = &v->simulation->workload;
+    workload part = *whole;
+    part.groups = calloc((size_t)whole->count + 1, sizeof *part.groups);
+    if (!part.groups)
+        return out_of_memory(v->planner.err);
+    part.count = 0;
+    for (int32_t i = 0; i < whole->count; i++)
+        if (whole->groups[i].op->phase == which)
+            part.groups[part.count++] = whole->groups[i];
+    *out = part.count ? estimate_step(&part, v->planner.job.batch, g, links) : (step_cost){0};
+    free(part.groups);
+    return TRAINFIT_OK;
+}
+
+static double launches_of(const trace_op *op)
+{
+    return op->kind == OP_ALLOCATE || uses_link(op) ? 0 : 1 + op->extra_launches;
+}
+
+/* Returns the seconds that it gave out. */
+static double pace_phase(step_view *v, phase which, const step_cost *cost, const gpu *g,
+                         const cluster *links)
+{
+    const trace *t = v->trace;
+    double alone[BOUNDS] = {0};
+    double launches = 0;
+    for (int32_t i = t->step_begin; i < t->op_count; i++) {
+        if (t->ops[i].phase != which)
+            continue;
+        op_cost one = estimate_op(&t->ops[i], v->planner.job.batch, g, links);
+        v->pace[i] = (op_pace){.alone = one.seconds, .limit = one.limit};
+        alone[one.limit] += one.seconds * op_runs(v, i);
+        launches += launches_of(&t->ops[i]) * op_runs(v, i);
+    }
+    double shown[BOUNDS] = {0};
+    double waiting = 0;
+    for (bound b = 0; b < BOUNDS; b++) {
+        if (alone[b] > 0)
+            shown[b] = fmin(1, cost->seconds_bound_by[b] / alone[b]);
+        waiting += fmax(0, cost->seconds_bound_by[b] - alone[b]);
+    }
+    double given = 0;
+    for (int32_t i = t->step_begin; i < t->op_count; i++) {
+        if (t->ops[i].phase != which)
+            continue;
+        v->pace[i].busy = v->pace[i].alone * shown[v->pace[i].limit];
+        v->pace[i].waiting = launches > 0 ? waiting * launches_of(&t->ops[i]) / launches : 0;
+        given += op_seconds(v, i) * op_runs(v, i);
+    }
+    return given;
+}
+
+trainfit_status pace_operators(step_view *v, const hardware *h)
+{
+    const job *j = &v->planner.job;
+    step_cost whole;
+    TRY(planner_time(&v->planner, h, &whole, NULL));
+    v->seconds = whole.seconds;
+    v->repeats = v->simulation->workload.micro_steps - v->simulation->workload.accumulates;
+    if (!(whole.seconds > 0))
+        return TRAINFIT_OK;
+    v->pace = calloc((size_t)v->trace->op_count, sizeof *v->pace);
+    if (!v->pace)
+        return out_of_memory(v->planner.err);
+
+    cluster links = {j->gpus, j->gpus_per_node, j->network * 1e9 / 8};
+    double given = 0;
+    for (phase which = 0; which <= PHASE_OPTIMIZER; which++) {
+        step_cost cost;
+        TRY(cost_of_phase(v, which, h->gpu, &links, &cost));
+        given += pace_phase(v, which, &cost, h->gpu, &links);
+    }
+    /* What the time model counts once for a step belongs to no phase. */
+    for (int32_t i = 0; given > 0 && i < v->trace->op_count; i++) {
+        v->pace[i].busy *= whole.seconds / given;
+        v->pace[i].waiting *= whole.seconds / given;
+    }
+    return TRAINFIT_OK;
+}

@@ -1,0 +1,96 @@
+#include "plan/step/view.h"
+
+#include <stdlib.h>
+
+#include "cost/allocator.h"
+
+trainfit_status replay_as_planned(planner *search, const hardware *h, replay_result *out,
+                                  int64_t *capacity)
+{
+    *out = (replay_result){0};
+    *capacity = h->usable_bytes;
+    if (h->bounded)
+        TRY(planner_replay(search, h, search->job.batch, *capacity, out));
+    if (out->ran)
+        return TRAINFIT_OK;
+    *capacity = UNLIMITED;
+    return planner_replay(search, h, search->job.batch, *capacity, out);
+}
+
+trainfit_status step_view_open(const plan *p, int64_t seq, step_view *v, trainfit_error *err)
+{
+    int64_t capacity = 0;
+    v->planner = (planner){.subject = p->subject, .job = p->job, .err = err};
+    v->planner.job.mean_seq = 0;
+    if (!p->subject->recorded)
+        v->planner.job.seq = seq;
+    TRY(planner_simulate(&v->planner, &p->hardware, p->job.batch, &v->simulation));
+    v->trace = v->simulation->trace;
+    TRY(replay_as_planned(&v->planner, &p->hardware, &v->run, &capacity));
+    TRY(follow_memory(v, &p->hardware, capacity));
+    return pace_operators(v, &p->hardware);
+}
+
+void step_view_free(step_view *v)
+{
+    planner_free(&v->planner);
+    free(v->held);
+    free(v->pace);
+}
+
+static int32_t phase_end(const trace *t, int32_t op, int32_t limit)
+{
+    int32_t end = op;
+    while (end < limit && t->ops[end].phase == t->ops[op].phase)
+        end++;
+    return end;
+}
+
+/* Whether a pass goes on from `resumed` to `end`, after operators of another phase. */
+static bool resumes(const trace *t, phase own, int32_t resumed, int32_t end)
+{
+    phase between = t->ops[resumed - 1].phase;
+    if (resumed == end || t->ops[resumed].phase != own)
+        return false;
+    if (own == PHASE_BACKWARD)
+        return between == PHASE_OPTIMIZER;
+    for (int32_t op = resumed; op < end; op++)
+        if (is_product(&t->ops[op])) /* so it is a forward pass of its own */
+            return false;
+    return own == PHASE_FORWARD && between == PHASE_BACKWARD;
+}
+
+int32_t pass_end(const trace *t, int32_t begin)
+{
+    int32_t limit = t->op_count;
+    const int32_t borders[] = {t->step_begin, t->micro_begin, t->micro_end};
+    for (size_t i = 0; i < COUNT(borders); i++)
+        if (borders[i] > begin && borders[i] < limit)
+            limit = borders[i];
+    int32_t end = phase_end(t, begin, limit);
+    while (end < limit) {
+        int32_t resumed = phase_end(t, end, limit);
+        int32_t next_end = phase_end(t, resumed, limit);
+        if (!resumes(t, t->ops[begin].phase, resumed, next_end))
+            break;
+        end = next_end;
+    }
+    return end;
+}
+
+const char *op_title(const trace *t, int32_t op, list_item *storage)
+{
+    int32_t low = 0;
+    for (int32_t high = t->tensor_count; low < high;) {
+        int32_t middle = low + (high - low) / 2;
+        if (t->tensors[middle].born < op)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const trace_tensor *made = low < t->tensor_count ? &t->tensors[low] : NULL;
+    if (t->ops[op].kind == OP_POINTWISE && made && made->born == op && made->role > ROLE_STATE)
+        return made->name;
+    *storage = item_at(OP_KIND_NAMES, t->ops[op].kind);
+    return storage->text;
+}

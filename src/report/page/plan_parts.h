@@ -1,0 +1,17 @@
+/* The sections about one plan, which `fit`'s page has too. */
+#pragma once
+
+#include "plan/step/grid.h"
+#include "plan/step/portrait.h"
+#include "report/page/markup.h"
+
+/* The verdict, the main figures, the job, and what to beware of. */
+void write_plan_summary(text_writer *w, const plan *p);
+
+/* Everything after that but the assumptions. Fills in the plan's explanation. */
+trainfit_status write_plan_sections(text_writer *w, plan *p, const job *given, trainfit_error *err);
+
+void write_memory_section(text_writer *w, const plan *p, const memory_curve *curve);
+void write_tensors_section(text_writer *w, const plan *p);
+void write_time_section(text_writer *w, const plan *p, const time_shares *shares);
+void write_grid_section(text_writer *w, const plan *p, const size_grid *grid);
