@@ -92,6 +92,11 @@ endforeach()
 add_executable(bench_timer bench/timer_overhead.c)
 target_link_libraries(bench_timer PRIVATE trainfit_shared)
 
+add_executable(bench_fit_time EXCLUDE_FROM_ALL bench/fit_time/fit.c bench/fit_time/measurements.c)
+target_include_directories(bench_fit_time PRIVATE src)
+target_include_directories(bench_fit_time SYSTEM PRIVATE ${JSON_C_INCLUDE_DIRS})
+target_link_libraries(bench_fit_time PRIVATE trainfit_static)
+
 pkg_check_modules(OPENBLAS IMPORTED_TARGET openblas)
 if(OPENBLAS_FOUND)
   add_library(example_mlp STATIC examples/mlp.c)

@@ -2,42 +2,53 @@
 #include "cost/constants.h"
 
 /* clang-format off */
-const gpu_efficiency gpu_efficiencies[ARCHITECTURES] = {
-    /*                      matmul  fp32   flash  efficient  TFLOPS/W */
-    [ARCH_VOLTA] =         {0.72,   0.85,  0.25,  0.25,      0.40},
-    [ARCH_TURING] =        {0.72,   0.50,  0.25,  0.25,      0.48},
-    [ARCH_AMPERE_HBM] =    {0.72,   0.90,  0.52,  0.30,      1.00},
-    [ARCH_AMPERE] =        {1.00,   0.62,  0.80,  0.45,      0.45},
-    [ARCH_ADA] =           {1.00,   0.62,  0.85,  0.45,      0.70},
-    [ARCH_HOPPER] =        {0.70,   0.75,  0.35,  0.15,      2.00},
-    [ARCH_BLACKWELL_HBM] = {0.65,   0.75,  0.20,  0.08,      2.50},
-    [ARCH_BLACKWELL] =     {1.00,   0.62,  0.85,  0.45,      0.70},
-    [ARCH_CDNA2] =         {0.65,   0.80,  0.35,  0.30,      1.00},
-    [ARCH_CDNA3] =         {0.50,   0.60,  0.25,  0.20,      2.00},
-    [ARCH_RDNA3] =         {0.75,   0.45,  0.30,  0.25,      1.00},
-    [ARCH_XE2] =           {0.70,   0.75,  0.30,  0.25,      1.00},
-    [ARCH_APPLE] =         {0.75,   0.75,  0.40,  0.40,      1.00},
-    [ARCH_ADRENO] =        {0.50,   0.50,  0.30,  0.30,      1.00},
-    [ARCH_CPU] =           {1.00,   1.00,  0.70,  0.70,      1.00},
-};
-/* clang-format on */
-
-const common_efficiency efficiency = {
-    .fp32_attention = 0.35,
-    .bandwidth = 0.85,
-    .dequantize = 0.50,
+const time_constants fitted_constants = {
+    .of = {
+        /*                     matmul  W/TFLOPS  fp32  older */
+        [ARCH_VOLTA] =         {0.90,  3.98,     0.90, 1.00},
+        [ARCH_TURING] =        {0.90,  4.12,     0.90, 1.00},
+        [ARCH_AMPERE_HBM] =    {1.00,  1.95,     0.90, 1.00},
+        [ARCH_AMPERE] =        {1.08,  4.41,     0.65, 1.00},
+        [ARCH_ADA] =           {1.08,  2.35,     0.65, 1.00},
+        [ARCH_HOPPER] =        {1.00,  1.43,     0.90, 0.62},
+        [ARCH_BLACKWELL_HBM] = {1.00,  1.02,     0.90, 0.33},
+        [ARCH_BLACKWELL] =     {1.08,  2.60,     0.65, 1.00},
+        [ARCH_CDNA2] =         {0.80,  2.00,     0.80, 1.00},
+        [ARCH_CDNA3] =         {0.70,  1.04,     0.70, 0.70},
+        [ARCH_RDNA3] =         {0.92,  2.60,     0.45, 0.50},
+        [ARCH_XE2] =           {0.70,  1.00,     0.75, 0.50},
+        [ARCH_APPLE] =         {0.75,  1.00,     0.75, 0.65},
+        [ARCH_ADRENO] =        {0.50,  1.00,     0.50, 0.65},
+        [ARCH_CPU] =           {1.00,  1.00,     1.00, 1.00},
+    },
+    .sustained = 2.23,
+    .tail_seconds = 8.18e-9,
+    .unaligned = 0.45,
+    .flash = 0.846,
+    .newer_flash = 1.07,
+    .attention_start_keys = 196,
+    .efficient = 0.591,
+    .bandwidth = 0.878,
+    .dequantize = 0.485,
     .kernel_seconds = 3e-6,
     .python_launch_seconds = 20e-6,
     .autograd_launch_seconds = 12e-6,
-    .cpu_dispatch_seconds = 5e-6,
+    .quantized_launch_seconds = 80e-6,
     .fast_link = 0.75,
-    .pcie_ring = 0.40,
+    .pcie_ring = 0.407,
     .network = 0.85,
     .pcie_copy = 0.75,
     .hop_seconds = 2e-6,
-    .host_bandwidth = 140e9,
-    .host_process_bandwidth = 30e9,
+    .interference = 0.196,
+    .host_bandwidth = 126e9,
+    .host_process_bandwidth = 29.2e9,
+    .cpu_attention = 0.5,
+    .cpu_dispatch_seconds = 10e-6,
+    .cpu_random_seconds = 11e-9,
     .compute_power = 0.95,
     .memory_power = 0.70,
     .idle_power = 0.20,
 };
+/* clang-format on */
+
+const double usual_time_range[2] = {0.86, 1.17};

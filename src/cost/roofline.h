@@ -2,6 +2,7 @@
  * wherever the host cannot launch kernels as fast as it runs them. */
 #pragma once
 
+#include "cost/kernels.h"
 #include "cost/links.h"
 #include "cost/workload.h"
 
@@ -31,8 +32,5 @@ typedef struct {
 
 /* One operator alone: without the wait for the host, and without what hides a transfer. */
 op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const cluster *c);
-
-/* The datasheet's rate for products of that type. */
-double peak_flops(const gpu *g, dtype type);
 
 const char *bound_name(bound which);

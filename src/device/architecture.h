@@ -30,6 +30,7 @@ typedef struct {
     int64_t workspace_bytes;      /* the BLAS library's, for each thread, inside the allocator */
     double pcie_bytes_per_second; /* in each direction; 0 without PCIe */
     double system_share;          /* of unified memory, which the system does not give to the GPU */
+    int flash_version; /* of the flash-attn that was made for it, if that is later than 2 */
     bool efficient_sdpa, flash_sdpa, flash_attn, tf32;
     bool cuda_allocator; /* if not, replaying CUDA's allocator is an approximation */
 } architecture;

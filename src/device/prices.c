@@ -4,68 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/csv.h"
 #include "base/file.h"
 #include "base/strings.h"
 #include "base/units.h"
 
-enum { COLUMNS = 32, CELL = 128, NONE = -1 };
-
-typedef struct {
-    char cell[COLUMNS][CELL];
-    int count, line;
-} row;
-
-typedef struct {
-    const char *rest;
-    char separator;
-    int line;
-} csv;
-
-static void trim(char *text)
-{
-    size_t start = strspn(text, " \t");
-    size_t length = strlen(text + start);
-    while (length && isspace((unsigned char)text[start + length - 1]))
-        length--;
-    memmove(text, text + start, length);
-    text[length] = '\0';
-}
-
-/* RFC 4180, with any separator and line ending. */
-static bool next_row(csv *in, row *out)
-{
-    if (!*in->rest)
-        return false;
-    memset(out, 0, sizeof *out);
-    out->line = ++in->line;
-    size_t length = 0;
-    for (bool quoted = false; *in->rest && (quoted || !strchr("\r\n", *in->rest)); in->rest++) {
-        char c = *in->rest;
-        in->line += c == '\n';
-        bool doubled_quote = quoted && c == '"' && in->rest[1] == '"';
-        in->rest += doubled_quote;
-        if (c == '"' && !doubled_quote) {
-            quoted = !quoted;
-        } else if (c == in->separator && !quoted) {
-            bool has_room = out->count < COLUMNS - 1;
-            out->count += has_room;
-            length = has_room ? 0 : CELL;
-        } else if (length < CELL - 1) {
-            out->cell[out->count][length++] = c;
-        }
-    }
-    in->rest += strncmp(in->rest, "\r\n", 2) == 0 ? 2 : *in->rest != '\0';
-    for (int i = 0; i <= out->count; i++)
-        trim(out->cell[i]);
-    out->count++;
-    return true;
-}
+enum { NONE = -1 };
 
 static bool mentions(const char *cell, const char *words)
 {
-    char lower[CELL];
+    char lower[CSV_CELL];
     char word[16];
-    for (size_t i = 0; i < CELL; i++)
+    for (size_t i = 0; i < CSV_CELL; i++)
         lower[i] = (char)tolower((unsigned char)cell[i]);
     while (next_item(&words, '|', word, sizeof word))
         if (strstr(lower, word))
@@ -78,7 +28,7 @@ typedef struct {
 } layout;
 
 /* From a row of titles; or, where there is none, from a row of just a GPU and a number. */
-static layout layout_of(const row *r, const catalogue *c, bool *is_data)
+static layout layout_of(const csv_row *r, const catalogue *c, bool *is_data)
 {
     layout found = {NONE, NONE, 0, r->count};
     const gpu *g = NULL;
@@ -103,7 +53,7 @@ static layout layout_of(const row *r, const catalogue *c, bool *is_data)
 /* "$2.49", "2,49 €". "2,490" could be either a thousand or a decimal mark. */
 static bool parse_price(const char *cell, double *price)
 {
-    char digits[CELL];
+    char digits[CSV_CELL];
     if (parse_number(cell, price))
         return *price >= 0;
     if (mentions(cell,
@@ -123,10 +73,10 @@ static bool parse_price(const char *cell, double *price)
 static trainfit_status read_rows(csv in, layout columns, const char *path, const catalogue *c,
                                  double *prices, notes *said, trainfit_error *err)
 {
-    row r;
+    csv_row r;
     int priced = 0;
     char unknown[400] = "";
-    while (next_row(&in, &r)) {
+    while (csv_next(&in, &r)) {
         const char *name = r.cell[columns.name];
         const char *cell = r.cell[columns.price];
         const gpu *g = NULL;
@@ -159,8 +109,8 @@ static trainfit_status read_table(const char *text, const char *path, const cata
     enum { TITLE_ROWS = 20 };
     for (const char *separator = "\t;,|"; *separator; separator++) {
         csv in = {text, *separator, 0};
-        row r;
-        for (csv before = in; in.line < TITLE_ROWS && next_row(&in, &r); before = in) {
+        csv_row r;
+        for (csv before = in; in.line < TITLE_ROWS && csv_next(&in, &r); before = in) {
             bool is_data = false;
             layout columns = layout_of(&r, c, &is_data);
             if (columns.name == NONE || columns.price == NONE)

@@ -160,7 +160,7 @@ static void note_quadratic_attention(plan *p, const simulation *s)
         if (is_attention(s->workload.groups[i].op))
             return;
     bool avoidable = p->job.attention == ATTENTION_SDPA && s->kernels != FOR_MATH &&
-                     !emulates_bf16(&p->job, &p->hardware);
+                     s->kernels != FOR_CPU && !emulates_bf16(&p->job, &p->hardware);
     add_note(&p->notes, NOTE_WARNING,
              "PyTorch has no fused attention kernel for this job here, so memory grows with the "
              "square of --seq.%s",

@@ -70,8 +70,8 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
     bool on_cpu = s->kernels == FOR_CPU;
     s->trace = recorded ? trace_for(recorded, batch) : &s->simulated;
     if (!recorded)
-        TRY(simulate(&p->subject->model, &j, on_cpu ? SDPA_FLASH : (sdpa_kernels)s->kernels,
-                     &p->work, &s->simulated, p->err));
+        TRY(simulate(&p->subject->model, &j, on_cpu ? SDPA_CPU : (sdpa_kernels)s->kernels, &p->work,
+                     &s->simulated, p->err));
     TRY(timeline_build(s->trace, on_cpu, &s->timeline, p->err));
     return workload_build(s->trace, &s->workload, p->err);
 }
@@ -93,7 +93,7 @@ trainfit_status planner_time(planner *p, const hardware *h, step_cost *cost, flo
     TRY(planner_simulate(p, h, j->batch, &s));
     if (!p->subject->recorded)
         workload_repeat(&s->workload, max64(1, j->grad_accum - 1));
-    cluster links = {j->gpus, j->gpus_per_node, j->network * 1e9 / 8};
+    cluster links = cluster_of(j);
     *cost = h->gpu ? estimate_step(&s->workload, j->batch, h->gpu, &links)
                    : (step_cost){.seconds = NAN, .joules = NAN};
     if (flops)

@@ -48,6 +48,11 @@ trainfit_status planner_replay(planner *p, const hardware *h, int64_t batch, int
 /* Whether the job can run there at all: its precision, its kernels, and what it was traced for. */
 bool planner_supports(const planner *p, const hardware *h);
 
+static inline cluster cluster_of(const job *j)
+{
+    return (cluster){j->gpus, j->gpus_per_node, j->network * 1e9 / 8, false};
+}
+
 /* Of the job's own batch, at its usual length. `flops` may be NULL. */
 trainfit_status planner_time(planner *p, const hardware *h, step_cost *cost, flop_counts *flops);
 

@@ -197,6 +197,12 @@ tensor *dropout(graph *g, tensor *x, bool active)
 {
     if (!active || g->phase == PHASE_EVALUATION)
         return x;
+    if (g->kernels == SDPA_CPU) { /* which has no fused kernel, and multiplies by scaled noise */
+        launch(g, OP_RANDOM, x->type);
+        tensor *noise = makes(g, "dropout mask", pointwise_layout(&x->l, NULL), x->type);
+        in_place(g, noise, NULL);
+        return mul(g, x, noise);
+    }
     node *n = record(g, one_kernel, x, NULL, NULL);
     tensor *result = pointwise(g, "dropout", x->type, x, NULL);
     save(g, n, 0, makes(g, "dropout mask", result->l, BOOL));

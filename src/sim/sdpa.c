@@ -88,7 +88,8 @@ tensor *fused_attention(graph *g, op_kind kind, const attention_inputs *in)
 
     /* The layout matters to a query that is not stored as [B, T, H, D], which is Phi-3's: a result
      * like it is copied before the projection, and both are saved. */
-    bool like_query = g->job->attention != ATTENTION_SDPA_EFFICIENT && g->kernels == SDPA_FLASH;
+    bool like_query = g->kernels == SDPA_CPU ||
+                      (g->job->attention != ATTENTION_SDPA_EFFICIENT && g->kernels == SDPA_FLASH);
     like_query &= dim(in->value, 3) == dim(in->query, 3);
     layout l = like_query ? pointwise_layout(&in->query->l, NULL)
                           : heads_inside(with_width(in->query->l.size, dim(in->value, 3)));
@@ -139,6 +140,10 @@ static tensor *run_best_kernel(graph *g, const attention_inputs *in)
     if ((in->bias && in->bias->l.stride[3] != 1) ||
         (g->job->attention == ATTENTION_SDPA && (uneven || learned)))
         return math_attention(g, in);
+    if (g->kernels == SDPA_CPU)
+        return in->model->attention_dropout && g->phase != PHASE_EVALUATION
+                   ? math_attention(g, in)
+                   : fused_attention(g, OP_FLASH, in);
     if (g->kernels == SDPA_FLASH && g->job->attention == ATTENTION_SDPA && type != F32 &&
         !in->mask && dim(in->query, -1) <= 256)
         return fused_attention(g, OP_FLASH, in);

@@ -11,6 +11,7 @@ typedef enum {
     SDPA_MATH_ONLY,
     SDPA_EFFICIENT, /* before Ampere: fp16 and fp32, and no grouped queries */
     SDPA_FLASH,     /* that in bf16 too, and FlashAttention for unmasked 16-bit inputs */
+    SDPA_CPU,       /* one kernel for any type, mask and grouping, but not for dropout */
 } sdpa_kernels;
 
 /* The job's precision and length must be resolved. Only whether its batch is 1 matters.

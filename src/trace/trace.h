@@ -64,6 +64,7 @@ typedef enum {
 typedef enum {
     OP_ALLOCATE, /* no kernel runs */
     OP_POINTWISE,
+    OP_RANDOM, /* fills a tensor with random numbers */
     OP_DEQUANTIZE,
     OP_TRANSFER,           /* between the host and the device */
     OP_HOST,               /* the host's own work, which the device waits for */
@@ -82,7 +83,7 @@ typedef enum {
     OP_EFFICIENT_BACKWARD,
 } op_kind;
 #define OP_KIND_NAMES                                                                              \
-    "allocate|pointwise|dequantize|transfer|host|matmul|convolution|softmax_backward|"             \
+    "allocate|pointwise|random|dequantize|transfer|host|matmul|convolution|softmax_backward|"      \
     "embedding_backward|all_gather|reduce_scatter|all_reduce|flash|flash_backward|efficient|"      \
     "efficient_backward"
 

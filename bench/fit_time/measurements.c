@@ -1,0 +1,131 @@
+#include "measurements.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/csv.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "job/option_table.h"
+
+typedef struct {
+    csv_row names, row;
+    const char *models;
+} place;
+
+static const char *cell(const place *at, const char *column)
+{
+    for (int i = 0; i < at->names.count; i++)
+        if (strcmp(at->names.cell[i], column) == 0)
+            return at->row.cell[i];
+    return "";
+}
+
+/* By how its ids begin, so that IBM's three tables are one source. */
+static const char *source_of(const char *id)
+{
+    static const char *const sources[] = {"fms", "fitcheck", "canift", "fsdpq", "lfactory", "stas"};
+    for (size_t i = 0; i < COUNT(sources); i++)
+        if (strncmp(id, sources[i], strlen(sources[i])) == 0)
+            return sources[i];
+    return "other";
+}
+
+static trainfit_status read_flags(const char *flags, job *out, trainfit_error *err)
+{
+    job_init(out, FOR_PLAN);
+    char flag[64];
+    char value[CSV_CELL];
+    while (next_item(&flags, ' ', flag, sizeof flag)) {
+        const char *key = flag + strspn(flag, "-");
+        bool has_value =
+            trainfit_option_takes_value(key) && next_item(&flags, ' ', value, sizeof value);
+        TRY(job_set(out, key, has_value ? value : NULL, err));
+    }
+    return TRAINFIT_OK;
+}
+
+static trainfit_status add_run(const place *at, measurements *m, trainfit_error *err)
+{
+    double tokens_per_second = 0;
+    if (!parse_number(cell(at, "tokens_per_second_per_gpu"), &tokens_per_second))
+        return TRAINFIT_OK;
+    measured_run *run = &m->runs[m->run_count++];
+    copy_string(run->id, sizeof run->id, cell(at, "id"));
+    run->source = source_of(run->id);
+
+    job j;
+    char folder[2 * CSV_CELL];
+    snprintf(folder, sizeof folder, "%s/%s", at->models, cell(at, "model"));
+    TRY(read_flags(cell(at, "options"), &j, err));
+    TRY(basis_open(&run->basis, folder, NULL, &j, err));
+    TRY(make_plan(&run->basis, &run->basis.job, &run->plan, err));
+    run->step_seconds = tokens_per_second_per_gpu(&run->plan.job, 1) / tokens_per_second;
+
+    simulation *s = NULL;
+    run->planner = (planner){.subject = &run->basis.subject, .job = run->plan.job, .err = err};
+    TRY(planner_simulate(&run->planner, &run->plan.hardware, run->plan.job.batch, &s));
+    run->workload = &s->workload;
+    return TRAINFIT_OK;
+}
+
+/* The table has GPUs that the catalogue does not, and names some in its own way. */
+static trainfit_status add_ceiling(const place *at, measurements *m, trainfit_error *err)
+{
+    (void)err;
+    const gpu *g = NULL;
+    double tflops = 0;
+    char name[CSV_CELL];
+    copy_string(name, sizeof name, cell(at, "gpu"));
+    if (catalogue_find(&m->catalogue, name, 0, &g, NULL, NULL) != TRAINFIT_OK &&
+        strstr(name, " SXM"))
+        *strstr(name, " SXM") = '\0';
+    if (catalogue_find(&m->catalogue, name, 0, &g, NULL, NULL) == TRAINFIT_OK &&
+        strcmp(cell(at, "dtype"), "fp8") != 0 && !isnan(g->tdp_watts) &&
+        parse_number(cell(at, "measured_tflops"), &tflops))
+        m->ceilings[m->ceiling_count++] = (measured_ceiling){g, tflops * 1e12};
+    return TRAINFIT_OK;
+}
+
+typedef trainfit_status add_fn(const place *at, measurements *m, trainfit_error *err);
+
+static trainfit_status read_table(const char *path, add_fn *add, place *at, measurements *m,
+                                  trainfit_error *err)
+{
+    char *text = NULL;
+    size_t length = 0;
+    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, &length, err));
+    csv in = {text, ',', 0};
+    trainfit_status status = TRAINFIT_OK;
+    csv_next(&in, &at->names);
+    while (status == TRAINFIT_OK && csv_next(&in, &at->row))
+        status = in.line <= MOST_MEASUREMENTS
+                     ? add(at, m, err)
+                     : refuse(err, "%s has over %d lines", path, MOST_MEASUREMENTS);
+    free(text);
+    return status;
+}
+
+trainfit_status read_measurements(const char *runs, const char *ceilings, const char *models,
+                                  measurements *out, trainfit_error *err)
+{
+    place at = {.models = models};
+    TRY(catalogue_load(&out->catalogue, err));
+    TRY(read_table(runs, add_run, &at, out, err));
+    TRY(read_table(ceilings, add_ceiling, &at, out, err));
+    if (!out->run_count || !out->ceiling_count)
+        return refuse(err, "found no speeds in %s, or no ceilings in %s", runs, ceilings);
+    for (measured_run *a = out->runs; a < out->runs + out->run_count; a++)
+        for (const measured_run *b = out->runs; b < out->runs + out->run_count; b++)
+            a->on_its_machine +=
+                a->source == b->source && strcmp(a->plan.job.gpu, b->plan.job.gpu) == 0;
+    return TRAINFIT_OK;
+}
+
+double planned_seconds(const measured_run *run, const time_constants *c)
+{
+    gpu g = *run->plan.hardware.gpu;
+    g.trial_constants = c;
+    cluster machines = cluster_of(&run->plan.job);
+    return estimate_step(run->workload, run->plan.job.batch, &g, &machines).seconds;
+}
