@@ -63,7 +63,12 @@ class Speed(Section):
     samples_per_second: float | None
     mfu: float | None
     bound_by: str | None
+    step_seconds_low: float | None
+    step_seconds_high: float | None
     total_seconds: float | None
+    total_seconds_low: float | None
+    total_seconds_high: float | None
+    power_watts: float | None
     energy_joules: float | None
     cost: float | None
     calibrated: bool

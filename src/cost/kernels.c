@@ -137,7 +137,10 @@ double memory_seconds(const kernel_rates *r, const trace_op *op, int64_t batch)
     const gpu *g = r->gpu;
     const time_constants *c = r->constants;
     double bytes = (double)size_at(op->traffic, batch);
-    double rate = g->measured ? stream_rate_at(g->measured, bytes) : g->bandwidth * c->bandwidth;
+    /* A CPU's caches reward only a loop over the same memory, and each result goes somewhere new.
+     */
+    double span = g->architecture == ARCH_CPU ? INFINITY : bytes;
+    double rate = g->measured ? stream_rate_at(g->measured, span) : g->bandwidth * c->bandwidth;
     if (op->kind == OP_SOFTMAX_BACKWARD && g->architecture != ARCH_CPU)
         bytes *= 2; /* two kernels, with a scratch tensor between them */
     if (op->kind == OP_DEQUANTIZE)

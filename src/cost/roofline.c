@@ -26,6 +26,8 @@ static op_cost kernel_cost(const kernel_rates *r, const trace_op *op, int64_t ba
         return (op_cost){.seconds = NAN};
     double kernels = 1 + op->extra_launches;
     double slower = memory > compute ? memory : compute;
+    if (r->gpu->architecture == ARCH_CPU) /* whose few threads wait while they pack operands */
+        slower = memory + compute;
     /* Measured rates have each kernel's start in them already. */
     return (op_cost){measured ? fmax(slower, kernels * measured->launch_seconds)
                               : slower + kernels * r->constants->kernel_seconds,
@@ -37,7 +39,9 @@ op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const clust
     if (op->kind == OP_ALLOCATE)
         return (op_cost){0, BOUND_MEMORY};
     kernel_rates r = rates_of(g, c->flash_2);
-    return uses_link(op) ? link_cost(op, batch, g, c) : kernel_cost(&r, op, batch);
+    op_cost cost = uses_link(op) ? link_cost(op, batch, g, c) : kernel_cost(&r, op, batch);
+    cost.seconds *= time_factor(g);
+    return cost;
 }
 
 /* The seconds of one phase, on each of the things that work side by side. */
@@ -88,6 +92,7 @@ static void sum_up(const kernel_rates *r, step_cost *cost)
     const time_constants *c = r->constants;
     for (bound b = 0; b < BOUNDS; b++) {
         double busy = b == BOUND_COMPUTE ? c->compute_power : c->memory_power;
+        cost->seconds_bound_by[b] *= time_factor(r->gpu);
         cost->seconds += cost->seconds_bound_by[b];
         cost->joules += cost->seconds_bound_by[b] * (b < BOUND_LAUNCH ? busy : c->idle_power) *
                         r->gpu->tdp_watts;
@@ -113,6 +118,9 @@ step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cl
     }
     for (const lanes *one = all; one < all + PHASES; one++)
         add_waits(one, &r, &cost);
+    if (g->measured && g->measured->fresh_bytes_per_second > 0)
+        cost.seconds_bound_by[BOUND_MEMORY] +=
+            fresh_bytes(w, batch) / g->measured->fresh_bytes_per_second;
     sum_up(&r, &cost);
     return cost;
 }

@@ -31,7 +31,7 @@ trainfit_status workload_build(const trace *t, workload *out, trainfit_error *er
 {
     /* The latest group with each hash, plus one. A collision only costs an extra group. */
     int32_t recent[1 << RECENT_BITS] = {0};
-    *out = (workload){0};
+    *out = (workload){.trace = t};
     for (int32_t i = t->step_begin; i < t->op_count; i++) {
         const trace_op *op = &t->ops[i];
         if (op->kind == OP_ALLOCATE || op->phase > PHASE_OPTIMIZER)
@@ -67,6 +67,22 @@ void workload_free(workload *w)
 {
     free(w->groups);
     *w = (workload){0};
+}
+
+double fresh_bytes(const workload *w, int64_t batch)
+{
+    const trace *t = w->trace;
+    double sum = 0;
+    for (const trace_tensor *one = t->tensors; one < t->tensors + t->tensor_count; one++) {
+        int64_t bytes = tensor_bytes(one, batch);
+        bool given_back = bytes >= 32 * MIB || one->role == ROLE_GRADIENT;
+        if (!given_back || one->born < t->step_begin || one->dies == NEVER ||
+            t->ops[one->born].phase > PHASE_OPTIMIZER)
+            continue;
+        bool repeated = one->born >= t->micro_begin && one->born < t->micro_end;
+        sum += (double)bytes * (repeated ? w->micro_steps - w->accumulates : 1);
+    }
+    return sum;
 }
 
 double op_flops(const trace_op *op, int64_t batch)

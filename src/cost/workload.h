@@ -11,6 +11,7 @@ typedef struct {
 } kernel_group;
 
 typedef struct {
+    const trace *trace;
     kernel_group *groups;
     int32_t count, capacity;
     bool accumulates; /* a micro-step comes before the one that repeats */
@@ -22,6 +23,10 @@ trainfit_status workload_build(const trace *t, workload *out, trainfit_error *er
 /* Makes the last micro-step run that many times. */
 void workload_repeat(workload *w, int64_t repeats);
 void workload_free(workload *w);
+
+/* What a step on a CPU takes from the system anew. glibc's malloc gives back blocks of 32 MiB or
+ * more at once, and the top of its heap, where the gradients are. */
+double fresh_bytes(const workload *w, int64_t batch);
 
 /* As PyTorch's FlopCounterMode counts: 2mnk for a product, and attention with no regard to masks.
  */

@@ -18,7 +18,6 @@ typedef struct {
     double interconnect;            /* to other GPUs, in both directions together */
     const struct profile *measured; /* its own rates, which beat those; or NULL */
     double correction;              /* a measured step's time over its prediction; or 0 */
-    double interconnect;                          /* to other GPUs, in both directions together */
     const struct time_constants *trial_constants; /* only while those are being fitted */
 } gpu;
 

@@ -67,6 +67,14 @@ static trainfit_status no_wait(blas *self, trainfit_error *err)
     return TRAINFIT_OK;
 }
 
+static trainfit_status renew(blas *self, trainfit_error *err)
+{
+    void **result = &((openblas *)self)->operand[OPERANDS - 1];
+    free(*result);
+    *result = aligned_alloc(64, (size_t)self->operand_bytes);
+    return *result ? TRAINFIT_OK : out_of_memory(err);
+}
+
 static void close_openblas(blas *self)
 {
     openblas *b = (openblas *)self;
@@ -94,6 +102,7 @@ trainfit_status open_openblas(const device *d, const char *path, int64_t operand
                      .multiply = multiply,
                      .add = add,
                      .wait = no_wait,
+                     .renew = renew,
                      .close = close_openblas};
     *out = &b->base;
 

@@ -32,9 +32,10 @@ typedef struct profile {
     architecture_id architecture;
     int64_t memory_bytes; /* 0 if unknown */
     bool has_bf16;
-    double threads, power_watts; /* NAN if unknown; the power is the highest that was seen */
-    double launch_seconds;       /* for each of many empty calls in a row */
-    double round_trip_seconds;   /* for one, and the wait for it */
+    double threads, power_watts;   /* NAN if unknown; the power is the highest that was seen */
+    double launch_seconds;         /* for each of many empty calls in a row */
+    double round_trip_seconds;     /* for one, and the wait for it */
+    double fresh_bytes_per_second; /* of pages that a CPU touches for the first time; or 0 */
 
     product_rate *products; /* room for MOST_PRODUCTS */
     int32_t product_count;

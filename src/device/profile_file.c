@@ -24,6 +24,8 @@ void profile_json(const profile *p, json_writer *out)
     put_real(root, "peak_power_watts", p->power_watts);
     put_real(root, "launch_seconds", p->launch_seconds);
     put_real(root, "round_trip_seconds", p->round_trip_seconds);
+    put_count(root, "fresh_bytes_per_second",
+              p->fresh_bytes_per_second > 0 ? p->fresh_bytes_per_second : NAN);
 
     json_place list = put_list(root, "bandwidth");
     for (const stream_rate *r = p->streams; r < p->streams + p->stream_count; r++) {
@@ -106,6 +108,8 @@ static trainfit_status read_tree(key_reader *r, profile *p)
     p->power_watts = key_value(r, "peak_power_watts") ? positive_key(r, "peak_power_watts") : NAN;
     p->launch_seconds = positive_key(r, "launch_seconds");
     p->round_trip_seconds = positive_key(r, "round_trip_seconds");
+    if (key_value(r, "fresh_bytes_per_second"))
+        p->fresh_bytes_per_second = positive_key(r, "fresh_bytes_per_second");
     read_streams(r, p);
     read_products(r, p);
     notes_key(r, "warnings", NOTE_WARNING, &p->notes);

@@ -32,7 +32,8 @@ typedef struct {
 typedef struct {
     blas_type type;
     int m, n, k;
-    bool waits; /* after each call */
+    bool waits;  /* after each call */
+    bool renews; /* before each */
 } work;
 
 static double now(const bench *b)
@@ -79,6 +80,8 @@ static trainfit_status time_calls(bench *b, work w, int64_t calls, double *each)
     blas *on = b->blas;
     int64_t start = monotonic_nanoseconds();
     for (int64_t i = 0; i < calls; i++) {
+        if (w.renews)
+            TRY(on->renew(on, b->err));
         TRY(w.m ? on->multiply(on, w.type, w.m, w.n, w.k, b->err) : on->add(on, w.n, b->err));
         if (w.waits || i == calls - 1)
             TRY(on->wait(on, b->err));
@@ -133,6 +136,21 @@ static trainfit_status measure_streams(bench *b, double share)
     return TRAINFIT_OK;
 }
 
+/* What a thin product takes longer when the system has to supply its result's pages. */
+static trainfit_status measure_fresh_pages(bench *b, double slice)
+{
+    work thin = {.type = AS_FP32, .m = 2 * b->largest, .n = b->largest, .k = 8};
+    double warm = 0;
+    double fresh = 0;
+    TRY(time_work(b, thin, slice / 2, &warm));
+    thin.renews = true;
+    TRY(time_work(b, thin, slice / 2, &fresh));
+    if (fresh > warm)
+        b->profile->fresh_bytes_per_second =
+            (double)thin.m * thin.n * sizeof(float) / (fresh - warm);
+    return TRAINFIT_OK;
+}
+
 static double flops_of(const work *w)
 {
     return 2.0 * w->m * w->n * w->k;
@@ -146,8 +164,12 @@ static void list_shapes(blas_type type, int largest, work shapes[SHAPES])
         for (int i = 0; i < SHAPES; i++) {
             int steps[3] = {i / SIZES / SIZES, i / SIZES % SIZES, i % SIZES};
             if (steps[0] + steps[1] + steps[2] == smaller)
-                shapes[count++] = (work){type, largest >> 2 * steps[0], largest >> 2 * steps[1],
-                                         largest >> 2 * steps[2], false};
+                shapes[count++] = (work){type,
+                                         largest >> 2 * steps[0],
+                                         largest >> 2 * steps[1],
+                                         largest >> 2 * steps[2],
+                                         false,
+                                         false};
         }
     }
     _Static_assert(SHAPE_RATIO == 1 << 2, "each step is two bits");
@@ -192,6 +214,8 @@ static trainfit_status measure_all(bench *b)
     for (blas_type type = 0; type < BLAS_TYPES; type++)
         types += b->blas->has[type];
     TRY(measure_streams(b, stream_share));
+    if (b->blas->renew)
+        TRY(measure_fresh_pages(b, stream_share * b->seconds / 4));
     double share = (1 - stream_share) / types;
     for (int type = 0, done = 0; type < BLAS_TYPES; type++)
         if (b->blas->has[type])

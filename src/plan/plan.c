@@ -99,13 +99,13 @@ static void note_speed(plan *p)
                  g->measured ? "" : "; 'trainfit calibrate' and --profile give one");
     if (unrated)
         return;
+    const char *energy = isnan(p->step.joules) ? "" : "; energy is unvalidated";
     if (g->measured)
         add_note(&p->notes, NOTE_ASSUMPTION,
-                 "Time comes from the rates that %s reached, and leaves out data loading.",
-                 *g->measured->library ? g->measured->library : "the profile");
+                 "Time is from the rates that %s reached, with no data loading%s.",
+                 *g->measured->library ? g->measured->library : "the profile", energy);
     else
-        add_note(&p->notes, NOTE_ASSUMPTION,
-                 "Time and energy come from datasheet rates, and leave out data loading.");
+        add_note(&p->notes, NOTE_ASSUMPTION, "Time is from datasheets, with no data loading%s.", energy);
     note_links(p);
     if (p->flops.convolution > 0)
         add_note(&p->notes, NOTE_ASSUMPTION, "Convolutions run as fast as products of their size.");

@@ -37,6 +37,11 @@ void profile_text(const profile *p, const char *path, text_writer *w)
     write_wrapped(w, MARGIN, "%s GB/s, and up to %s GB/s in cache",
                   grouped_label(p->streams[p->stream_count - 1].bytes_per_second / 1e9).text,
                   grouped_label(cached / 1e9).text);
+    if (p->fresh_bytes_per_second > 0) {
+        write_heading(w, "");
+        write_wrapped(w, MARGIN, "%.3g GB/s of new pages from the system",
+                      p->fresh_bytes_per_second / 1e9);
+    }
     write_heading(w, "Launch");
     write_wrapped(w, MARGIN, "%s a call; %s with the wait for its result",
                   duration_label(p->launch_seconds).text,

@@ -133,6 +133,8 @@ def kernel_of(operator: Any, arguments: Sequence[Any]) -> Kernel:
         return _attention(kind + "_backward" * name.endswith("_backward"), operator, arguments)
     if name == "_softmax_backward_data":
         return Kernel("softmax_backward", (1, arguments[0].numel(), 1, 1))
+    if name in ("bernoulli", "bernoulli_"):
+        return Kernel("random")
     if name == "embedding_dense_backward":
         gradient, indices, rows = arguments[:3]
         return Kernel("embedding_backward", (1, indices.numel(), gradient.shape[-1], rows))
