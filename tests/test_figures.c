@@ -96,47 +96,6 @@ static void a_checkpoint_holds_what_is_trained(void **state)
     trainfit_result_free(plan);
 }
 
-static double speed(const char *options)
-{
-    return planned_number("speed.tokens_per_second_per_gpu", MODEL " gpu=a100 batch=4 %s", options);
-}
-
-static void speed_depends_on_gpu_length_and_method(void **state)
-{
-    (void)state;
-    double usual = speed("");
-    assert_true(speed("gpu=h100") > 1.4 * usual);
-    assert_true(speed("seq=32768") < 0.7 * usual);
-    assert_true(speed("checkpointing") < 0.9 * usual);
-    assert_true(speed("precision=fp32") < 0.2 * usual);
-    assert_true(speed("method=qlora") < speed("method=lora"));
-    assert_true(speed("grad-accum=8") > usual);
-
-    trainfit_result *plan = plan_of(MODEL " gpu=h100 seq=16 method=lora");
-    assert_string_equal(string_at(plan, "speed.bound_by"), "launch");
-    trainfit_result_free(plan);
-}
-
-static void time_energy_and_cost_follow_from_the_step(void **state)
-{
-    (void)state;
-    trainfit_result *plan = plan_of(MODEL " gpu=4090 steps=1k price=0.4 energy-price=0.25");
-    double seconds = number_at(plan, "speed.total_seconds");
-    double joules = number_at(plan, "speed.energy_joules");
-    assert_within(seconds, 1000 * number_at(plan, "speed.step_seconds"), 1e-12);
-    assert_within(number_at(plan, "speed.samples_per_second"), 1000 / seconds, 1e-12);
-    assert_in_range((int)(joules / seconds), 90, 450);
-    assert_in_range((int)(100 * number_at(plan, "speed.mfu")), 30, 90);
-    assert_within(number_at(plan, "speed.cost"), 0.4 * seconds / 3600 + 0.25 * joules / 3.6e6,
-                  1e-12);
-    trainfit_result_free(plan);
-
-    plan = plan_of(MODEL " gpu=gh200 steps=1k energy-price=0.25"); /* which has no power figure */
-    assert_true(is_unknown(plan, "speed.energy_joules"));
-    assert_true(is_unknown(plan, "speed.cost"));
-    trainfit_result_free(plan);
-}
-
 static void explain_names_the_largest_tensors(void **state)
 {
     (void)state;
@@ -178,8 +137,6 @@ int main(void)
         cmocka_unit_test(attention_kernels_save_different_tensors),
         cmocka_unit_test(flops_count_the_whole_run),
         cmocka_unit_test(a_checkpoint_holds_what_is_trained),
-        cmocka_unit_test(speed_depends_on_gpu_length_and_method),
-        cmocka_unit_test(time_energy_and_cost_follow_from_the_step),
         cmocka_unit_test(explain_names_the_largest_tensors),
         cmocka_unit_test(threads_get_the_same_plan),
     };

@@ -125,7 +125,8 @@ static void write_run(text_writer *w, const plan *p)
     char list[400] = "";
     char item[80];
     if (!isnan(p->total_seconds))
-        snprintf(list, sizeof list, "%s (%s) for ", duration_label(p->total_seconds).text, likely_label(p->total_seconds).text);
+        snprintf(list, sizeof list, "%s (%s) for ", duration_label(p->total_seconds).text,
+                 likely_label(p->total_seconds).text);
     snprintf(item, sizeof item, "%s step%s", grouped_label((double)p->job.steps).text,
              p->job.steps == 1 ? "" : "s");
     append_item(list, sizeof list, "", item);
@@ -174,9 +175,12 @@ static void write_speed(text_writer *w, const plan *p)
         char mfu[32] = "";
         if (!isnan(p->mfu))
             snprintf(mfu, sizeof mfu, " %.0f%% MFU,", p->mfu * 100);
+        char range[48] = "";
+        if (p->verdict != VERDICT_NO)
+            snprintf(range, sizeof range, " (%s)", likely_label(p->step.seconds).text);
         write_heading(w, "Speed");
-        write_wrapped(w, MARGIN, "%s a step (%s), %s %s/s%s,%s bound by %s%s",
-                      duration_label(p->step.seconds).text, likely_label(p->step.seconds).text,
+        write_wrapped(w, MARGIN, "%s a step%s, %s %s/s%s,%s bound by %s%s",
+                      duration_label(p->step.seconds).text, range,
                       grouped_label(tokens_per_second_per_gpu(&p->job, p->step.seconds)).text,
                       items_name(p), p->job.gpus > 1 ? " a GPU" : "", mfu,
                       bound_name(p->step.mostly),

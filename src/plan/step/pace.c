@@ -73,7 +73,7 @@ trainfit_status pace_operators(step_view *v, const hardware *h)
     if (!v->pace)
         return out_of_memory(v->planner.err);
 
-    cluster links = {j->gpus, j->gpus_per_node, j->network * 1e9 / 8};
+    cluster links = cluster_of(j);
     double given = 0;
     for (phase which = 0; which <= PHASE_OPTIMIZER; which++) {
         step_cost cost;

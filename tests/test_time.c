@@ -1,0 +1,123 @@
+/* What a step's time and energy depend on. */
+#include "support.h"
+
+#include "cost/roofline.h"
+
+#define MODEL "llama-3.2-1b"
+
+static double speed(const char *options)
+{
+    return planned_number("speed.tokens_per_second_per_gpu", MODEL " gpu=a100 batch=4 %s", options);
+}
+
+static void speed_depends_on_gpu_length_and_method(void **state)
+{
+    (void)state;
+    double usual = speed("");
+    assert_true(speed("gpu=h100") > 1.4 * usual);
+    assert_true(speed("seq=32768") < 0.7 * usual);
+    assert_true(speed("checkpointing") < 0.9 * usual);
+    assert_true(speed("precision=fp32") < 0.2 * usual);
+    assert_true(speed("method=qlora") < speed("method=lora"));
+    assert_true(speed("grad-accum=8") > usual);
+
+    trainfit_result *plan = plan_of(MODEL " gpu=h100 seq=16 method=lora");
+    assert_string_equal(string_at(plan, "speed.bound_by"), "launch");
+    trainfit_result_free(plan);
+}
+
+static void time_energy_and_cost_follow_from_the_step(void **state)
+{
+    (void)state;
+    trainfit_result *plan = plan_of(MODEL " gpu=4090 steps=1k price=0.4 energy-price=0.25");
+    double seconds = number_at(plan, "speed.total_seconds");
+    double joules = number_at(plan, "speed.energy_joules");
+    assert_within(seconds, 1000 * number_at(plan, "speed.step_seconds"), 1e-12);
+    assert_within(number_at(plan, "speed.samples_per_second"), 1000 / seconds, 1e-12);
+    assert_in_range((int)(joules / seconds), 90, 450);
+    assert_in_range((int)(100 * number_at(plan, "speed.mfu")), 30, 90);
+    assert_within(number_at(plan, "speed.cost"), 0.4 * seconds / 3600 + 0.25 * joules / 3.6e6,
+                  1e-12);
+    trainfit_result_free(plan);
+
+    plan = plan_of(MODEL " gpu=gh200 steps=1k energy-price=0.25"); /* which has no power figure */
+    assert_true(is_unknown(plan, "speed.energy_joules"));
+    assert_true(is_unknown(plan, "speed.cost"));
+    trainfit_result_free(plan);
+}
+
+static void time_has_a_range_and_energy_a_warning(void **state)
+{
+    (void)state;
+    trainfit_result *plan = plan_of(MODEL " gpu=4090 steps=1k");
+    double step = number_at(plan, "speed.step_seconds");
+    assert_in_range((int)(100 * number_at(plan, "speed.step_seconds_low") / step), 60, 95);
+    assert_in_range((int)(100 * number_at(plan, "speed.step_seconds_high") / step), 105, 150);
+    assert_within(number_at(plan, "speed.total_seconds_high"),
+                  1000 * number_at(plan, "speed.step_seconds_high"), 1e-12);
+    assert_within(number_at(plan, "speed.power_watts") * 1000 * step,
+                  number_at(plan, "speed.energy_joules"), 1e-12);
+    assert_true(says(plan, "assumptions", "energy is unvalidated"));
+    trainfit_result_free(plan);
+}
+
+static void power_follows_what_the_step_is_bound_by(void **state)
+{
+    (void)state;
+    const char *key = "speed.power_watts";
+    double waiting = planned_number(key, MODEL " gpu=h100 method=lora seq=16");
+    double streaming = planned_number(key, MODEL " gpu=h100 method=lora attention=eager seq=4096");
+    double computing = planned_number(key, MODEL " gpu=h100 precision=fp32 batch=2");
+    assert_true(waiting < 0.6 * streaming);
+    assert_true(streaming < 0.9 * computing);
+    assert_true(computing < 700);
+}
+
+static const gpu card = {.architecture = ARCH_AMPERE_HBM,
+                         .has_bf16 = true,
+                         .fp32_flops = 19.5e12,
+                         .half_flops = 312e12,
+                         .bandwidth = 2039e9,
+                         .tdp_watts = 400};
+
+static double product_rate(const gpu *g, int64_t m, int64_t n, int64_t k)
+{
+    trace_op op = {.kind = OP_MATMUL, .type = BF16, .dim = {1, m, n, k}, .batch_dim = DIM_M};
+    return op_flops(&op, 1) / estimate_op(&op, 1, g, &(cluster){0}).seconds;
+}
+
+static void a_products_rate_depends_on_its_shape_and_the_power_limit(void **state)
+{
+    (void)state;
+    double large = product_rate(&card, 8192, 8192, 8192);
+    assert_true(large < ceiling_flops(&card) && large > 0.7 * ceiling_flops(&card));
+    assert_true(product_rate(&card, 1024, 1024, 8192) < 0.7 * large);
+    assert_true(product_rate(&card, 8192, 16, 8192) < 0.3 * large);
+    assert_true(product_rate(&card, 8192, 50257, 8192) < 0.6 * large);
+    assert_true(product_rate(&card, 8191, 8192, 8192) > 0.99 * large);
+    gpu starved = card;
+    starved.tdp_watts = 200;
+    assert_true(product_rate(&starved, 8192, 8192, 8192) < 0.8 * large);
+}
+
+static void a_cpu_has_its_own_attention_and_dropout(void **state)
+{
+    (void)state;
+    const char *flops = "compute.attention_flops";
+    assert_true(planned_integer(flops, "smollm2-135m gpu=cpu") > 0); /* grouped, and in fp32 */
+    assert_int_equal(planned_integer(flops, "gpt2 gpu=cpu"), 0);     /* which has dropout */
+    assert_true(planned_integer(flops, "gpt2 gpu=a100 precision=fp32") > 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(speed_depends_on_gpu_length_and_method),
+        cmocka_unit_test(time_energy_and_cost_follow_from_the_step),
+        cmocka_unit_test(time_has_a_range_and_energy_a_warning),
+        cmocka_unit_test(power_follows_what_the_step_is_bound_by),
+        cmocka_unit_test(a_products_rate_depends_on_its_shape_and_the_power_limit),
+        cmocka_unit_test(a_cpu_has_its_own_attention_and_dropout),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
