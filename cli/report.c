@@ -22,7 +22,8 @@ const command report_command = {
     .summary = "summarize or merge the records of runs",
     .usage = "Usage: trainfit report FILE... [options] [--json]\n\n"
              "Summarizes the records that run --record wrote, as one run. A GPU that several\n"
-             "ranks saw at the same time counts once.\n\n",
+             "ranks saw at the same time counts once. With --plan, puts predicted beside\n"
+             "measured.\n\n",
     .has_options = true,
     .most_operands = ANY_NUMBER,
     .run = report,

@@ -152,6 +152,11 @@ static int run(const arguments *given)
         usage_error("no command to run; write it like: trainfit run -- python train.py");
         return EXIT_RUN_USAGE;
     }
+    trainfit_error err;
+    if (trainfit_monitor_check(given->options, &err) != TRAINFIT_OK) {
+        usage_error("%s", err.message);
+        return EXIT_RUN_USAGE;
+    }
     signal_state original;
     take_over_signals(&original);
 #ifdef __linux__

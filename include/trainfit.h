@@ -153,9 +153,15 @@ TRAINFIT_API trainfit_status trainfit_region_end(trainfit_region *region, trainf
                                                  trainfit_error *err);
 
 /* Frees the monitor and any region still open, also on failure, and gives the whole run's result.
- * `monitor` and `out` may be NULL. */
+ * `monitor` and `out` may be NULL. With a "plan" the result has a "comparison"; a profile is
+ * corrected only if `out` is given, and if that fails the result says so. */
 TRAINFIT_API trainfit_status trainfit_monitor_stop(trainfit_monitor *monitor, trainfit_result **out,
                                                    trainfit_error *err);
+
+/* For launchers: refuses a "plan" or a "correct-profile" as starting a monitor would, without
+ * touching a driver. */
+TRAINFIT_API trainfit_status trainfit_monitor_check(const trainfit_options *options,
+                                                    trainfit_error *err);
 
 /* For launchers: starts measuring what the process `launcher` starts, without that process or the
  * calling one. `command`, which ends in NULL, goes into the record with its secrets taken out. */

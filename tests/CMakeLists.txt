@@ -28,7 +28,7 @@ foreach(tool list_ops options_page count_signals write_record)
   target_link_libraries(${tool} PRIVATE test_support)
 endforeach()
 
-foreach(script cli docs run)
+foreach(script cli docs run loop)
   add_test(NAME test_${script} COMMAND sh tests/test_${script}.sh ${PROJECT_BINARY_DIR}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()

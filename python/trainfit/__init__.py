@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ._library import version as _version
 from .checkpoint import checkpoint_size
 from .errors import DataDependentError, FaultError, FitWarning, InputError, TrainfitError
-from .machine import Monitor, budget, devices, gpu_memory
+from .machine import Monitor, budget, devices, gpu_memory, report
 from .planning import Trace, fit, gpus, models, plan
 from .results import (
     Budget,
@@ -72,6 +72,7 @@ __all__ = [
     "measure",
     "models",
     "plan",
+    "report",
 ]
 
 if not TYPE_CHECKING:

@@ -1,14 +1,18 @@
 """This machine's devices, and what a block of code uses of them."""
 
 import contextlib
+import math
 import sys
+import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from ctypes import c_void_p
+from ctypes import c_char_p, c_void_p
+from pathlib import Path
 
-from ._library import ask, encode, library, make, options_for
+from ._library import StrPath, ask, encode, library, make, options_for
 from .errors import InputError
+from .result import Result
 from .results import Budget, Devices, GpuMemory, Usage
 
 
@@ -44,6 +48,24 @@ def gpu_memory(device: object = None) -> GpuMemory:
     return GpuMemory(header | figures)
 
 
+@contextlib.contextmanager
+def _options_with_plan(command: str, options: dict[str, object]) -> Iterator[c_void_p]:
+    """The library reads a plan from a file, so one that is an object goes through one."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(plan := options.get("plan"), Result):
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "plan.json"
+            plan.save(path)
+            options = {**options, "plan": path}
+        yield stack.enter_context(options_for(command, options))
+
+
+def report(*records: StrPath, **options: object) -> Usage:
+    """As `trainfit report`. `plan` is a file, or what `trainfit.plan` or `fit` gave."""
+    paths = (c_char_p * (len(records) + 1))(*map(encode, records))
+    with _options_with_plan("report", options) as chosen:
+        return Usage(*ask("report", paths, chosen))
+
+
 class Monitor:
     """Samples the GPUs' power, memory and utilization on a thread of its own.
 
@@ -51,11 +73,12 @@ class Monitor:
         train()
     print(used.energy_joules)
 
-    Other keywords are those of `trainfit run`, such as `device` and `record`.
+    Other keywords are those of `trainfit run`, such as `device`, `record` and `plan`. With a
+    plan, what `close` gives has a `comparison`, whose step time is that of blocks named "step".
     """
 
     def __init__(self, interval_ms: float = 50, **options: object) -> None:
-        with options_for("run", {"interval": interval_ms, **options}) as chosen:
+        with _options_with_plan("run", {"interval": interval_ms, **options}) as chosen:
             self._handle = make("monitor_start", chosen)
         self._stop = weakref.finalize(self, library.trainfit_monitor_stop, self._handle, None, None)
         self._device = options.get("device")
@@ -99,5 +122,9 @@ class Monitor:
     def __enter__(self) -> "Monitor":
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, raised: object, error: object, traceback: object) -> None:
+        ended_well = raised is None or (isinstance(error, SystemExit) and not error.code)
+        with self._lock:
+            if not ended_well and self._stop.alive:  # so that no profile is corrected from it
+                library.trainfit_monitor_exited(self._handle, 1, math.nan, 0)
+            self.close()

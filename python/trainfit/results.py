@@ -217,6 +217,29 @@ class Figures(Section):
     partial: bool
 
 
+class Compared(Section):
+    predicted: float | None
+    measured: float | None
+    relative_error: float | None
+    expected_low: float | None
+    expected_high: float | None
+    agrees: bool | None
+
+
+class Comparison(Section):
+    job: str | None
+    gpu: str | None
+    memory_bytes: Compared
+    power_watts: Compared
+    energy_joules: Compared
+    duration_seconds: Compared
+    step_seconds: Compared
+    step_source: str | None
+    causes: list[str]
+    correction: float | None
+    profile: str | None
+
+
 class Usage(Explained, Figures):
     region: str | None
     complete: bool
@@ -224,6 +247,7 @@ class Usage(Explained, Figures):
     devices: list[Figures]
     host: Section
     regions: list[Section]
+    comparison: Comparison | None
 
 
 class Timing(Explained):

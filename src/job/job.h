@@ -109,6 +109,8 @@ typedef struct trainfit_options {
 
     double interval, carbon_intensity; /* seconds; grams of CO2 for each kWh */
     char record[OPTION_TEXT], prometheus[OPTION_TEXT];
+    char plan[OPTION_TEXT], correct_profile[OPTION_TEXT];
+    double step_seconds;
 
     int64_t warmup, repeat, items;
     char unit[OPTION_TEXT];

@@ -108,7 +108,9 @@ const option option_table[] = {
     {ROW("gpu-memory", OPTION_SIZE, gpu_memory), .least = MIB, .values = "SIZE",
      .help = "The GPU's total memory, in place of the catalogue's: 24GiB."},
     {ROW("profile", OPTION_PATH, profile), .values = "FILE",
-     .help = "Plan for the device that 'trainfit calibrate' measured, at its measured rates."},
+     .help = "Plan for the device that 'trainfit calibrate' measured, at its measured rates; or "
+             "with the "
+             "factor that --correct-profile stored."},
     {ROW("held", OPTION_SIZE, held), .values = "SIZE",
      .help = "When planning from inside the job's own process: what its allocator holds on the "
              "detected device. That and its context count as the job's."},
@@ -182,6 +184,18 @@ const option option_table[] = {
              "host's name and %r for the rank."},
     {ROW("prometheus", OPTION_PATH, prometheus), .values = "FILE", .commands = FOR_WATCH,
      .help = "Replace this file with each reading, for node_exporter's textfile collector."},
+
+    {ROW("plan", OPTION_PATH, plan), .values = "FILE", .commands = FOR_RUN | FOR_REPORT,
+     .section = "Comparing with a plan",
+     .help = "What 'trainfit plan --json' or 'fit --json' printed, to put beside the run."},
+    {ROW("step-seconds", OPTION_POSITIVE, step_seconds), .values = "X",
+     .commands = FOR_RUN | FOR_REPORT,
+     .help = "The measured time of an optimizer step. Without it: that of the regions named step, "
+             "or else the busy part of the run over the plan's steps."},
+    {ROW("correct-profile", OPTION_PATH, correct_profile), .values = "FILE",
+     .commands = FOR_RUN | FOR_REPORT,
+     .help = "Store the measured step's time over the predicted one in this profile, new or not, "
+             "for 'plan --profile'."},
 
     {ROW("warmup", OPTION_WHOLE, warmup), .initial = "10", .values = "N", .commands = FOR_MEASURE,
      .section = "Timing", .help = "Calls that come first and are not timed."},

@@ -278,6 +278,7 @@ void job_init(job *j, unsigned command)
                .carbon_intensity = NAN,
                .tolerance = NAN,
                .seconds = NAN,
+               .step_seconds = NAN,
                .flops_per_item = NAN};
     for (size_t i = 0; i < option_count; i++)
         if (option_table[i].initial)

@@ -25,7 +25,8 @@ run_summary describe_launch(void)
         {"PMI_RANK", "PMI_SIZE"},         {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
         {"SLURM_PROCID", "SLURM_NTASKS"}, {"NODE_RANK", "NNODES"},
     };
-    run_summary run = {"", NAN, NAN, clock_seconds(CLOCK_REALTIME), NAN, false, 0, NAN, NAN, NAN};
+    run_summary run = {"",  NAN, NAN,      clock_seconds(CLOCK_REALTIME), NAN, false, 0, NAN,
+                       NAN, NAN, {0, 0, 0}};
     const char *source = NULL;
     for (size_t i = 0; i < COUNT(variables) && isnan(run.ranks); i++) {
         if (!source && !isnan(count_in(variables[i][0])))

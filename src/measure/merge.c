@@ -27,7 +27,7 @@ typedef struct {
     source **heap; /* the earliest due is first */
     int32_t waiting;
     gpu_cursor *cursors;
-    double until, peak_sum[LEVELS], peak_count[LEVELS];
+    double began, until, peak_sum[LEVELS], peak_count[LEVELS];
     char *line;
     trainfit_error *err;
 } merger;
@@ -59,10 +59,14 @@ static trainfit_status match_gpus(merger *m)
             s->rows[i] = row < earlier ? row : count;
             if (row == earlier)
                 all[count++] = s->reader.gpus[i];
+            /* A rank that started late found the others' memory there. */
+            double *before = &all[s->rows[i]].bytes_before;
+            *before = fmin(*before, s->reader.gpus[i].bytes_before);
         }
     }
     m->cursors = calloc(most, sizeof *m->cursors);
-    if (!all || !m->cursors || !tally_init(&m->out->tally, count))
+    m->out->busy = calloc(most, sizeof *m->out->busy);
+    if (!all || !m->cursors || !m->out->busy || !tally_init(&m->out->tally, count))
         return out_of_memory(m->err);
     for (int32_t i = 0; i < count; i++)
         m->cursors[i] = (gpu_cursor){-INFINITY, {NAN, NAN, NAN, NAN}};
@@ -134,9 +138,13 @@ static void count_window(merger *m, const source *s)
 {
     const tally *w = &s->reader.window;
     double seconds = w->run[RUN_SECONDS];
-    for (int32_t i = 0; i < w->count; i++)
-        add_row(m->out->tally.gpus[s->rows[i]].column, w->gpus[i].column, GPU_SUMS, GPU_COLUMNS,
-                claim(&m->cursors[s->rows[i]].until, s->due, seconds));
+    m->began = fmin(m->began, s->due);
+    for (int32_t i = 0; i < w->count; i++) {
+        int32_t row = s->rows[i];
+        double share = claim(&m->cursors[row].until, s->due, seconds);
+        add_row(m->out->tally.gpus[row].column, w->gpus[i].column, GPU_SUMS, GPU_COLUMNS, share);
+        follow_gpu(&m->out->busy[row], &w->gpus[i], s->due - m->began, share);
+    }
     double run[RUN_COLUMNS];
     memcpy(run, w->run, sizeof run);
     run[RUN_SECONDS] *= claim(&m->until, s->due, seconds);
@@ -219,7 +227,7 @@ trainfit_status merge_records(const char *const *paths, usage *out, trainfit_err
         count++;
     if (count == 0)
         return refuse(err, "no record named; give the files that 'trainfit run --record' wrote");
-    merger m = {.out = out, .until = -INFINITY, .err = err};
+    merger m = {.out = out, .began = INFINITY, .until = -INFINITY, .err = err};
     m.sources = calloc(count, sizeof *m.sources);
     m.heap = calloc(count, sizeof(source *));
     m.line = malloc(LONGEST_RECORD_LINE);

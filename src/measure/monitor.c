@@ -15,6 +15,9 @@ static void share_slice(trainfit_monitor *m)
 {
     const sampler *s = &m->sampler;
     tally_add(&m->whole.tally, &s->slice, 1);
+    for (int32_t i = 0; i < s->slice.count; i++)
+        follow_gpu(&m->whole.busy[i], &s->slice.gpus[i],
+                   s->time - s->start - s->slice.run[RUN_SECONDS], 1);
     for (trainfit_region *r = m->open; r; r = r->next)
         tally_add(&r->usage.tally, &s->slice, 1);
     record_add(&m->record, &s->slice, s->time - s->start);
@@ -109,8 +112,11 @@ static trainfit_status start(trainfit_monitor *m, int64_t launcher, const char *
                  "can make them fail.");
     run_summary run = describe_launch();
     take_sample(s);
-    if (!describe_gpus(s, &run, &m->whole) ||
-        !record_open(&m->record, m->options.record, command, m->options.interval, &m->whole))
+    m->whole.busy = calloc((size_t)s->slice.count + 1, sizeof *m->whole.busy);
+    if (!m->whole.busy || !describe_gpus(s, &run, &m->whole))
+        return out_of_memory(err);
+    note_memory_before(s, &m->whole);
+    if (!record_open(&m->record, m->options.record, command, m->options.interval, &m->whole))
         return out_of_memory(err);
     share_slice(m);
     return start_thread(m) ? TRAINFIT_OK
@@ -206,7 +212,7 @@ trainfit_status region_end(trainfit_region *region, usage *out, trainfit_error *
         link = &(*link)->next;
     *link = region->next;
     double joules = total_figures(t, region->usage.gpus).joules;
-    count_region(&m->whole, region->usage.name, t->run[RUN_SECONDS], joules);
+    count_region(&m->whole, m->whole.runs, region->usage.name, t->run[RUN_SECONDS], joules);
     record_region(&m->record, region->usage.name, region->start, t->run[RUN_SECONDS], joules);
     pthread_mutex_unlock(&m->lock);
 

@@ -16,6 +16,7 @@ struct trainfit_region {
 
 struct trainfit_monitor {
     job options;
+    struct forecast *plan; /* for whoever stops it to compare with and free; or NULL */
     pid_t owner;
     pthread_t thread;
 

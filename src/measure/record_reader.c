@@ -90,16 +90,13 @@ static trainfit_status read_header(record_reader *r, json_object *header, usage 
                       "%s: a record of version %.0f, from a newer trainfit; upgrade to read it",
                       r->path, version);
     json_object *gpus = json_object_object_get(header, "gpus");
-    r->run = (run_summary){"",
-                           count_at(header, "rank"),
-                           count_at(header, "ranks"),
-                           number_at(header, "started"),
-                           NAN,
-                           false,
-                           0,
-                           NAN,
-                           NAN,
-                           NAN};
+    r->run = (run_summary){.rank = count_at(header, "rank"),
+                           .ranks = count_at(header, "ranks"),
+                           .started = number_at(header, "started"),
+                           .exit_code = NAN,
+                           .host_bytes = NAN,
+                           .gpu_bytes = NAN,
+                           .own_gpu_bytes = NAN};
     if (version != RECORD_VERSION || isnan(r->run.started) ||
         !json_object_is_type(gpus, json_type_array) || length_of(gpus) > MOST_GPUS_IN_A_RECORD)
         return refuse(
@@ -119,6 +116,7 @@ static trainfit_status read_header(record_reader *r, json_object *header, usage 
         TEXT_AT(entry, "bus", g->bus);
         TEXT_AT(entry, "gpu", g->catalogue_id);
         TEXT_AT(header, "host", g->host);
+        g->bytes_before = number_at(entry, "bytes_before");
         g->shares_sensor = json_object_get_boolean(json_object_object_get(entry, "shares_sensor"));
     }
     read_notes(json_object_object_get(header, "assumptions"), NOTE_ASSUMPTION, &into->notes);
@@ -185,7 +183,7 @@ trainfit_status record_next_window(record_reader *r, usage *into, bool *found, t
         TEXT_AT(line, "region", region);
         bool joined = json_object_object_get_ex(line, "format", NULL);
         if (json_object_object_get_ex(line, "region", NULL)) {
-            count_region(into, region, fmax(0, number_at(line, "seconds")),
+            count_region(into, &r->run, region, fmax(0, number_at(line, "seconds")),
                          number_at(line, "joules"));
         } else if (json_object_object_get_ex(line, "end", NULL)) {
             r->run.complete = !r->first_damaged;

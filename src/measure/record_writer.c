@@ -103,6 +103,7 @@ static bool put_header(record_writer *w, const char *const *command, double inte
         put_text(entry, "bus", g->bus);
         put_text(entry, "gpu", g->catalogue_id);
         put_bool(entry, "shares_sensor", g->shares_sensor);
+        put_count(entry, "bytes_before", g->bytes_before);
     }
     put_all_notes(root, &about->notes);
     return put_json(w, &json);

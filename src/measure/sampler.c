@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/strings.h"
 
+enum { MOST_PROCESSES = 256 };
+
 trainfit_status sampler_open(sampler *s, const char *label, process_tree processes,
                              trainfit_error *err)
 {
@@ -36,7 +38,6 @@ void sampler_close(sampler *s)
  * seen here count as others' only beside one of ours, or before the command has started. */
 static void check_sharing(sampler *s, device *d, bool first, double *row)
 {
-    enum { MOST_PROCESSES = 256 };
     gpu_process list[MOST_PROCESSES];
     int count = d->processes ? d->processes(d, list, MOST_PROCESSES) : -1;
     int kinds[PROCESS_UNSEEN + 1] = {0};
@@ -119,7 +120,31 @@ bool describe_gpus(const sampler *s, const run_summary *run, usage *out)
         copy_string(g->catalogue_id, sizeof g->catalogue_id, d->gpu ? d->gpu->id : "");
         copy_string(g->host, sizeof g->host, run->host);
         g->shares_sensor = d->shares_sensor;
+        g->bytes_before = NAN;
     }
     copy_notes(&out->notes, &s->machine.notes);
     return !out->notes.lost;
+}
+
+/* What the job's processes hold already; NAN if the driver does not say. */
+static double own_bytes(sampler *s, device *d)
+{
+    gpu_process list[MOST_PROCESSES];
+    int count = d->processes ? d->processes(d, list, MOST_PROCESSES) : -1;
+    double bytes = count < 0 ? NAN : 0;
+    for (int i = 0; i < count; i++) {
+        kinship kind = kinship_of(&s->processes, list[i].pid);
+        if (kind != PROCESS_OTHER)
+            bytes += kind == PROCESS_OURS ? list[i].bytes : NAN;
+    }
+    return bytes;
+}
+
+void note_memory_before(sampler *s, usage *out)
+{
+    for (int32_t i = 0; i < s->slice.count; i++) {
+        double own = s->processes.launcher ? 0 : own_bytes(s, &s->gpus[i]);
+        double others = s->slice.gpus[i].column[GPU_PEAK + MEMORY] - own;
+        out->gpus[i].bytes_before = others < 0 ? 0 : others;
+    }
 }

@@ -27,3 +27,6 @@ void take_sample(sampler *s);
 
 /* Fills a zeroed usage with the GPUs' names and an empty tally; false if memory ran out. */
 bool describe_gpus(const sampler *s, const run_summary *run, usage *out);
+
+/* After the first sample: how much of each GPU's memory is in use, and not by the job. */
+void note_memory_before(sampler *s, usage *out);

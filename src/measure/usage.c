@@ -10,14 +10,18 @@ void usage_free(usage *u)
 {
     free(u->record);
     free(u->gpus);
+    free(u->busy);
     free(u->runs);
     tally_free(&u->tally);
     notes_free(&u->notes);
     *u = (usage){0};
 }
 
-void count_region(usage *u, const char *name, double seconds, double joules)
+void count_region(usage *u, run_summary *run, const char *name, double seconds, double joules)
 {
+    if (strcmp(name, "step") == 0)
+        *(run->steps.count++ > 0 ? &run->steps.later_seconds : &run->steps.first_seconds) +=
+            seconds;
     region_summary *r = u->regions;
     while (r < u->regions + u->region_count && strcmp(r->name, name) != 0)
         r++;

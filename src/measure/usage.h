@@ -1,14 +1,20 @@
 /* What a region, a run or several merged runs used. */
 #pragma once
 
-#include "measure/tally.h"
+#include "measure/busy.h"
 
 enum { HOST_NAME = 72, REGION_NAME = 96, MOST_REGION_NAMES = 32 };
 
 typedef struct {
     char label[16], name[128], uuid[96], bus[32], catalogue_id[32], host[HOST_NAME];
     bool shares_sensor;
+    double bytes_before; /* in use when measuring began, and not by the job; NAN if unknown */
 } gpu_identity;
+
+/* The regions named "step". */
+typedef struct {
+    double count, first_seconds, later_seconds;
+} step_times;
 
 /* One `trainfit run`, or one monitor. */
 typedef struct {
@@ -19,6 +25,7 @@ typedef struct {
     bool complete;
     double seconds, host_bytes;
     double gpu_bytes, own_gpu_bytes; /* on its fullest GPU: everyone's, and its own processes' */
+    step_times steps;
 } run_summary;
 
 typedef struct {
@@ -31,6 +38,7 @@ typedef struct {
     char *record;           /* the file that was written, or NULL */
     tally tally;
     gpu_identity *gpus; /* one for each row of the tally */
+    busy_part *busy;    /* likewise; NULL for a region */
     run_summary *runs;
     int32_t run_count;
     int64_t expected_ranks; /* in a merge, how many the launcher started; otherwise 0 */
@@ -42,8 +50,8 @@ typedef struct {
 /* Accepts a zeroed one. */
 void usage_free(usage *u);
 
-/* Adds a finished region to those of its name, while there is room for names. */
-void count_region(usage *u, const char *name, double seconds, double joules);
+/* Adds a finished region of `run` to those of its name, while there is room for names. */
+void count_region(usage *u, run_summary *run, const char *name, double seconds, double joules);
 
 /* Takes a run's peaks from a tally of it. */
 void note_peaks(run_summary *run, const tally *t);
@@ -75,6 +83,11 @@ bool is_complete(const usage *u);
 
 /* The first that is not 0; NAN if that is not known. */
 double exit_code_of(const usage *u);
+
+static inline bool has_failed(const usage *u)
+{
+    return !is_complete(u) || fabs(exit_code_of(u)) > 0;
+}
 
 /* Of the GPUs, and of the host where that is known. */
 double measured_kwh(const usage *u);

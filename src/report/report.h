@@ -3,6 +3,7 @@
 
 #include "base/json_writer.h"
 #include "base/units.h"
+#include "compare/comparison.h"
 #include "measure/calibration.h"
 #include "measure/survey.h"
 #include "measure/usage.h"
@@ -39,9 +40,12 @@ void watch_lines(const survey *s, text_writer *w);
 void watch_metrics(const survey *s, text_writer *w);
 void report_budget(const budget *b, const job *j, json_writer *json, text_writer *text);
 
-/* `prices` gives the price and carbon intensity of a kWh. */
-void usage_json(const usage *u, const job *prices, json_writer *json);
-void usage_text(const usage *u, const job *prices, text_writer *w);
+/* `prices` gives the price and carbon intensity of a kWh. `c` is NULL without a plan. */
+void usage_json(const usage *u, const job *prices, const comparison *c, json_writer *json);
+void usage_text(const usage *u, const job *prices, const comparison *c, text_writer *w);
+void put_comparison(json_place in, const comparison *c);
+void comparison_text(const comparison *c, text_writer *w);
+label quantity_label(quantity which, double value); /* with its unit; "?" if it is unknown */
 
 void report_timing(const timing *t, const job *j, json_writer *json, text_writer *text);
 void report_calibration(const calibration *c, json_writer *json, text_writer *text);

@@ -62,7 +62,7 @@ static void put_ranks(json_place root, const usage *u)
             put_integer(list, NULL, rank);
 }
 
-void usage_json(const usage *u, const job *prices, json_writer *json)
+void usage_json(const usage *u, const job *prices, const comparison *c, json_writer *json)
 {
     const double *run = u->tally.run;
     figures total = total_figures(&u->tally, u->gpus);
@@ -93,6 +93,10 @@ void usage_json(const usage *u, const job *prices, json_writer *json)
         put_real(in, "energy_joules", r->joules);
     }
     put_ranks(root, u);
+    if (c)
+        put_comparison(put_object(root, "comparison"), c);
+    else
+        put_null(root, "comparison");
     put_string(root, "record", u->record);
     put_all_notes(root, &u->notes);
 }

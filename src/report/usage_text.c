@@ -149,7 +149,7 @@ static void write_ranks(text_writer *w, const usage *u)
     }
 }
 
-void usage_text(const usage *u, const job *prices, text_writer *w)
+void usage_text(const usage *u, const job *prices, const comparison *c, text_writer *w)
 {
     figures total = total_figures(&u->tally, u->gpus);
     write_outcome(w, u);
@@ -161,5 +161,7 @@ void usage_text(const usage *u, const job *prices, text_writer *w)
         write_heading(w, "Record");
         write_text(w, "%s\n", u->record);
     }
+    if (c)
+        comparison_text(c, w);
     write_all_notes(w, &u->notes);
 }

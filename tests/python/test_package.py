@@ -168,6 +168,33 @@ def test_monitor_fills_in_a_block_that_raises():
         pass
 
 
+def test_a_monitor_and_a_report_compare_with_a_plan(tmp_path):
+    plan, record = trainfit.plan("gpt2", gpu="cpu", steps=3), tmp_path / "run.jsonl"
+    steps = []
+    with trainfit.Monitor(plan=plan, record=record) as monitor:
+        for _ in range(3):
+            with monitor.sample("step") as step:
+                time.sleep(0.02)
+            steps.append(step.duration_seconds)
+    assert step.comparison is None
+    for used in monitor.close(), trainfit.report(record, plan=plan):
+        assert used.comparison.step_seconds.measured == pytest.approx(sum(steps[1:]) / 2)
+        assert used.comparison.memory_bytes.predicted == plan.memory.peak_device_bytes
+        assert used.comparison.memory_bytes.measured == used.host.peak_memory_bytes
+    assert trainfit.report(record).comparison is None
+    with pytest.raises(trainfit.InputError, match="not a plan"):
+        trainfit.Monitor(plan=trainfit.models())
+
+
+def test_a_block_that_raises_corrects_no_profile(tmp_path):
+    plan, profile = trainfit.plan("gpt2", gpu="t4"), tmp_path / "profile.json"
+    monitor = trainfit.Monitor(plan=plan, step_seconds=1, correct_profile=profile)
+    with pytest.raises(KeyError), monitor:
+        raise KeyError
+    assert any("the run failed" in each for each in monitor.close().warnings)
+    assert not profile.exists()
+
+
 def test_monitor_reads_the_stand_in_gpu():
     code = """
 import time, trainfit

@@ -10,6 +10,7 @@ from typing import Any
 
 from transformers import TrainerCallback
 
+from .._library import StrPath
 from ..errors import FitWarning, InputError
 from ..machine import Monitor
 from ..result import Section
@@ -51,10 +52,14 @@ class TrainfitCallback(TrainerCallback):
     """Warns before the first step if the run will not fit, and logs predicted beside measured.
 
     Keywords are those of `trainfit.plan`, and overrule what is read from the Trainer.
-    Afterwards, `plan` and `measured` hold both sides.
+    Afterwards, `plan` and `measured` hold both sides. `record` names a file for the readings, with
+    each step as a region, for `trainfit.report(file, plan=callback.plan)`.
     """
 
-    def __init__(self, **options: object) -> None:
+    def __init__(self, record: StrPath | None = None, **options: object) -> None:
+        self._record = record
+        self._recording: Monitor | None = None
+        self._step = contextlib.ExitStack()
         self._options = options
         self._open = contextlib.ExitStack()
         self._step_seconds: list[float] = []
@@ -64,6 +69,7 @@ class TrainfitCallback(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         self._open.close()  # what a run that raised has left
+        self._recording = None
         self._step_seconds.clear()
         self.plan = self.measured = None
         if not state.is_world_process_zero:
@@ -79,17 +85,21 @@ class TrainfitCallback(TrainerCallback):
 
         self._gpu = accelerator_in_use(args.device)
         try:
-            monitor = Monitor(device=self._gpu.label if self._gpu else "cpu")
+            monitor = Monitor(device=self._gpu.label if self._gpu else "cpu", record=self._record)
         except InputError:  # PyTorch has the GPU, and its driver's sensors are out of reach
-            monitor = Monitor(device="cpu")
+            monitor = Monitor(device="cpu", record=self._record)
+        self._recording = monitor if self._record else None
         self._open.enter_context(monitor)
         self._used = self._open.enter_context(monitor.sample("training"))
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        if self._recording:
+            self._step.enter_context(self._recording.sample("step"))
         self._step_began = time.perf_counter()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         self._step_seconds.append(time.perf_counter() - self._step_began)
+        self._step.close()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         if not state.is_world_process_zero:

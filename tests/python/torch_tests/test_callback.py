@@ -50,6 +50,15 @@ def test_the_plan_is_the_trainers_job_and_is_logged_beside_the_run(tmp_path, cap
     assert "predicted" in caplog.text and "measured" in caplog.text
 
 
+def test_a_record_has_each_step(tmp_path):
+    callback = trainfit.TrainfitCallback(record=tmp_path / "run.jsonl")
+    train(llama(), callback, tmp_path)
+    used = trainfit.report(tmp_path / "run.jsonl", plan=callback.plan)
+    steps = next(each for each in used.regions if each.name == "step")
+    assert (steps.count, used.comparison.step_source) == (4, "regions")
+    assert 0 < used.comparison.step_seconds.measured < steps.duration_seconds / 3
+
+
 def test_it_warns_before_the_first_step(tmp_path):
     model, calls = llama(), []
     model.register_forward_pre_hook(lambda *_: calls.append(1))
