@@ -45,7 +45,7 @@ label quantity_label(quantity which, double value)
 
 static void write_row(text_writer *w, quantity which, const compared *row)
 {
-    double error = relative_error(row);
+    double error = round(100 * relative_error(row)) / 100 + 0.0; /* which is never -0 */
     write_text(w, "%*s%-12s%14s%14s", MARGIN, "", quantity_name(which),
                quantity_label(which, row->predicted).text,
                quantity_label(which, row->measured).text);
