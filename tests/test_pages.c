@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "measure/history.h"
 #include "plan/step/grid.h"
 #include "plan/step/portrait.h"
 #include "support.h"
@@ -237,6 +238,8 @@ static void a_refusal_leaves_the_file_as_it_was(void **state)
     assert_refused(request, "give each a file");
     snprintf(request, sizeof request, "no-such-model html=%s/page.html", path);
     assert_refused(request, "page.html: Not a directory"); /* before the model is looked for */
+    snprintf(request, sizeof request, "%s html=%s", path, path);
+    assert_refused(request, "which this command reads");
     assert_refused("gpt2 html=.", "not a regular file");
 
     char *text = NULL;
@@ -244,6 +247,35 @@ static void a_refusal_leaves_the_file_as_it_was(void **state)
     assert_int_equal(read_text_file(path, 1, &text, &length, NULL), TRAINFIT_OK);
     assert_string_equal(text, "kept");
     free(text);
+}
+
+static void a_long_history_keeps_its_energy_its_spike_and_its_gap(void **state)
+{
+    (void)state;
+    enum { SECONDS = 100000, SPIKE = 777, GAP = 50000, GAP_END = 60000 };
+    const double started = 1.7e9;
+    history *h = history_new(started, 1);
+    gpu_row row;
+    double joules = 0;
+    assert_non_null(h);
+    clear_row(row.column, GPU_COLUMNS);
+    for (int at = 0; at < SECONDS; at = at == GAP ? GAP_END : at + 1) {
+        row.column[GPU_SPAN + POWER] = 1;
+        row.column[GPU_INTEGRAL + POWER] = row.column[GPU_PEAK + POWER] = at == SPIKE ? 700 : 100;
+        joules += row.column[GPU_INTEGRAL + POWER];
+        history_add_gpu(h, 0, &row, started + at, 1);
+    }
+    const history_slot *slots = gpu_track(h, 0, POWER)->slots;
+    double kept = 0;
+    assert_in_range(history_length(h), HISTORY_SLOTS / 2, HISTORY_SLOTS);
+    for (int i = 0; i < history_length(h); i++)
+        kept += slots[i].integral;
+    assert_within(kept, joules, 1e-9);
+    assert_within(slots[(int)(SPIKE / h->slot_seconds)].peak, 700, 0);
+    assert_within(slot_mean(&slots[history_length(h) - 1]), 100, 1e-9);
+    assert_true(isnan(slot_mean(&slots[(int)((GAP + GAP_END) / 2.0 / h->slot_seconds)])));
+    assert_true(isnan(gpu_track(h, 0, MEMORY)->slots->peak));
+    free(h);
 }
 
 int main(void)
@@ -255,6 +287,7 @@ int main(void)
         cmocka_unit_test(trace_events_nest_and_sum_to_the_step),
         cmocka_unit_test(the_answer_is_as_without_the_files),
         cmocka_unit_test(a_refusal_leaves_the_file_as_it_was),
+        cmocka_unit_test(a_long_history_keeps_its_energy_its_spike_and_its_gap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,6 +24,7 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
     job j = options_or_defaults(asked->options, FOR_PLAN);
     side_files files;
     TRY(take_side_files(&j, &files, err));
+    TRY(spare_input(&files, asked->target, err));
     struct {
         basis basis;
         plan plan;
@@ -54,6 +55,7 @@ static trainfit_status answer_fit(const void *question, writers *out, trainfit_e
     job j = options_or_defaults(asked->options, FOR_FIT);
     side_files files;
     TRY(take_side_files(&j, &files, err));
+    TRY(spare_input(&files, asked->target, err));
     struct {
         basis basis;
         fit_search search;

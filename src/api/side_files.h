@@ -1,6 +1,7 @@
 /* The files that a command writes beside its answer, which they leave as it would be without. */
 #pragma once
 
+#include "compare/comparison.h"
 #include "plan/fit/fit.h"
 #include "plan/plan.h"
 
@@ -12,7 +13,12 @@ typedef struct {
 /* Moves their names out of the job, and fails now if they could not be written. */
 trainfit_status take_side_files(job *j, side_files *out, trainfit_error *err);
 
+/* Refuses to write over a file that the command reads. `input` may be NULL, or not a file. */
+trainfit_status spare_input(const side_files *files, const char *input, trainfit_error *err);
+
 /* `given` is the job that the plan was made from. */
 trainfit_status save_plan_files(const side_files *files, plan *p, const job *given,
                                 trainfit_error *err);
 trainfit_status save_fit_page(const side_files *files, const fit_search *f, trainfit_error *err);
+trainfit_status save_record_page(const side_files *files, const usage *u, const job *prices,
+                                 const comparison *c, trainfit_error *err);

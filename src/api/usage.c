@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "api/result.h"
+#include "api/side_files.h"
 #include "base/c_locale.h"
 #include "compare/correction.h"
 #include "measure/monitor.h"
@@ -41,6 +42,7 @@ typedef struct {
 typedef struct {
     usage usage;
     job options;
+    side_files files;
     forecast *plan; /* NULL if there is none, and then there is no comparison */
     comparison comparison;
 } usage_question;
@@ -51,8 +53,9 @@ static trainfit_status answer_usage(const void *question, writers *out, trainfit
     const comparison *c = asked->plan ? &asked->comparison : NULL;
     usage_json(&asked->usage, &asked->options, c, &out->json);
     usage_text(&asked->usage, &asked->options, c, &out->text);
-    return asked->usage.notes.lost || asked->comparison.causes.lost ? out_of_memory(err)
-                                                                    : TRAINFIT_OK;
+    if (asked->usage.notes.lost || asked->comparison.causes.lost)
+        return out_of_memory(err);
+    return save_record_page(&asked->files, &asked->usage, &asked->options, c, err);
 }
 
 static trainfit_status find_usage(usage_source from, usage_question *asked, trainfit_error *err)
@@ -64,7 +67,11 @@ static trainfit_status find_usage(usage_source from, usage_question *asked, trai
         from.monitor->plan = NULL;
         return monitor_stop(from.monitor, &asked->usage, err);
     }
+    TRY(take_side_files(&asked->options, &asked->files, err));
+    for (const char *const *path = from.paths; path && *path; path++)
+        TRY(spare_input(&asked->files, *path, err));
     TRY(read_plan(&asked->options, &asked->plan, err));
+    asked->usage.keeps_history = *asked->files.html != '\0';
     return merge_records(from.paths, &asked->usage, err);
 }
 

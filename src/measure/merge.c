@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "measure/history.h"
 #include "measure/record.h"
 
 typedef struct {
@@ -138,12 +139,15 @@ static void count_window(merger *m, const source *s)
 {
     const tally *w = &s->reader.window;
     double seconds = w->run[RUN_SECONDS];
+    double start = s->reader.run.started + s->reader.window_start;
     m->began = fmin(m->began, s->due);
+    history_add_host(m->out->history, w->run, start);
     for (int32_t i = 0; i < w->count; i++) {
         int32_t row = s->rows[i];
         double share = claim(&m->cursors[row].until, s->due, seconds);
         add_row(m->out->tally.gpus[row].column, w->gpus[i].column, GPU_SUMS, GPU_COLUMNS, share);
         follow_gpu(&m->out->busy[row], &w->gpus[i], s->due - m->began, share);
+        history_add_gpu(m->out->history, row, &w->gpus[i], start, seconds);
     }
     double run[RUN_COLUMNS];
     memcpy(run, w->run, sizeof run);
@@ -194,11 +198,22 @@ static void sift_down(merger *m, int32_t at)
     }
 }
 
+static trainfit_status begin_history(merger *m)
+{
+    double earliest = INFINITY;
+    for (const source *s = m->sources; s < m->sources + m->count; s++)
+        earliest = fmin(earliest, s->reader.run.started);
+    m->out->history = history_new(earliest, m->out->tally.count);
+    return m->out->history ? TRAINFIT_OK : out_of_memory(m->err);
+}
+
 static trainfit_status merge(merger *m, const char *const *paths)
 {
     for (; *paths; paths++)
         TRY(open_source(m, *paths));
     TRY(match_gpus(m));
+    if (m->out->keeps_history)
+        TRY(begin_history(m));
     m->out->run_count = m->waiting = m->count;
     for (int32_t i = m->count - 1; i >= 0; i--) {
         m->heap[i] = &m->sources[i];

@@ -57,5 +57,6 @@ trainfit_status record_next_window(record_reader *r, usage *into, bool *found, t
 void record_reader_free(record_reader *r);
 
 /* Merges the records in `paths`, which ends in NULL, in memory that does not grow with their
- * length. `out` must be zeroed, and is the caller's to usage_free, also on failure. */
+ * length. `out` must be zeroed but for `keeps_history`, and is the caller's to usage_free, also on
+ * failure. */
 trainfit_status merge_records(const char *const *paths, usage *out, trainfit_error *err);

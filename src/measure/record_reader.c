@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/strings.h"
+#include "measure/history.h"
 #include "measure/launcher.h"
 #include "measure/record.h"
 
@@ -74,6 +75,15 @@ static void read_notes(json_object *list, note_kind kind, notes *into)
     }
 }
 
+static void read_command(json_object *words, usage *into)
+{
+    for (size_t i = 0; i < length_of(words); i++) {
+        char word[sizeof into->command];
+        copy_text(json_object_array_get_idx(words, i), word, sizeof word);
+        append_item(into->command, sizeof into->command, " ", word);
+    }
+}
+
 static trainfit_status read_header(record_reader *r, json_object *header, usage *into,
                                    trainfit_error *err)
 {
@@ -103,6 +113,8 @@ static trainfit_status read_header(record_reader *r, json_object *header, usage 
             err, "%s:%lld: the header's version, started or gpus is damaged; copy the record again",
             r->path, (long long)r->line_number);
     TEXT_AT(header, "host", r->run.host);
+    if (into->keeps_history && !*into->command)
+        read_command(json_object_object_get(header, "command"), into);
 
     r->gpus = calloc(length_of(gpus) + 1, sizeof *r->gpus);
     if (!r->gpus || !tally_init(&r->window, (int32_t)length_of(gpus)))
@@ -183,8 +195,10 @@ trainfit_status record_next_window(record_reader *r, usage *into, bool *found, t
         TEXT_AT(line, "region", region);
         bool joined = json_object_object_get_ex(line, "format", NULL);
         if (json_object_object_get_ex(line, "region", NULL)) {
-            count_region(into, &r->run, region, fmax(0, number_at(line, "seconds")),
-                         number_at(line, "joules"));
+            double seconds = fmax(0, number_at(line, "seconds"));
+            int name = count_region(into, &r->run, region, seconds, number_at(line, "joules"));
+            history_add_region(into->history, name, r->run.started + number_at(line, "at"),
+                               seconds);
         } else if (json_object_object_get_ex(line, "end", NULL)) {
             r->run.complete = !r->first_damaged;
             r->run.exit_code = number_at(line, "exit_code");

@@ -12,12 +12,13 @@ void usage_free(usage *u)
     free(u->gpus);
     free(u->busy);
     free(u->runs);
+    free(u->history);
     tally_free(&u->tally);
     notes_free(&u->notes);
     *u = (usage){0};
 }
 
-void count_region(usage *u, run_summary *run, const char *name, double seconds, double joules)
+int count_region(usage *u, run_summary *run, const char *name, double seconds, double joules)
 {
     if (strcmp(name, "step") == 0)
         *(run->steps.count++ > 0 ? &run->steps.later_seconds : &run->steps.first_seconds) +=
@@ -28,7 +29,7 @@ void count_region(usage *u, run_summary *run, const char *name, double seconds, 
     if (r == u->regions + MOST_REGION_NAMES) {
         add_note(&u->notes, NOTE_WARNING, "Only the first %d names of regions are listed.",
                  MOST_REGION_NAMES);
-        return;
+        return MOST_REGION_NAMES;
     }
     if (r == u->regions + u->region_count) {
         *r = (region_summary){.joules = NAN};
@@ -38,6 +39,7 @@ void count_region(usage *u, run_summary *run, const char *name, double seconds, 
     r->count++;
     r->seconds += seconds;
     r->joules = add_known(r->joules, joules);
+    return (int)(r - u->regions);
 }
 
 void note_peaks(run_summary *run, const tally *t)

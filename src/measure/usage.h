@@ -45,13 +45,18 @@ typedef struct {
     region_summary regions[MOST_REGION_NAMES];
     int region_count;
     notes notes;
+
+    bool keeps_history;      /* if this is set before a merge, that fills in the next two */
+    struct history *history; /* see history.h */
+    char command[512];       /* the first record's */
 } usage;
 
 /* Accepts a zeroed one. */
 void usage_free(usage *u);
 
-/* Adds a finished region of `run` to those of its name, while there is room for names. */
-void count_region(usage *u, run_summary *run, const char *name, double seconds, double joules);
+/* Adds a finished region of `run` to those of its name, while there is room for names. Returns
+ * the place of its name, or else MOST_REGION_NAMES. */
+int count_region(usage *u, run_summary *run, const char *name, double seconds, double joules);
 
 /* Takes a run's peaks from a tally of it. */
 void note_peaks(run_summary *run, const tally *t);

@@ -205,3 +205,14 @@ print(used.energy_joules > 0, used.devices[0].gpu)
 """
     printed = run_python(code, LD_LIBRARY_PATH=str(DRIVER), STANDIN_GPUS="Tesla T4:15360:75")
     assert printed.split() == ["True", "15360", "True", "t4"]
+
+
+def test_pages_and_trace_events_are_keywords(tmp_path):
+    plan = trainfit.plan("gpt2", gpu="t4", html=tmp_path / "plan", trace_events=tmp_path / "step")
+    assert plan.to_dict() == trainfit.plan("gpt2", gpu="t4").to_dict()
+    assert json.loads((tmp_path / "step").read_text())["traceEvents"]
+    trainfit.fit("gpt2", gpu="t4", html=tmp_path / "fit")
+    trainfit.Monitor(record=tmp_path / "run.jsonl").close()
+    trainfit.report(tmp_path / "run.jsonl", html=tmp_path / "report")
+    for command in ("plan", "fit", "report"):
+        assert f"trainfit {command}</title>" in (tmp_path / command).read_text()

@@ -46,8 +46,9 @@ static double pace_phase(step_view *v, phase which, const step_cost *cost, const
     double waiting = 0;
     for (bound b = 0; b < BOUNDS; b++) {
         if (alone[b] > 0)
-            shown[b] = fmin(1, cost->seconds_bound_by[b] / alone[b]);
-        waiting += fmax(0, cost->seconds_bound_by[b] - alone[b]);
+            shown[b] = cost->seconds_bound_by[b] / alone[b];
+        else
+            waiting += cost->seconds_bound_by[b];
     }
     double given = 0;
     for (int32_t i = t->step_begin; i < t->op_count; i++) {

@@ -13,7 +13,7 @@ typedef struct {
 /* One run of an operator. */
 typedef struct {
     double alone;   /* as estimate_op has it */
-    double busy;    /* less what the step hides of a transfer */
+    double busy;    /* in the step, which hides part of a transfer */
     double waiting; /* its share of its phase's wait for the host */
     bound limit;
 } op_pace;

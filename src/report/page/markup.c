@@ -35,7 +35,7 @@ void write_element(text_writer *w, const char *tag, const char *format, ...)
 /* As write_element, but a line never breaks inside a flag, as it would after its dashes. */
 static void write_prose(text_writer *w, const char *tag, const char *text)
 {
-    enum { LONGEST_FLAG = 26 };
+    enum { LONGEST_FLAG = 20 };
     write_text(w, "<%s>", tag);
     while (*text) {
         char word[LONGEST_TEXT];
@@ -67,7 +67,7 @@ void begin_page(text_writer *w, const char *command, const char *title)
         write_text(w, "%.*s", PIECE, data_page_css + at);
     write_text(w, "</style>\n</head>\n<body>\n<main>\n<header>");
     write_element(w, "p class=command", "trainfit %s", command);
-    write_element(w, "h1", "%s", title);
+    write_prose(w, "h1", title);
     write_text(w, "</header>\n");
 }
 

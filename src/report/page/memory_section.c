@@ -115,11 +115,13 @@ void write_memory_section(text_writer *w, const plan *p, const memory_curve *cur
     end_plot(w);
     write_passes(w, p, curve);
     write_legend(w, p);
-    write_element(w, "p class=note",
-                  "The kinds' figures are at the peak. Reserved is what PyTorch's allocator holds, "
-                  "at its most. Widths follow %s, with short passes widened.%s",
-                  curve->by_time ? "time" : "the count of operators",
-                  curve->first_step ? " This is the first step: later ones peak lower." : "");
+    write_element(
+        w, "p class=note",
+        "Each kind's figure is at the peak; \"other\" is temporaries and kernels' workspace. "
+        "Reserved memory has the allocator's cache too. Widths follow %s, with short passes "
+        "widened.%s",
+        curve->by_time ? "time" : "the count of operators",
+        curve->first_step ? " This is the first step: later ones peak lower." : "");
     end_section(w);
 }
 

@@ -14,7 +14,8 @@ static void write_tiles(text_writer *w, const plan *p)
     snprintf(detail, sizeof detail, "%s on the device", bytes_label(p->device_bytes).text);
     write_tile(w, "Peak allocated", bytes_label(p->allocated_bytes).text, detail);
     if (!isnan(p->step.seconds)) {
-        snprintf(detail, sizeof detail, "%s %s/s%s",
+        snprintf(detail, sizeof detail, "likely %s; %s\u00a0%s/s%s",
+                 likely_label(p->step.seconds).text,
                  grouped_label(tokens_per_second_per_gpu(&p->job, p->step.seconds)).text,
                  items_name(p), p->job.gpus > 1 ? " a GPU" : "");
         write_tile(w, p->verdict == VERDICT_NO ? "A step, if it fitted" : "A step",
@@ -121,7 +122,7 @@ trainfit_status write_plan_sections(text_writer *w, plan *p, const job *given, t
     trainfit_status status = work_out(p, given, made, err);
     if (status == TRAINFIT_OK) {
         write_memory_section(w, p, &made->curve);
-        write_text(w, "<div class=pair>");
+        write_text(w, "<div class=%s>", made->grid.length_count > 1 ? "pair" : "stack");
         write_grid_section(w, p, &made->grid);
         write_tensors_section(w, p);
         write_text(w, "</div>");

@@ -1,0 +1,128 @@
+import json
+
+import pytest
+
+PLANS = {
+    "fits": ("llama-3.1-8b --method qlora --checkpointing --gpu rtx4090 --samples 50k", "FITS"),
+    "tight": ("gpt2 --gpu t4 --batch 4 --headroom 0.9", "TIGHT"),
+    "too-large": ("llama-3.1-8b --gpu rtx4090 --batch 4", "DOES NOT FIT"),
+    "no-gpu": ("qwen2.5-0.5b", "NEEDS"),
+    "cpu": ("gpt2 --gpu cpu --gpu-memory 64GiB", "FITS"),
+    "mlp": ("mlp:7,256,256,4 --gpu t4 --batch 100", "FITS"),
+    "huge": (
+        "llama-3.1-405b --gpu h100 --gpus 512 --sharding fsdp2 --checkpointing --grad-accum 64"
+        " --eval-batch 2",
+        "FITS",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_plan(name, page_of, trainfit, drawn_peak):
+    words, verdict = ["plan", *PLANS[name][0].split()], PLANS[name][1]
+    page = page_of(*words)
+    plan = json.loads(trainfit(*words, "--json"))
+    peak = plan["memory"]["peak_allocated_bytes"]
+    assert page.inner_text("header + .verdict").startswith(verdict)
+    assert page.get_attribute(".peak", "data-bytes") == str(peak)
+    assert drawn_peak(page.locator("#memory .area").first) == pytest.approx(peak, rel=0.005)
+    assert page.get_attribute("td.own", "data-bytes") == str(peak)
+    assert page.locator("#tensors li").count() == 12
+    assert page.locator("#time").count() == (plan["speed"]["step_seconds"] is not None)
+    text = page.inner_text("main")
+    assert all(sentence in text for sentence in plan["assumptions"] + plan["warnings"])
+
+
+def test_the_peak_and_the_limit_are_both_named_when_they_meet(page_of, trainfit):
+    words = ["plan", "gpt2", "--gpu", "l4", "--batch", "8", "--checkpointing", "--grad-accum", "2"]
+    plan = json.loads(trainfit(*words, "--json"))
+    lost = 24 * 2**30 - plan["fit"]["usable_bytes"]
+    for share in (0.8, 0.9, 0.97, 1.05):
+        memory = int(plan["memory"]["peak_allocated_bytes"] * share) + lost
+        assert page_of(*words, "--gpu-memory", str(memory)).locator(".limit").count() == 1
+
+
+def test_a_cell_is_what_plan_says(page_of, trainfit):
+    words = ["plan", "gpt2", "--gpu", "t4", "--headroom", "0.6"]
+    page = page_of(*words)
+    titles = "cells => cells.map(cell => cell.title)"
+    batches = page.locator(".grid [scope=col]").evaluate_all(titles)
+    seen = set()
+    for row in page.locator(".grid tbody tr").all():
+        seq, *verdicts = row.locator("th, td").evaluate_all(titles)
+        for batch, verdict in zip(batches, verdicts, strict=True):
+            plan = json.loads(trainfit(*words, "--batch", batch, "--seq", seq, "--json"))
+            assert verdict.replace(" ", "_") == plan["fit"]["verdict"]
+            seen.add(verdict)
+    assert len(seen) == 3
+
+
+def test_a_trace_on_other_kernels_has_no_verdict(page_of, trainfit):
+    trainfit("plan", "gpt2", "--gpu", "a100", "--save-trace", "step.trace")
+    assert page_of("plan", "step.trace", "--gpu", "h100").locator("td.fits").count() > 0
+    page = page_of("plan", "step.trace", "--gpu", "t4")
+    assert page.inner_text(".verdict strong") == "UNKNOWN"
+    assert page.locator(".grid td").count() == page.locator("td.unjudged").count() == 7
+    assert "trace it again" in page.inner_text(".caution")
+
+
+def test_names_in_a_trace_stay_text(page_of, trainfit, tmp_path, hostile):
+    trainfit("plan", "mlp:4,8,2", "--gpu", "t4", "--save-trace", "step.trace")
+    path = tmp_path / "step.trace"
+    name = json.dumps(hostile).encode()[:-1] + b'\xff\xc0\\u001b[31m"'
+    text = path.read_bytes().replace(b'"mlp:4,8,2"', name)
+    text = text.replace(b'"module":"0"', b'"module":' + name).replace(b'"weight",', name + b",", 1)
+    path.write_bytes(text.replace(b'"warnings":[]', b'"warnings":[' + name + b"]"))
+    page = page_of("plan", path, "--gpu", "t4", "--trace-events", "events.json")
+    for place in ("h1", "#tensors", "#time", ".caution"):
+        assert hostile in page.inner_text(place)
+    assert page.title().startswith(hostile)
+    events = json.loads((tmp_path / "events.json").read_text())["traceEvents"]
+    assert events[0]["args"]["name"].startswith(hostile)
+
+
+def test_a_model_s_folder_stays_text(page_of, tmp_path):
+    folder = tmp_path / ('<img src=x onerror=hacked=1>"\udcff' + "w" * 60)
+    folder.mkdir()
+    config = {"model_type": "gpt2", "n_embd": 64, "n_layer": 2, "n_head": 2}
+    (folder / "config.json").write_text(json.dumps(config))
+    for command in ("plan", "fit"):
+        assert "<img src=x" in page_of(command, folder, "--gpu", "t4").inner_text("h1")
+
+
+def test_the_policy_forbids_the_network(page_of):
+    page = page_of("plan", "gpt2")
+    page.route("http://127.0.0.1/**", lambda route: route.fulfill(body=""))
+    refused = """() => new Promise(done => {
+        document.onsecuritypolicyviolation = event => done(event.effectiveDirective);
+        Object.assign(new Image(), {onerror: () => setTimeout(done, 2000)}).src =
+            "http://127.0.0.1/picture.png";
+    })"""
+    assert page.evaluate(refused) == "img-src"
+
+
+FITS = {
+    "changes": ("llama-3.1-8b --gpu a100-80gb --batch 8", "FITS"),
+    "other-training": ("llama-3.1-8b --gpu t4 --host-memory 1GiB", "NOTHING FITS"),
+    "nothing": ("llama-3.1-8b --gpu t4 --gpu-memory 1GiB", "NOTHING FITS"),
+    "any-gpu": ("gpt2 --gpu any --samples 1M --price 1", "FITS"),
+    "none-of-several": ("llama-3.1-70b --gpu t4,l4 --gpus 1", "NOTHING FITS"),
+    "maximize": ("qwen2.5-0.5b --gpu t4 --maximize seq", "FITS"),
+}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_fit(name, page_of, trainfit):
+    words = ["fit", *FITS[name][0].split()]
+    page = page_of(*words)
+    candidates = json.loads(trainfit(*words, "--json"))["candidates"]
+    assert page.inner_text("header + .verdict strong") == FITS[name][1]
+    shown = page.locator(".changes").all_inner_texts()
+    assert [text.split() for text in shown] == [
+        each["changes"] or ["As", "it", "is,", "with", "no", "change."] for each in candidates
+    ]
+    assert page.locator("#memory").count() == (name != "none-of-several")
+    if candidates:
+        peak = candidates[0]["plan"]["memory"]["peak_allocated_bytes"]
+        assert page.get_attribute(".peak", "data-bytes") == str(peak)
+        assert page.get_attribute("td.own", "title") == "fits"
