@@ -33,9 +33,9 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NO
   add_link_options(-flto=auto)
 endif()
 
-find_package(PkgConfig REQUIRED)
+find_package(PkgConfig)
 set(yaml_packages "libyaml-dev (Debian), libyaml-devel (Fedora), libyaml (Homebrew) or yaml (conda-forge)")
-if(SKBUILD)
+if(SKBUILD OR TRAINFIT_UNPACKED)
   include(cmake/wheel_libraries.cmake)
 else()
   pkg_check_modules(JSON_C REQUIRED json-c>=0.15)

@@ -1,0 +1,1 @@
+"""Checks trainfit against a real GPU. scripts/gpu-check runs it."""
