@@ -22,6 +22,7 @@ static const struct {
     {"qwen2.5-0.5b", "gpu=t4 batch=64 optimizer-in-backward"},
     {"gpt2", "gpu=h100 gpus=16 sharding=fsdp2 grad-accum=4 eval-batch=32"},
     {"qwen2.5-0.5b", "gpu=a100 gpus=2 sharding=zero3 offload=all task=dpo"},
+    {"qwen2.5-0.5b", "gpu=l4 task=dpo loss=fused grad-accum=2"},
     {"gpt2", "seq=512 method=lora"},
 };
 
@@ -129,7 +130,7 @@ static void check_cell(size_t which, const plan *p, int64_t batch, int64_t seq, 
 static void every_cell_of_the_grid_is_what_plan_says(void **state)
 {
     (void)state;
-    const size_t chosen[] = {0, 3, 4, 7, 9};
+    const size_t chosen[] = {0, 3, 4, 7, 10};
     int seen[VERDICT_NO + 1] = {0};
     for (size_t i = 0; i < COUNT(chosen); i++) {
         opened_job *o = open_job(chosen[i], false);

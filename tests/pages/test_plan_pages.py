@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -64,6 +65,28 @@ def test_a_trace_on_other_kernels_has_no_verdict(page_of, trainfit):
     assert page.inner_text(".verdict strong") == "UNKNOWN"
     assert page.locator(".grid td").count() == page.locator("td.unjudged").count() == 7
     assert "trace it again" in page.inner_text(".caution")
+
+
+def test_a_peak_while_loading_is_drawn(page_of, trainfit, tmp_path, drawn_peak):
+    trainfit("plan", "mlp:4,8,2", "--gpu", "t4", "--save-trace", "step.trace")
+    path = tmp_path / "step.trace"
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    for header, first in itertools.pairwise(lines):
+        if "operators" in header:
+            first["makes"].append(first["makes"][0] | {"bytes": 2**33, "dies": 0})
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    page = page_of("plan", path, "--gpu", "t4")
+    assert page.locator(".passes b.long").first.inner_text() == "load"
+    assert drawn_peak(page.locator("#memory .area").first) == pytest.approx(2**33, rel=0.005)
+
+
+def test_fit_gives_a_config_s_own_lines(page_of, trainfit, tmp_path):
+    config = "base_model: llama-3.2-1b\nmicro_batch_size: 16\nsequence_len: 2048\nbf16: true\n"
+    (tmp_path / "train.yaml").write_text(config)
+    words = ["fit", "train.yaml", "--gpu", "l4"]
+    lines = json.loads(trainfit(*words, "--json"))["candidates"][0]["file_changes"]
+    shown = page_of(*words).locator(".changes").first.locator("code").all_inner_texts()
+    assert lines and shown == lines
 
 
 def test_names_in_a_trace_stay_text(page_of, trainfit, tmp_path, hostile):

@@ -46,18 +46,21 @@ static int32_t phase_end(const trace *t, int32_t op, int32_t limit)
     return end;
 }
 
-/* Whether a pass goes on from `resumed` to `end`, after operators of another phase. */
-static bool resumes(const trace *t, phase own, int32_t resumed, int32_t end)
+/* Whether the pass that ran from `begin` to `paused` goes on from `resumed` to `end`. */
+static bool resumes(const trace *t, int32_t begin, int32_t paused, int32_t resumed, int32_t end)
 {
-    phase between = t->ops[resumed - 1].phase;
+    phase own = t->ops[begin].phase;
+    phase between = t->ops[paused].phase;
     if (resumed == end || t->ops[resumed].phase != own)
         return false;
-    if (own == PHASE_BACKWARD)
-        return between == PHASE_OPTIMIZER;
-    for (int32_t op = resumed; op < end; op++)
-        if (is_product(&t->ops[op])) /* so it is a forward pass of its own */
+    if (own != PHASE_FORWARD || between != PHASE_BACKWARD)
+        return own == PHASE_BACKWARD && between == PHASE_OPTIMIZER;
+    /* A real backward pass is about as long as its forward, and a real forward has products. */
+    bool brief = resumed - paused < (paused - begin) / 4;
+    for (int32_t op = resumed; op < end && !brief; op++)
+        if (is_product(&t->ops[op]))
             return false;
-    return own == PHASE_FORWARD && between == PHASE_BACKWARD;
+    return true;
 }
 
 int32_t pass_end(const trace *t, int32_t begin)
@@ -71,7 +74,7 @@ int32_t pass_end(const trace *t, int32_t begin)
     while (end < limit) {
         int32_t resumed = phase_end(t, end, limit);
         int32_t next_end = phase_end(t, resumed, limit);
-        if (!resumes(t, t->ops[begin].phase, resumed, next_end))
+        if (!resumes(t, begin, end, resumed, next_end))
             break;
         end = next_end;
     }
