@@ -97,7 +97,8 @@ class Results:
             check["status"] = "out_of_tolerance" if False in verdicts else "passed"
         title = f"{check['name']}: {check['status'].replace('_', ' ')}, {check['seconds']:g} s"
         said = filter(None, (check["details"].get("description"), check["cause"]))
-        print(title, *(f"  {line}" for line in said), sep="\n")
+        if check["status"] != "no_time" or check["seconds"]:  # the summary lists the rest
+            print(title, *(f"  {line}" for line in said), sep="\n")
         print(*(_row(figure) + "\n" for figure in check["figures"]), sep="", end="", flush=True)
         check["cause"] = check["cause"] and anonymous(check["cause"])
         check["notes"] = [anonymous(note) for note in check["notes"]]
