@@ -78,8 +78,7 @@ def sizes(job: Job, small: bool, least_batch: int = 1) -> Iterator[Size]:
 
 
 def config_of(job: Job, size: Size, small: bool) -> Json:
-    """Every size is spelt out, as defaults differ between versions of transformers.
-    A rehearsal has no grouped heads and GPT-2 no dropout, for which a CPU has other kernels."""
+    """Every size is spelt out, as defaults differ between versions of transformers."""
     head = 128 if size.width >= 2048 else 64
     heads = size.width // head
     config: Json = {
@@ -91,17 +90,13 @@ def config_of(job: Job, size: Size, small: bool) -> Json:
     }
     if job.model == "gpt2":
         shape = {"n_embd": size.width, "n_head": heads, "n_layer": size.layers}
-        dropouts = ("attn_pdrop", "resid_pdrop", "embd_pdrop")
-        return (
-            config | shape | {"n_positions": size.seq} | dict.fromkeys(dropouts, 0.1 * (not small))
-        )
-    grouped = not small and "attention" not in job.options
+        return config | shape | {"n_positions": size.seq}
     config |= {
         "hidden_size": size.width,
         "intermediate_size": size.width * 7 // 2,
         "num_hidden_layers": size.layers,
         "num_attention_heads": heads,
-        "num_key_value_heads": heads // 4 if grouped else heads,
+        "num_key_value_heads": heads if "attention" in job.options else max(1, heads // 4),
         "head_dim": head,
         "max_position_embeddings": size.seq,
     }
