@@ -35,6 +35,8 @@ endforeach()
 
 add_test(NAME test_hub COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/test_hub.py $<TARGET_FILE:trainfit>)
 
+add_subdirectory(fuzz)
+
 function(add_standin target source library folder)
   add_library(${target} SHARED standin/${source})
   target_include_directories(${target} PRIVATE ../src)

@@ -1,0 +1,39 @@
+# These tests need the --wrap of Linux's linkers.
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+  return()
+endif()
+
+option(TRAINFIT_FUZZ "Link the fuzz targets with libFuzzer, as scripts/fuzz does" OFF)
+
+add_library(fuzz_harness OBJECT harness.c checks.c confine.c)
+target_link_libraries(fuzz_harness PUBLIC trainfit_internals)
+target_link_options(fuzz_harness PUBLIC
+                    LINKER:--wrap=fopen,--wrap=open,--wrap=stat,--wrap=access,--wrap=dlopen)
+
+if(TRAINFIT_FUZZ)
+  target_compile_options(trainfit_objects PRIVATE -fsanitize=fuzzer-no-link)
+  # Watching comparisons helps to get through a reader, and only slows the arithmetic behind it.
+  file(GLOB_RECURSE arithmetic ../../src/sim/*.c ../../src/cost/*.c ../../src/report/*.c
+       ../../src/base/strings.c ../../src/base/table.c)
+  set_source_files_properties(${arithmetic} TARGET_DIRECTORY trainfit_objects
+                              PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
+endif()
+
+add_executable(test_allocation_faults allocation_faults.c allocation_cases.c failing_heap.c)
+target_link_libraries(test_allocation_faults PRIVATE test_support)
+target_link_options(test_allocation_faults PRIVATE
+                    LINKER:--wrap=json_tokener_parse_ex)
+target_compile_definitions(test_allocation_faults PRIVATE CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
+add_test(NAME test_allocation_faults COMMAND test_allocation_faults)
+set_tests_properties(test_allocation_faults PROPERTIES ENVIRONMENT
+                     "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/driver;HF_HUB_OFFLINE=1")
+
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source} $<IF:$<BOOL:${TRAINFIT_FUZZ}>,mutator.c,replay.c>)
+  target_link_libraries(${name} PRIVATE fuzz_harness $<$<BOOL:${TRAINFIT_FUZZ}>:-fsanitize=fuzzer>)
+  string(REPLACE fuzz_ cases/ folder ${name})
+  file(GLOB cases CONFIGURE_DEPENDS ${folder}/*)
+  add_test(NAME ${name} COMMAND ${name} ${cases})
+endforeach()

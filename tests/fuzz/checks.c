@@ -1,0 +1,86 @@
+/* What must hold of every answer, whatever was asked. */
+#include <json.h>
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "harness.h"
+
+long good_answers;
+
+void require(bool holds, const char *what, const char *text)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "FAULT: %s: %.4000s\n", what, text);
+    abort();
+}
+
+/* Judged by the C library's decoder, not by ours. */
+static void check_characters(const char *text, const char *controls)
+{
+    static locale_t utf8;
+    if (!utf8)
+        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    require(utf8, "no locale", "C.UTF-8");
+    locale_t before = uselocale(utf8);
+    for (const char *at = text; *at;) {
+        wchar_t c = (unsigned char)*at;
+        size_t length = c < 0x80 ? 1 : mbrtowc(&c, at, strnlen(at, 4), &(mbstate_t){0});
+        require(length <= 4 && c <= 0x10ffff, "not UTF-8", at);
+        require((c >= ' ' && c != 0x7f) || strchr(controls, c), "a control character", at);
+        at += length;
+    }
+    uselocale(before);
+}
+
+static void check_values(const char *key, json_object *value)
+{
+    if (json_object_is_type(value, json_type_double))
+        require(isfinite(json_object_get_double(value)), "not a finite number", key);
+    if (json_object_is_type(value, json_type_int))
+        require(json_object_get_int64(value) != INT64_MAX &&
+                    json_object_get_int64(value) != INT64_MIN,
+                "an overflow given as a figure", key);
+    if (json_object_is_type(value, json_type_array))
+        for (size_t i = 0; i < json_object_array_length(value); i++)
+            check_values(key, json_object_array_get_idx(value, i));
+    if (json_object_is_type(value, json_type_object))
+        for (struct lh_entry *e = json_object_get_object(value)->head; e; e = e->next)
+            check_values(lh_entry_k(e), lh_entry_v(e));
+}
+
+static void check_json(const char *json)
+{
+    check_characters(json, "\n");
+    json_tokener *parser = json_tokener_new();
+    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
+    json_object *tree = json_tokener_parse_ex(parser, json, (int)strlen(json) + 1);
+    require(json_object_object_get(tree, "format"), "not a result's JSON", json);
+    check_values("", tree);
+    json_object_put(tree);
+    json_tokener_free(parser);
+}
+
+bool check_status(trainfit_status status, const trainfit_error *err)
+{
+    if (status == TRAINFIT_OK)
+        return true;
+    require(status == TRAINFIT_INVALID && *err->message, "not a refusal", err->message);
+    check_characters(err->message, "");
+    return false;
+}
+
+bool check_answer(trainfit_status status, trainfit_result *result, const trainfit_error *err)
+{
+    require((status == TRAINFIT_OK) == (result != NULL), "status and result differ", err->message);
+    if (!check_status(status, err))
+        return false;
+    check_json(trainfit_result_json(result));
+    check_characters(trainfit_result_text(result, false), "\n");
+    trainfit_result_free(result);
+    good_answers++;
+    return true;
+}
