@@ -5,6 +5,7 @@
 
 #include "base/c_locale.h"
 #include "base/strings.h"
+#include "base/tree.h"
 #include "job/option_table.h"
 
 struct trainfit_result {
@@ -41,8 +42,7 @@ trainfit_status make_result(answer_fn *answer, const void *question, trainfit_re
     if (status == TRAINFIT_OK && !w.json.failed && !w.text.failed && !w.plain.failed) {
         int style = w.json.one_line ? 0 : JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
         result->plain = w.plain.text ? w.plain.text : without_color(w.text.text);
-        result->json =
-            json_object_to_json_string_ext(w.json.root, style | JSON_C_TO_STRING_NOSLASHESCAPE);
+        result->json = tree_text(w.json.root, style);
     }
     leave_c_locale(callers);
 
@@ -82,11 +82,12 @@ trainfit_status trainfit_save_json(const char *json, const char *path, trainfit_
     if (!json || !path)
         return refuse(err, "saving needs JSON and a path, not NULL");
     locale_t callers = enter_c_locale();
-    json_object *tree = json_tokener_parse(json);
-    trainfit_status status =
-        json_object_is_type(tree, json_type_object)
-            ? save_json(tree, path, err)
-            : refuse(err, "%s: what is to be saved is not a JSON object", path);
+    json_object *tree = NULL;
+    trainfit_status status = parse_json(path, json, &tree, err);
+    if (status == TRAINFIT_OK)
+        status = save_json(tree, path, err);
+    else if (status == TRAINFIT_INVALID)
+        status = refuse(err, "%s: what is to be saved is not a JSON object", path);
     json_object_put(tree);
     leave_c_locale(callers);
     return status;

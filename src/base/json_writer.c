@@ -6,11 +6,12 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/tree.h"
 
 static bool attach(json_place in, const char *key, json_object *value)
 {
-    bool attached = in.node && (key ? json_object_object_add(in.node, key, value)
-                                    : json_object_array_add(in.node, value)) == 0;
+    bool attached = in.node && (key ? add_member(in.node, key, value)
+                                    : json_object_array_add(in.node, value) == 0);
     if (!attached) {
         json_object_put(value);
         in.writer->failed = true;
@@ -155,13 +156,10 @@ static void put_sorted(json_place in, const char *key, json_object *value)
 
 trainfit_status save_json(json_object *tree, const char *path, trainfit_error *err)
 {
-    const int style =
-        JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+    const int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
     json_writer w = {0};
     put_sorted(json_begin(&w, NULL), "sorted", tree);
-    const char *json =
-        w.failed ? NULL
-                 : json_object_to_json_string_ext(json_object_object_get(w.root, "sorted"), style);
+    const char *json = w.failed ? NULL : tree_text(json_object_object_get(w.root, "sorted"), style);
     char *text = json ? malloc(strlen(json) + 2) : NULL;
     if (text)
         sprintf(text, "%s\n", json);

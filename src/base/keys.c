@@ -6,6 +6,7 @@
 
 #include "base/json_writer.h"
 #include "base/strings.h"
+#include "base/tree.h"
 #include "base/units.h"
 
 bool has_key(const key_reader *r, const char *key)
@@ -24,13 +25,10 @@ void bad_key(key_reader *r, const char *key, const char *wanted)
 {
     if (r->status != TRAINFIT_OK)
         return;
-    const char *found =
-        json_object_to_json_string_ext(key_value(r, key), JSON_C_TO_STRING_NOSLASHESCAPE);
-    r->status = refuse(r->err, "%s: %s is %.60s; it must be %s", r->source, key,
-                       !has_key(r, key) ? "missing"
-                       : found          ? found
-                                        : "unreadable",
-                       wanted);
+    const char *found = tree_text(key_value(r, key), 0);
+    r->status = found ? refuse(r->err, "%s: %s is %.60s; it must be %s", r->source, key,
+                               has_key(r, key) ? found : "missing", wanted)
+                      : out_of_memory(r->err);
 }
 
 /* A number, also in quotes as some editors and converters leave it; otherwise NAN. */

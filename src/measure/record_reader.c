@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/strings.h"
 #include "measure/history.h"
+#include "base/tree.h"
 #include "measure/launcher.h"
 #include "measure/record.h"
 
@@ -45,24 +46,29 @@ static size_t length_of(json_object *list)
     return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
 }
 
-/* The next line that is not blank, parsed; NULL if it is not a whole JSON object, or at the end. */
-static json_object *next_line(record_reader *r, bool *ended)
+/* Parses the next line that is not blank. `*out` is NULL if that is not a whole JSON object, or at
+ * the end. Without a header, endless input must not be read for ever. */
+static trainfit_status next_line(record_reader *r, json_object **out, bool *ended,
+                                 trainfit_error *err)
 {
+    enum { MOST_BLANK_LINES = 64 };
+    bool at_header = r->line_number == 0;
     const char *text = "";
+    *out = NULL;
     while (!text[strspn(text, " \t\r\n")]) {
+        if (at_header && r->line_number > MOST_BLANK_LINES)
+            return TRAINFIT_OK;
+        r->line[LONGEST_RECORD_LINE - 1] = ' '; /* which only a full line overwrites */
         text = fgets(r->line, LONGEST_RECORD_LINE, r->file);
         *ended = !text;
         if (!text)
-            return NULL;
+            return ferror(r->file) ? file_fault(r->path, errno, err) : TRAINFIT_OK;
+        if (at_header && !r->line[LONGEST_RECORD_LINE - 1])
+            return refuse(err, "%s: its first line is over the limit of 1 MiB; is this a record?",
+                          r->path);
         text += r->line_number++ == 0 && strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     }
-    json_tokener_reset(r->parser);
-    json_object *parsed = json_tokener_parse_ex(r->parser, text, (int)strlen(text));
-    if (json_object_is_type(parsed, json_type_object) &&
-        !text[json_tokener_get_parse_end(r->parser)])
-        return parsed;
-    json_object_put(parsed);
-    return NULL;
+    return parse_json_line(r->parser, r->path, r->line_number, text, strlen(text), out, err);
 }
 
 static void read_notes(json_object *list, note_kind kind, notes *into)
@@ -142,14 +148,14 @@ trainfit_status record_reader_open(record_reader *r, const char *path, char *lin
     *r = (record_reader){.path = path, .file = fopen(path, "rb")};
     r->line = line;
     if (!r->file)
-        return file_fault(path, errno, err);
-    r->parser = json_tokener_new();
+        return errno == ENOMEM ? out_of_memory(err) : file_fault(path, errno, err);
+    r->parser = new_parser();
     if (!r->parser)
         return out_of_memory(err);
     bool ended = false;
-    json_object *header = next_line(r, &ended);
-    trainfit_status status =
-        ferror(r->file) ? file_fault(path, errno, err) : read_header(r, header, into, err);
+    json_object *header = NULL;
+    TRY(next_line(r, &header, &ended, err));
+    trainfit_status status = read_header(r, header, into, err);
     json_object_put(header);
     return status;
 }
@@ -188,9 +194,10 @@ trainfit_status record_next_window(record_reader *r, usage *into, bool *found, t
 {
     *found = false;
     for (bool ended = false; !*found;) {
-        json_object *line = next_line(r, &ended);
+        json_object *line = NULL;
+        TRY(next_line(r, &line, &ended, err));
         if (ended)
-            return ferror(r->file) ? file_fault(r->path, errno, err) : TRAINFIT_OK;
+            return TRAINFIT_OK;
         char region[REGION_NAME];
         TEXT_AT(line, "region", region);
         bool joined = json_object_object_get_ex(line, "format", NULL);

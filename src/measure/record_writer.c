@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/json_writer.h"
 #include "base/strings.h"
+#include "base/tree.h"
 #include "measure/launcher.h"
 #include "measure/record.h"
 #include "measure/redact.h"
@@ -68,9 +69,7 @@ static bool put_line(record_writer *w, const char *text, size_t length, bool set
 
 static bool put_json(record_writer *w, json_writer *json)
 {
-    const char *text =
-        json->failed ? NULL
-                     : json_object_to_json_string_ext(json->root, JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = json->failed ? NULL : tree_text(json->root, 0);
     w->fault = ENOMEM;
     bool written = text && put_line(w, text, strlen(text), true);
     json_object_put(json->root);

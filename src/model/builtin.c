@@ -4,10 +4,11 @@
 #include <strings.h>
 
 #include "base/strings.h"
+#include "base/tree.h"
 
 static bool put_value(json_object *config, const char *key, json_object *value)
 {
-    if (value && json_object_object_add(config, key, value) == 0)
+    if (value && add_member(config, key, value))
         return true;
     json_object_put(value);
     return false;
@@ -18,7 +19,7 @@ static bool put_value(json_object *config, const char *key, json_object *value)
 static bool add_key(json_object *config, const char *key, const char *text)
 {
     if (strcmp(text, "null") == 0)
-        return json_object_object_add(config, key, NULL) == 0;
+        return add_member(config, key, NULL);
     if (!strchr(text, ';'))
         return put_value(config, key, json_object_new_string(text));
     json_object *list = json_object_new_array();
@@ -46,18 +47,22 @@ static bool add_pairs(json_object *config, const char *list)
     return true;
 }
 
-static bool fill_config(const table *row, json_object *config)
+static bool add_cells(const table *row, json_object *config)
 {
-    static const char *const sections[] = {"vision_config", "audio_config", "quantization_config"};
     for (int i = 0; i < row->row.count; i++)
         if (*row->row.cell[i] && !add_key(config, row->names.cell[i], row->row.cell[i]))
             return false;
-    if (!add_pairs(config, table_cell(row, "other")))
+    return add_pairs(config, table_cell(row, "other"));
+}
+
+static bool fill_config(const table *row, json_object *config)
+{
+    static const char *const sections[] = {"vision_config", "audio_config", "quantization_config"};
+    if (!add_cells(row, config))
         return false;
     if (wrapper_named(table_cell(row, "model_type"))) {
-        json_object *text = NULL;
-        if (json_object_deep_copy(config, &text, NULL) != 0 ||
-            !put_value(config, "text_config", text) ||
+        json_object *text = json_object_new_object();
+        if (!put_value(config, "text_config", text) || !add_cells(row, text) ||
             !add_key(text, "model_type", table_cell(row, "text_type")))
             return false;
     }

@@ -1,5 +1,6 @@
 #include "model/cache.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,11 +85,11 @@ static bool find_snapshot(const char *root, const char *name, const char *revisi
     char commit[LONGEST_PART + 1];
     copy_string(commit, sizeof commit, revision);
     snprintf(file, sizeof file, "refs/%s", revision);
-    FILE *ref = in_repository(root, name, file, path) ? fopen(path, "r") : NULL;
-    if (ref) {
-        commit[fread(commit, 1, LONGEST_PART, ref)] = '\0';
+    int ref = in_repository(root, name, file, path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (ref >= 0) {
+        commit[max64(0, read(ref, commit, LONGEST_PART))] = '\0';
         commit[part_length(commit)] = '\0';
-        fclose(ref);
+        close(ref);
     }
     snprintf(file, sizeof file, "snapshots/%s/config.json", commit);
     return in_repository(root, name, file, path) && access(path, R_OK) == 0;

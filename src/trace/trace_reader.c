@@ -1,13 +1,16 @@
 /* Reads what trace_writer.c writes. A recorder may give traces at a few batches in place of a
  * linear one, which is then worked out here. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/keys.h"
 #include "base/strings.h"
+#include "base/tree.h"
 #include "trace/recording.h"
 #include "trace/scaling.h"
 
@@ -30,26 +33,26 @@ static trainfit_status next_line(reader *r)
     line->object = NULL;
     size_t length = 0;
     for (;; r->rest += length + 1) {
-        length = strcspn(r->rest, "\n");
-        snprintf(r->where, sizeof r->where, "%s:%d", r->source, ++r->line_number);
-        if (strspn(r->rest, " \t\r") < length)
+        r->line_number++;
+        length = strspn(r->rest, " \t\r");
+        if (r->rest[length] != '\n')
             break;
-        if (!r->rest[length])
-            return refuse(line->err, "%s: the trace is cut short; copy or record it again",
-                          r->where);
     }
+    snprintf(r->where, sizeof r->where, "%s:%d", r->source, r->line_number);
+    if (!r->rest[length])
+        return refuse(line->err, "%s: the trace is cut short; copy or record it again", r->where);
+    length = strcspn(r->rest, "\n");
     if (length > LONGEST_LINE)
         return refuse(line->err, "%s: the line is over the limit of 16 MiB", r->where);
-    json_tokener_reset(r->parser);
-    line->object = json_tokener_parse_ex(r->parser, r->rest, (int)length);
-    bool whole = json_object_is_type(line->object, json_type_object) &&
-                 json_tokener_get_parse_end(r->parser) == length;
+    TRY(parse_json_line(r->parser, r->source, r->line_number, r->rest, length, &line->object,
+                        line->err));
     r->rest += length + (r->rest[length] != '\0');
-    return whole ? TRAINFIT_OK
-                 : refuse(line->err,
-                          "%s: not one whole JSON object; a trace has one on each line, so copy or "
-                          "record it again",
-                          r->where);
+    return line->object
+               ? TRAINFIT_OK
+               : refuse(line->err,
+                        "%s: not one whole JSON object; a trace has one on each line, so copy or "
+                        "record it again",
+                        r->where);
 }
 
 static scaled_size scaled_key(key_reader *r, const char *key)
@@ -193,11 +196,15 @@ static trainfit_status read_settings(key_reader *header, recording *out)
     if (json_object_object_length(keys.object) > MOST_SETTINGS)
         bad_key(header, "job", "a job's options");
     TRY(header->status);
-    for (struct lh_entry *e = json_object_get_object(keys.object)->head; e; e = e->next)
-        if (lh_entry_v(e) &&
-            !add_setting(out, lh_entry_k(e), json_object_get_string(lh_entry_v(e))))
+    for (struct lh_entry *e = json_object_get_object(keys.object)->head; e; e = e->next) {
+        char room[SCALAR_ROOM];
+        const char *value = scalar_text(lh_entry_v(e), room);
+        if (lh_entry_v(e) && !value)
+            bad_key(&keys, lh_entry_k(e), "an option's value");
+        if (value && !add_setting(out, lh_entry_k(e), value))
             return out_of_memory(header->err);
-    return TRAINFIT_OK;
+    }
+    return keys.status;
 }
 
 static trainfit_status read_header(reader *r, int *traces)
@@ -292,7 +299,7 @@ static trainfit_status read_all(reader *r, trace_sample *samples)
 trainfit_status recording_parse(const char *text, const char *source, recording *out,
                                 trainfit_error *err)
 {
-    reader r = {.rest = text, .source = source, .parser = json_tokener_new(), .out = out};
+    reader r = {.rest = text, .source = source, .parser = new_parser(), .out = out};
     if (!r.parser)
         return out_of_memory(err);
     r.line = (key_reader){.source = r.where, .err = err};
@@ -309,6 +316,10 @@ trainfit_status recording_read(const char *path, recording *out, trainfit_error 
 {
     char *text = NULL;
     size_t length = 0;
+    struct stat info;
+    if (stat(path, &info) == 0 && info.st_size > LIMIT_MIB * MIB)
+        return refuse(err, "%s: larger than the limit of %d MiB for a trace; trace fewer layers",
+                      path, LIMIT_MIB);
     TRY(read_text_file(path, LIMIT_MIB, &text, &length, err));
     trainfit_status status = recording_parse(text, path, out, err);
     free(text);
@@ -318,14 +329,15 @@ trainfit_status recording_read(const char *path, recording *out, trainfit_error 
 bool is_trace_file(const char *path)
 {
     struct stat info;
-    FILE *file = path && stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "rb") : NULL;
-    if (!file)
+    bool regular = path && stat(path, &info) == 0 && S_ISREG(info.st_mode);
+    int fd = regular ? open(path, O_RDONLY | O_CLOEXEC) : -1; /* fopen could run out of memory */
+    if (fd < 0)
         return false;
     char start[8192];
-    size_t length = fread(start, 1, sizeof start - 1, file);
-    fclose(file);
+    ssize_t length = read(fd, start, sizeof start - 1);
+    close(fd);
     size_t kept = 0;
-    for (size_t i = 0; i < length; i++)
+    for (ssize_t i = 0; i < length; i++)
         if (start[i]) /* which reads ASCII out of UTF-16 */
             start[kept++] = start[i];
     start[kept] = '\0';

@@ -5,12 +5,12 @@
 #include "base/file.h"
 #include "base/json_writer.h"
 #include "base/strings.h"
+#include "base/tree.h"
 #include "trace/recording.h"
 
 static bool end_line(FILE *out, json_writer *w)
 {
-    const char *text =
-        w->failed ? NULL : json_object_to_json_string_ext(w->root, JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = w->failed ? NULL : tree_text(w->root, 0);
     bool written = text && fprintf(out, "%s\n", text) > 0;
     json_object_put(w->root);
     return written;

@@ -62,7 +62,7 @@ json_object *document_value(const document *d, const char *key)
         return NULL;
     for (int i = 0; i < MOST_SUBSTITUTIONS && json_object_is_type(node, json_type_string); i++) {
         const char *text = json_object_get_string(node);
-        const char *end = strchr(text, '}');
+        const char *end = memchr(text, '}', strnlen(text, VALUE_TEXT));
         char other[VALUE_TEXT];
         json_object *named = NULL;
         if (strncmp(text, "${", 2) != 0 || !end || end[1] || end == text + 2)
@@ -92,12 +92,6 @@ size_t document_line(const document *d, const char *key)
     return line_at(d->text, (size_t)(at - d->text));
 }
 
-static bool is_scalar(json_object *node)
-{
-    return node && !json_object_is_type(node, json_type_array) &&
-           !json_object_is_type(node, json_type_object);
-}
-
 /* The environment is never read: a file from anyone could have its secrets printed or sent. */
 static const char *interpolate(const document *d, char text[VALUE_TEXT])
 {
@@ -107,12 +101,12 @@ static const char *interpolate(const document *d, char text[VALUE_TEXT])
         if (!end)
             return NULL;
         *start = *end = '\0';
-        json_object *named = document_value(d, start + 2);
+        char room[SCALAR_ROOM];
+        const char *named = scalar_text(document_value(d, start + 2), room);
         char filled[VALUE_TEXT];
-        if (!is_scalar(named))
+        if (!named)
             return "has a ${...} that names no value in this file; write the value out";
-        if (snprintf(filled, sizeof filled, "%s%s%s", text, json_object_get_string(named),
-                     end + 1) >= VALUE_TEXT)
+        if (snprintf(filled, sizeof filled, "%s%s%s", text, named, end + 1) >= VALUE_TEXT)
             return "is longer than 1,023 characters; shorten it";
         copy_string(text, VALUE_TEXT, filled);
     }
@@ -128,11 +122,13 @@ const char *document_text(const document *d, const char *key, char text[VALUE_TE
         json_object *item = list ? json_object_array_get_idx(node, i) : node;
         if (!item)
             continue;
-        if (!is_scalar(item))
+        char room[SCALAR_ROOM];
+        const char *word = scalar_text(item, room);
+        if (!word)
             return "holds keys or lists where a value belongs; check the indentation";
-        if (strlen(text) + strlen(json_object_get_string(item)) + 1 >= VALUE_TEXT)
+        if (strlen(text) + strlen(word) + 1 >= VALUE_TEXT)
             return "is longer than 1,023 characters; shorten it";
-        append_item(text, VALUE_TEXT, ",", json_object_get_string(item));
+        append_item(text, VALUE_TEXT, ",", word);
     }
     return interpolate(d, text);
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/tree.h"
 #include "base/units.h"
 
 void key_fault(reader *r, const char *key, const char *format, ...)
@@ -96,7 +97,8 @@ bool is_set(const reader *r, const char *key)
     if (json_object_is_type(node, json_type_object))
         return json_object_object_length(node) > 0;
     value v;
-    copy_string(v.text, sizeof v.text, node ? json_object_get_string(node) : "");
+    char room[SCALAR_ROOM];
+    copy_string(v.text, sizeof v.text, node ? scalar_text(node, room) : "");
     return *v.text && position_of(v, "false|no|off|none|0|0.0") < 0;
 }
 
