@@ -89,7 +89,7 @@ static amd_gpu *open_sensors(machine *m, const char *folder)
     if (apu)
         add_note(&m->notes, NOTE_WARNING, "An AMD APU's power includes its CPU.");
     g->busy = open_sensor(m, "%s/gpu_busy_percent", folder);
-    glob_t hwmon = find_paths("%s/hwmon/hwmon*", folder);
+    glob_t hwmon = find_paths(m, "%s/hwmon/hwmon*", folder);
     if (hwmon.gl_pathc > 0) {
         g->average_power = open_sensor(m, "%s/power1_average", hwmon.gl_pathv[0]);
         g->power = open_sensor(m, "%s/power1_input", hwmon.gl_pathv[0]);
@@ -109,7 +109,7 @@ static void add_card(machine *m, const card *c)
     if (!read_text(d.name, sizeof d.name, "%s/product_name", c->folder) || !*d.name)
         snprintf(d.name, sizeof d.name, "AMD GPU 1002:%04x", pci_id);
     copy_string(d.uuid, sizeof d.uuid, c->uuid);
-    pci_address(c->folder, d.bus, sizeof d.bus);
+    pci_address(m, c->folder, d.bus, sizeof d.bus);
     bool instinct = c->target >= 90008 && c->target < 100000 && c->target != 90012;
     d.has_bf16 = instinct || c->target >= 110000;
     d.architecture = instinct ? ARCH_CDNA2 : ARCH_RDNA3;
@@ -125,14 +125,14 @@ static void add_card(machine *m, const card *c)
 }
 
 /* ROCm numbers GPUs by their nodes in its topology, which name each one's render device. */
-static void find_node(const machine *m, card *c, bool *has_topology)
+static void find_node(machine *m, card *c, bool *has_topology)
 {
-    glob_t nodes = find_paths("%s/sys/class/kfd/kfd/topology/nodes/*", m->root);
+    glob_t nodes = find_paths(m, "%s/sys/class/kfd/kfd/topology/nodes/*", m->root);
     *has_topology = nodes.gl_pathc > 0;
     for (size_t i = 0; i < nodes.gl_pathc && isnan(c->node); i++) {
         char properties[2048];
         read_text(properties, sizeof properties, "%s/properties", nodes.gl_pathv[i]);
-        glob_t render = find_paths("%s/drm/renderD%.0f", c->folder,
+        glob_t render = find_paths(m, "%s/drm/renderD%.0f", c->folder,
                                    keyed_number(properties, "drm_render_minor"));
         if (render.gl_pathc > 0) {
             c->node = strtod(strrchr(nodes.gl_pathv[i], '/') + 1, NULL);

@@ -40,8 +40,9 @@ double read_number(const char *format, ...) PRINTF_LIKE(1);
 /* The number after `key` at the start of a line of `text`; NAN if there is none. */
 double keyed_number(const char *text, const char *key);
 
-/* The paths that match, sorted. The caller's to globfree. */
-glob_t find_paths(const char *format, ...) PRINTF_LIKE(1);
+/* The paths that match, sorted. The caller's to globfree. `m`, which may be NULL, learns if memory
+ * ran out. */
+glob_t find_paths(machine *m, const char *format, ...) PRINTF_LIKE(2);
 
 /* A file that is read at every sample, and so is kept open. */
 typedef struct sensor sensor;
@@ -51,7 +52,7 @@ double sensor_number(const sensor *s); /* accepts NULL */
 size_t sensor_bytes(const sensor *s, void *buffer, size_t size);
 
 /* The PCI address of the device that a sysfs link leads to. */
-void pci_address(const char *link, char *address, size_t size);
+void pci_address(machine *m, const char *link, char *address, size_t size);
 
 /* The `device` folders of that vendor's DRM cards. */
 typedef void card_fn(machine *m, const char *folder, void *context);

@@ -50,7 +50,7 @@ static drm_clients scan(const char *root, const char *bus)
     drm_clients sums = new_drm_clients(root);
     double seen[MOST_CLIENTS]; /* several descriptors can be one client */
     int count = 0;
-    glob_t links = find_paths("%s/proc/[0-9]*/fd/*", root);
+    glob_t links = find_paths(NULL, "%s/proc/[0-9]*/fd/*", root);
     for (size_t i = 0; i < links.gl_pathc && count < MOST_CLIENTS; i++) {
         char info[4096];
         if (!read_client(links.gl_pathv[i], bus, info, sizeof info))

@@ -49,7 +49,7 @@ static void add_card(machine *m, const char *folder, const char *hwmon, bool xe)
         snprintf(d.name, sizeof d.name, "%s", known->names);
     else
         snprintf(d.name, sizeof d.name, "Intel GPU 8086:%04x", pci_id);
-    pci_address(folder, d.bus, sizeof d.bus);
+    pci_address(m, folder, d.bus, sizeof d.bus);
     add_device(m, d, d.name, pci_id);
 }
 
@@ -57,7 +57,7 @@ static void add_card(machine *m, const char *folder, const char *hwmon, bool xe)
 static void visit_card(machine *m, const char *folder, void *context)
 {
     (void)context;
-    glob_t nodes = find_paths("%s/hwmon/hwmon*", folder);
+    glob_t nodes = find_paths(m, "%s/hwmon/hwmon*", folder);
     for (size_t i = 0; i < nodes.gl_pathc; i++) {
         char name[32];
         read_text(name, sizeof name, "%s/name", nodes.gl_pathv[i]);

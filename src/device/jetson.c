@@ -24,8 +24,8 @@ static void read_jetson(device *self, reading *out)
 
 static bool open_rail(machine *m, jetson *j, const char *rail)
 {
-    glob_t newer = find_paths("%s/sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*", m->root);
-    glob_t older = find_paths("%s/sys/bus/i2c/drivers/ina3221x/*/iio:device*", m->root);
+    glob_t newer = find_paths(m, "%s/sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*", m->root);
+    glob_t older = find_paths(m, "%s/sys/bus/i2c/drivers/ina3221x/*/iio:device*", m->root);
     char name[32];
     for (int channel = 1; channel <= 3; channel++) {
         for (size_t i = 0; i < newer.gl_pathc; i++) {
@@ -65,11 +65,11 @@ static void open_power(machine *m, jetson *j)
 static void open_load_and_heat(machine *m, jetson *j)
 {
     glob_t loads =
-        find_paths("%s/sys/class/devfreq/*.g[apv]*/device/load", m->root); /* .gpu, .ga10b */
+        find_paths(m, "%s/sys/class/devfreq/*.g[apv]*/device/load", m->root); /* .gpu, .ga10b */
     if (loads.gl_pathc > 0)
         j->load = open_sensor(m, "%s", loads.gl_pathv[0]);
     globfree(&loads);
-    glob_t zones = find_paths("%s/sys/class/thermal/thermal_zone*", m->root);
+    glob_t zones = find_paths(m, "%s/sys/class/thermal/thermal_zone*", m->root);
     for (size_t i = 0; i < zones.gl_pathc && !j->temperature; i++) {
         char type[32];
         read_text(type, sizeof type, "%s/type", zones.gl_pathv[i]);

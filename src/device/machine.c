@@ -111,10 +111,20 @@ trainfit_status machine_select(machine *m, const char *label, device **out, trai
                   present);
 }
 
+/* A broken sensor gives any number. Below this bound, sums of them are still sizes. */
+static double plausible(double value, double least)
+{
+    return value >= least && value < 1e15 ? value : NAN;
+}
+
 reading read_device(device *d)
 {
     reading r = {{NAN, NAN, NAN, NAN}, NAN, NAN, NAN, NAN, NAN, false};
     d->read(d, &r);
+    for (level which = 0; which < LEVELS; which++)
+        r.level[which] = plausible(r.level[which], which == TEMPERATURE ? -273 : 0);
+    r.total_bytes = plausible(r.total_bytes, 0);
+    r.free_bytes = plausible(r.free_bytes, 0);
     return r;
 }
 

@@ -16,7 +16,7 @@ rapl *rapl_open(machine *m)
     /* Packages and memory only: cores are part of a package, psys holds it, and mmio repeats it. */
     rapl *zones = NULL;
     bool refused = false;
-    glob_t found = find_paths("%s/sys/class/powercap/intel-rapl:*", m->root);
+    glob_t found = find_paths(m, "%s/sys/class/powercap/intel-rapl:*", m->root);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         char name[32];
         read_text(name, sizeof name, "%s/name", found.gl_pathv[i]);

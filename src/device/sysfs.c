@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <math.h>
@@ -58,12 +59,21 @@ double keyed_number(const char *text, const char *key)
     return NAN;
 }
 
-glob_t find_paths(const char *format, ...)
+static int stops_glob(const char *path, int code)
+{
+    (void)path;
+    return code == ENOMEM;
+}
+
+glob_t find_paths(machine *m, const char *format, ...)
 {
     char pattern[PATH_SIZE];
     FORMAT_INTO(pattern, format);
     glob_t found = {0};
-    if (glob(pattern, 0, NULL, &found) != 0) {
+    int fault = glob(pattern, 0, stops_glob, &found);
+    if (m && fault && fault != GLOB_NOMATCH)
+        m->failed = true;
+    if (fault) {
         globfree(&found);
         found = (glob_t){0};
     }
@@ -99,10 +109,11 @@ double sensor_number(const sensor *s)
     return leading_value(text);
 }
 
-void pci_address(const char *link, char *address, size_t size)
+void pci_address(machine *m, const char *link, char *address, size_t size)
 {
     char target[PATH_MAX];
     const char *name = realpath(link, target) ? strrchr(target, '/') : NULL;
+    m->failed |= !name && errno == ENOMEM;
     copy_string(address, size, name && strchr(name, ':') ? name + 1 : "");
 }
 
@@ -111,7 +122,7 @@ void each_drm_card(machine *m, unsigned vendor, card_fn *visit, void *context)
     /* In order of number; connectors, such as card0-DP-1, match none of these. */
     static const char *const numbers[] = {"[0-9]", "[0-9][0-9]", "[0-9][0-9][0-9]"};
     for (size_t digits = 0; digits < COUNT(numbers); digits++) {
-        glob_t cards = find_paths("%s/sys/class/drm/card%s/device", m->root, numbers[digits]);
+        glob_t cards = find_paths(m, "%s/sys/class/drm/card%s/device", m->root, numbers[digits]);
         for (size_t i = 0; i < cards.gl_pathc; i++)
             if (read_number("%s/vendor", cards.gl_pathv[i]) == vendor)
                 visit(m, cards.gl_pathv[i], context);

@@ -93,7 +93,7 @@ static void label_model(subject *s)
     s->has_tokens = model_has_tokens(m);
 }
 
-static bool has_module(const void *of, const char *name)
+static trainfit_status find_module(const void *of, const char *name)
 {
     job alone;
     trace_inventory counts;
@@ -104,7 +104,7 @@ static bool has_module(const void *of, const char *name)
     alone.seq = 2;
     job_choose_precision(&alone, true);
     copy_string(alone.lora_targets, sizeof alone.lora_targets, name);
-    return take_inventory(of, &alone, &counts, &ignored) == TRAINFIT_OK;
+    return take_inventory(of, &alone, &counts, &ignored);
 }
 
 static bool is_in_folder(const char *folder, const char *name, char path[CONFIG_PATH])
@@ -178,7 +178,7 @@ static trainfit_status apply_files(subject *s, job *j, notes *said, trainfit_err
                          .hidden = s->model.hidden,
                          .layers = s->model.layers,
                          .model = &s->model,
-                         .has_module = has_module};
+                         .find_module = find_module};
     return training_apply(s->file, &facts, j, &s->doubtful, said, err);
 }
 

@@ -144,7 +144,7 @@ trainfit_status recording_save(const recording *r, const char *path, trainfit_er
     bool written = write_header(out, r) &&
                    write_trace(out, &r->general, r->scales ? 0 : r->batch) &&
                    (!r->single.op_count || write_trace(out, &r->single, 1));
-    written = fclose(out) == 0 && written;
+    written = fclose(out) == 0 && written && text && !r->notes.lost;
     trainfit_status status = written ? save_file(path, text, err) : out_of_memory(err);
     free(text);
     return status;

@@ -22,7 +22,7 @@ endif()
 add_executable(test_allocation_faults allocation_faults.c allocation_cases.c failing_heap.c)
 target_link_libraries(test_allocation_faults PRIVATE test_support)
 target_link_options(test_allocation_faults PRIVATE
-                    LINKER:--wrap=json_tokener_parse_ex)
+                    LINKER:--wrap=json_tokener_parse_ex,--wrap=regcomp,--wrap=regexec)
 target_compile_definitions(test_allocation_faults PRIVATE CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
 add_test(NAME test_allocation_faults COMMAND test_allocation_faults)
 set_tests_properties(test_allocation_faults PROPERTIES ENVIRONMENT

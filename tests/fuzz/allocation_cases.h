@@ -12,7 +12,8 @@ typedef struct {
     const char *command, *target, *words;
     const char *files;   /* a fuzz case, which becomes the files "first" and "second" */
     const char *machine; /* of data/machines; or "nvidia" */
-    const char *steady;  /* for a measurement: the paths, between '|', of values that never vary */
+    /* For a measurement: the paths, between '|', of values that never vary; or "" for its text. */
+    const char *steady;
 } allocation_case;
 
 extern const allocation_case allocation_cases[];

@@ -45,8 +45,8 @@ static bool is_new(uint64_t stack)
 static void keep_answer(const trainfit_result *result, const char *steady, outcome *o)
 {
     char path[64];
-    if (!steady)
-        snprintf(o->answer, sizeof o->answer, "%s%s", trainfit_result_json(result),
+    if (!steady || !*steady)
+        snprintf(o->answer, sizeof o->answer, "%s%s", steady ? "" : trainfit_result_json(result),
                  trainfit_result_text(result, false));
     while (next_item(&steady, '|', path, sizeof path)) {
         char item[256];
@@ -88,8 +88,7 @@ static void attempt(const allocation_case *c, long failing, bool for_good, outco
 
 static const char *fault_of(const outcome *got, const outcome *right)
 {
-    /* json-c's parser loses a value that it cannot add to its object. */
-    if (got->heap.leaks && !got->heap.failed_in_parser)
+    if (got->heap.leaks && !got->heap.failed_in_leaky_call)
         return "a leak";
     if (got->written && (!right->written || strcmp(got->written, right->written) != 0))
         return "a wrong file";

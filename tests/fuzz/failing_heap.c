@@ -4,6 +4,7 @@
 #include <execinfo.h>
 #include <json.h>
 #include <limits.h>
+#include <regex.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -32,7 +33,7 @@ static atomic_bool armed, locked;
 static atomic_long asked;
 static long first_failure;
 static bool fails_for_good;
-static _Thread_local bool in_parser;
+static _Thread_local bool in_leaky_call;
 static heap_report report;
 static void *live[MOST_LIVE];
 static int live_count;
@@ -59,7 +60,7 @@ UNCHECKED static bool fails(void)
     if (number < first_failure || (number > first_failure && !fails_for_good))
         return false;
     report.failed = true;
-    report.failed_in_parser |= in_parser;
+    report.failed_in_leaky_call |= in_leaky_call;
     errno = ENOMEM;
     return true;
 }
@@ -123,10 +124,27 @@ EXPORTED void free(void *memory)
 
 WRAP(json_object *, json_tokener_parse_ex, json_tokener *parser, const char *text, int length)
 {
-    in_parser = true;
+    in_leaky_call = true;
     json_object *tree = real_json_tokener_parse_ex(parser, text, length);
-    in_parser = false;
+    in_leaky_call = false;
     return tree;
+}
+
+WRAP(int, regcomp, regex_t *out, const char *pattern, int flags)
+{
+    in_leaky_call = true;
+    int fault = real_regcomp(out, pattern, flags);
+    in_leaky_call = false;
+    return fault;
+}
+
+WRAP(int, regexec, const regex_t *pattern, const char *text, size_t count, regmatch_t *found,
+     int flags)
+{
+    in_leaky_call = true;
+    int fault = real_regexec(pattern, text, count, found, flags);
+    in_leaky_call = false;
+    return fault;
 }
 
 void fail_allocation(long first, bool for_good)
@@ -153,7 +171,7 @@ heap_report restore_heap(void)
     noted_room = 0;
     report.allocations = asked;
     report.leaks = live_count;
-    for (int i = 0; report.failed && i < live_count; i++)
+    for (int i = 0; report.failed_in_leaky_call && i < live_count; i++)
         free(live[i]);
     return report;
 }

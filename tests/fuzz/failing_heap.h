@@ -14,9 +14,11 @@ void note_allocations(uint64_t *stacks, long room);
 typedef struct {
     long allocations;
     bool failed;
-    bool failed_in_parser; /* inside json_tokener_parse_ex */
+    /* json_tokener_parse_ex loses a value that it cannot add to its object, and glibc's regcomp and
+     * regexec lose parts of their automaton. */
+    bool failed_in_leaky_call;
     int leaks;
 } heap_report;
 
-/* Stops failing, and frees what has leaked since either of the above. */
+/* Stops failing, and frees what such a call has leaked. */
 heap_report restore_heap(void);

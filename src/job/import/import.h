@@ -11,7 +11,7 @@ typedef struct {
     const char *type;
     int64_t hidden, layers;
     const void *model;
-    bool (*has_module)(const void *model, const char *name);
+    trainfit_status (*find_module)(const void *model, const char *name); /* INVALID if absent */
 } model_facts;
 
 /* The model that a file trains, and the key that names it. */

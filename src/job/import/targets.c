@@ -1,4 +1,5 @@
 /* Which modules get adapters. */
+#include <errno.h>
 #include <regex.h>
 #include <string.h>
 
@@ -6,9 +7,17 @@
 
 enum { MOST_REPETITIONS = 8 };
 
-static bool model_has(const reader *r, const char *name)
+static void note_no_memory(reader *r, bool ran_out)
 {
-    return r->facts->has_module(r->facts->model, name);
+    if (ran_out && r->status == TRAINFIT_OK)
+        r->status = out_of_memory(r->err);
+}
+
+static bool model_has(reader *r, const char *name)
+{
+    trainfit_status status = r->facts->find_module(r->facts->model, name);
+    note_no_memory(r, status == TRAINFIT_NO_MEMORY);
+    return status == TRAINFIT_OK;
 }
 
 /* PEFT passes over a name that matches nothing, so long as another matches. */
@@ -62,7 +71,7 @@ static bool translate(const char *python, char *posix, size_t size)
     return repetitions <= MOST_REPETITIONS && strlen(posix) + 1 < size;
 }
 
-static int64_t layers_matched(const reader *r, const regex_t *pattern, const char *module)
+static int64_t layers_matched(reader *r, const regex_t *pattern, const char *module)
 {
     static const char *const stems[] = {"model", "model.language_model", "language_model.model"};
     int64_t count = 0;
@@ -70,7 +79,10 @@ static int64_t layers_matched(const reader *r, const regex_t *pattern, const cha
         for (int64_t layer = 0; layer < r->facts->layers; layer++) {
             char path[128];
             snprintf(path, sizeof path, "%s.layers.%lld.%s", stems[i], (long long)layer, module);
-            count += regexec(pattern, path, 0, NULL, 0) == 0;
+            errno = 0;
+            bool matches = regexec(pattern, path, 0, NULL, 0) == 0;
+            note_no_memory(r, !matches && errno == ENOMEM); /* which glibc gives as no match */
+            count += matches;
         }
     }
     return count;
@@ -85,8 +97,11 @@ static void read_pattern(reader *r, const char *key, const char *python)
     char names[VALUE_TEXT] = "";
     char module[32];
     regex_t pattern;
-    if (translate(python, posix, sizeof posix) &&
-        regcomp(&pattern, posix, REG_EXTENDED | REG_NOSUB) == 0) {
+    int fault = translate(python, posix, sizeof posix)
+                    ? regcomp(&pattern, posix, REG_EXTENDED | REG_NOSUB)
+                    : REG_BADPAT;
+    note_no_memory(r, fault == REG_ESPACE);
+    if (!fault) {
         while (next_item(&modules, '|', module, sizeof module)) {
             const char *name = module + strcspn(module, ".") + 1;
             int64_t layers = layers_matched(r, &pattern, module);
