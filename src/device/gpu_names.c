@@ -62,6 +62,8 @@ static match match_of(const gpu *g, const char *wanted)
 static trainfit_status unknown_gpu(const catalogue *c, const char *name, const char *wanted,
                                    trainfit_error *err)
 {
+    if (!err) /* the suggestions take far longer than the search */
+        return TRAINFIT_INVALID;
     nearest near = {.wanted = wanted};
     for (const gpu *g = c->gpus; g < c->gpus + c->count; g++) {
         char other[sizeof g->names];

@@ -106,7 +106,13 @@ static trainfit_status read_rows(csv in, layout columns, const char *path, const
 static trainfit_status read_table(const char *text, const char *path, const catalogue *c,
                                   double *prices, notes *said, trainfit_error *err)
 {
-    enum { TITLE_ROWS = 20 };
+    enum { TITLE_ROWS = 20, MOST_ROWS = 100000 };
+    int rows = 0;
+    for (const char *end = text; *end; end++)
+        rows += *end == '\n' || (*end == '\r' && end[1] != '\n');
+    if (rows > MOST_ROWS)
+        return refuse(err, "%s: more than the limit of 100,000 rows; keep those that you can rent",
+                      path);
     for (const char *separator = "\t;,|"; *separator; separator++) {
         csv in = {text, *separator, 0};
         csv_row r;

@@ -25,8 +25,12 @@ target_link_options(test_allocation_faults PRIVATE
                     LINKER:--wrap=json_tokener_parse_ex,--wrap=regcomp,--wrap=regexec)
 target_compile_definitions(test_allocation_faults PRIVATE CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
 add_test(NAME test_allocation_faults COMMAND test_allocation_faults)
-set_tests_properties(test_allocation_faults PROPERTIES ENVIRONMENT
-                     "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/driver;HF_HUB_OFFLINE=1")
+
+# A sanitizer reserves far more address space than the cap allows.
+if(NOT TRAINFIT_SANITIZE)
+  add_test(NAME test_limits COMMAND python3 ${PROJECT_SOURCE_DIR}/bench/limits.py --untimed
+           --program $<TARGET_FILE:trainfit>)
+endif()
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source ${targets})
@@ -37,3 +41,7 @@ foreach(source ${targets})
   file(GLOB cases CONFIGURE_DEPENDS ${folder}/*)
   add_test(NAME ${name} COMMAND ${name} ${cases})
 endforeach()
+
+get_property(tests_here DIRECTORY PROPERTY TESTS)
+set_tests_properties(${tests_here} PROPERTIES ENVIRONMENT
+  "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/driver;TRAINFIT_SYSROOT=none;HF_HUB_OFFLINE=1")

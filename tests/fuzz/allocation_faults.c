@@ -5,6 +5,7 @@
  *
  * Without --all, an allocation is skipped if one with the same call stack has already been failed:
  * every plan writes its JSON with the same thousand. */
+#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,6 +80,8 @@ static void attempt(const allocation_case *c, long failing, bool for_good, outco
         keep_answer(result, c->steady, o);
     trainfit_result_free(result);
     trainfit_options_free(options);
+    dlerror(); /* the loader keeps its last message until that has been read twice */
+    dlerror();
     o->heap = restore_heap();
 
     read_text_file(OUTPUT, 1, &o->written, &length, NULL);
