@@ -133,7 +133,7 @@ def job_cases() -> Iterator[Case]:
         yield Case(f"{kind}: 4,097 layers", [CONFIG], layers, config(num_hidden_layers=4097), file)
         yield Case(f"{kind}: 65,537 GPUs", launcher, gpus, many, file)
         yield Case(f"{kind}: overflow", [CONFIG], bits, wide, file)
-    yield Case("4,096 layers", [CONFIG], None, config(num_hidden_layers=4096))
+    yield Case("4,096 layers", [CONFIG + " --seq 64"], None, config(num_hidden_layers=4096))
     yield Case("4,097 layers", ["plan mlp:" + ",".join("4" * 4098)], layers)
     yield Case("65,537 GPUs", ["plan gpt2 --gpus 65537"], gpus)
     yield Case("65,536 GPUs", ["plan gpt2 --gpu h100 --gpus 65536 --sharding fsdp"], None)
@@ -141,7 +141,7 @@ def job_cases() -> Iterator[Case]:
     yield Case("overflow", overflows, bits, config(num_attention_heads=32))
     yield Case("overflow", ["plan gpt2 --gpu-memory 8388608T", "plan gpt2 --tokens 1e19"], bits)
     stepped = ["plan FILE --sharding zero3"]
-    yield Case("ZeRO's groups", stepped, "limit", config(hidden_size=1 << 24))
+    yield Case("ZeRO's groups", stepped, "limit of 1e13", config(hidden_size=1 << 24))
 
 
 def all_cases() -> Iterator[Case]:

@@ -3,18 +3,11 @@
 #include <string.h>
 #include <yaml.h>
 
-#include "base/arena.h"
-#include "base/file.h"
 #include "base/strings.h"
 #include "base/tree.h"
+#include "base/yaml_limits.h"
 
 enum { MOST_WARNINGS = 20 };
-
-/* What a node comes to, as if each alias were written out. */
-typedef struct {
-    int64_t nodes, bytes;
-    int height;
-} extent;
 
 /* A list or mapping that is still open. It owns its objects. */
 typedef struct {
@@ -22,8 +15,6 @@ typedef struct {
     json_object *key;    /* that waits for its value */
     json_object *merges; /* the mappings that `<<` has named */
     bool key_merges;
-    extent before;
-    int height;
 } frame;
 
 typedef struct {
@@ -31,12 +22,9 @@ typedef struct {
     notes *said;
     trainfit_error *err;
     json_object *root;
-    json_object *anchors; /* each is [node], with its extent as userdata */
+    json_object *anchors;
     frame open[TREE_DEPTH];
     int depth, warnings;
-    int objects; /* and anchors, which take as much memory */
-    extent total;
-    arena extents;
     size_t line;
 } builder;
 
@@ -75,37 +63,9 @@ static trainfit_status insert(const builder *b, json_object *map, const char *ke
     return TRAINFIT_OK;
 }
 
-static trainfit_status count_in(builder *b, extent more)
+static trainfit_status remember(builder *b, const char *anchor, json_object *node)
 {
-    b->total.nodes += more.nodes;
-    b->total.bytes += more.bytes;
-    if (b->objects > TREE_OBJECTS)
-        return broken(b, "more than the limit of 100,000 objects and anchors; is this a config?");
-    if (b->total.bytes > CONFIG_LIMIT_MIB * MIB)
-        return broken(b, "larger than the limit of 16 MiB after aliases; is this a config?");
-    if (b->total.nodes > TREE_NODES)
-        return broken(b,
-                      "more than the limit of 1,000,000 values after aliases; is this a config?");
-    if (b->depth + more.height > TREE_DEPTH)
-        return broken(b, "nested deeper than the limit of 64 levels; is this a config?");
-    return TRAINFIT_OK;
-}
-
-static trainfit_status remember(builder *b, const char *anchor, json_object *node, extent size)
-{
-    if (!anchor)
-        return TRAINFIT_OK;
-    b->objects++;
-    extent *kept = arena_alloc(&b->extents, sizeof *kept);
-    json_object *entry = kept ? json_object_new_array_ext(1) : NULL;
-    if (!entry)
-        return out_of_memory(b->err);
-    *kept = size;
-    json_object_set_userdata(entry, kept, NULL);
-    trainfit_status status = append(b, entry, node);
-    status = status == TRAINFIT_OK ? insert(b, b->anchors, anchor, entry) : status;
-    json_object_put(entry);
-    return status;
+    return anchor ? insert(b, b->anchors, anchor, node) : TRAINFIT_OK;
 }
 
 static trainfit_status queue_merge(builder *b, frame *f, json_object *value)
@@ -144,14 +104,13 @@ static bool expects_key(const builder *b)
 }
 
 /* Shares a finished node with whatever is open. */
-static trainfit_status place(builder *b, json_object *node, int height)
+static trainfit_status place(builder *b, json_object *node)
 {
     if (!b->depth) {
         b->root = json_object_get(node);
         return TRAINFIT_OK;
     }
     frame *f = &b->open[b->depth - 1];
-    f->height = (int)max64(f->height, height + 1);
     if (json_object_is_type(f->node, json_type_array))
         return append(b, f->node, node);
     if (!f->key) {
@@ -183,8 +142,6 @@ static trainfit_status add_scalar(builder *b, const yaml_event_t *e)
     bool is_key = expects_key(b);
     bool null = !is_key && (!*text || (plain && position_in("~|null|Null|NULL", text) >= 0));
     TRY(check_tag(b, e->data.scalar.tag));
-    extent size = {.nodes = 1, .bytes = (int64_t)e->data.scalar.length};
-    TRY(count_in(b, (extent){.nodes = !is_key, .bytes = size.bytes}));
     if (strlen(text) != e->data.scalar.length)
         return broken(b, "a value holds a NUL character; remove it");
     json_object *node = null ? NULL : marked(b, json_object_new_string(text));
@@ -192,36 +149,29 @@ static trainfit_status add_scalar(builder *b, const yaml_event_t *e)
         return out_of_memory(b->err);
     if (is_key)
         b->open[b->depth - 1].key_merges = plain && strcmp(text, "<<") == 0;
-    trainfit_status status = remember(b, (const char *)e->data.scalar.anchor, node, size);
-    status = status == TRAINFIT_OK ? place(b, node, 0) : status;
+    trainfit_status status = remember(b, (const char *)e->data.scalar.anchor, node);
+    status = status == TRAINFIT_OK ? place(b, node) : status;
     json_object_put(node);
     return status;
 }
 
 static trainfit_status add_alias(builder *b, const char *name)
 {
-    json_object *entry = json_object_object_get(b->anchors, name);
-    if (!entry)
+    json_object *node = NULL;
+    if (!json_object_object_get_ex(b->anchors, name, &node))
         return refuse(b->err, "%s:%zu: *%s names no anchor that ends above it; define &%s first",
                       b->path, b->line, name, name);
-    const extent *size = json_object_get_userdata(entry);
-    TRY(count_in(b, *size));
-    return place(b, json_object_array_get_idx(entry, 0), size->height);
+    return place(b, node);
 }
 
 static trainfit_status begin(builder *b, bool mapping, const yaml_char_t *anchor,
                              const yaml_char_t *tag)
 {
     TRY(check_tag(b, tag));
-    extent before = b->total;
-    b->objects += mapping;
-    TRY(count_in(b, (extent){.nodes = 1, .height = 1}));
     frame *f = &b->open[b->depth++];
     *f = (frame){.node =
                      marked(b, mapping ? json_object_new_object() : json_object_new_array_ext(1)),
-                 .anchor = anchor ? json_object_new_string((const char *)anchor) : NULL,
-                 .before = before,
-                 .height = 1};
+                 .anchor = anchor ? json_object_new_string((const char *)anchor) : NULL};
     return f->node && (f->anchor || !anchor) ? TRAINFIT_OK : out_of_memory(b->err);
 }
 
@@ -244,9 +194,8 @@ static trainfit_status close_frame(builder *b, const frame *f)
                 TRY(insert(b, f->node, each.key, each.val));
         }
     }
-    extent size = {b->total.nodes - f->before.nodes, b->total.bytes - f->before.bytes, f->height};
-    TRY(remember(b, json_object_get_string(f->anchor), f->node, size));
-    return place(b, f->node, f->height);
+    TRY(remember(b, json_object_get_string(f->anchor), f->node));
+    return place(b, f->node);
 }
 
 static trainfit_status end(builder *b)
@@ -302,22 +251,8 @@ static trainfit_status syntax_fault(const builder *b, const yaml_parser_t *p, co
     return refuse(b->err, "%s:%zu: not valid YAML (%s); mend that line", b->path, line, p->problem);
 }
 
-/* libyaml compares each %TAG with all before it, and copies one into every tag that uses it. */
-static trainfit_status check_directives(builder *b, const char *text)
-{
-    for (const char *at = text; (at = strstr(at, "%TAG")); at++) {
-        bool in_line = at > text && (at[-1] == '\t' || (at[-1] >= ' ' && at[-1] <= '~'));
-        if (!in_line) {
-            b->line = line_at(text, (size_t)(at - text));
-            return broken(b, "%TAG is not plain YAML; remove it, and write the values out");
-        }
-    }
-    return TRAINFIT_OK;
-}
-
 static trainfit_status build(builder *b, yaml_parser_t *parser, const char *text)
 {
-    TRY(check_directives(b, text));
     yaml_parser_set_input_string(parser, (const unsigned char *)text, strlen(text));
     for (bool more = true; more;) {
         yaml_event_t event;
@@ -341,6 +276,8 @@ static trainfit_status build(builder *b, yaml_parser_t *parser, const char *text
 trainfit_status parse_yaml(const char *path, const char *text, json_object **out, notes *said,
                            trainfit_error *err)
 {
+    *out = NULL;
+    TRY(check_yaml_limits(path, text, err));
     builder b = {.path = path, .said = said, .err = err, .anchors = json_object_new_object()};
     yaml_parser_t parser;
     bool ready = b.anchors && yaml_parser_initialize(&parser);
@@ -350,7 +287,6 @@ trainfit_status parse_yaml(const char *path, const char *text, json_object **out
     while (b.depth)
         frame_free(&b.open[--b.depth]);
     json_object_put(b.anchors);
-    arena_free(&b.extents);
     *out = b.root;
     return status;
 }

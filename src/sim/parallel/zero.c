@@ -205,6 +205,9 @@ static void step_partition(graph *g, parallel *p)
         z->summed = own;
     }
     int64_t at_once = z->stage == 3 ? SUB_GROUP : z->partition;
+    if (z->stage == 3 && z->partition > 10000 * at_once) /* each group is simulated */
+        graph_fail(g, refuse(g->err, "ZeRO-3's share for one GPU is over the limit of 1e13 "
+                                     "parameters; give more --gpus"));
     for (int64_t done = 0; done < z->partition; done += at_once) {
         trained_tensor part = {NO_MODULE, FIXED(min64(at_once, z->partition - done)), F32};
         int32_t wide = NO_STORAGE;
