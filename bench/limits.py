@@ -133,7 +133,7 @@ def job_cases() -> Iterator[Case]:
         yield Case(f"{kind}: 4,097 layers", [CONFIG], layers, config(num_hidden_layers=4097), file)
         yield Case(f"{kind}: 65,537 GPUs", launcher, gpus, many, file)
         yield Case(f"{kind}: overflow", [CONFIG], bits, wide, file)
-    yield Case("4,096 layers", [CONFIG + " --seq 64"], None, config(num_hidden_layers=4096))
+    yield Case("4,096 layers", ["plan --gpu h100 mlp:" + ",".join("4" * 4097)], None)
     yield Case("4,097 layers", ["plan mlp:" + ",".join("4" * 4098)], layers)
     yield Case("65,537 GPUs", ["plan gpt2 --gpus 65537"], gpus)
     yield Case("65,536 GPUs", ["plan gpt2 --gpu h100 --gpus 65536 --sharding fsdp"], None)
