@@ -26,7 +26,7 @@ typedef struct {
 } command;
 
 extern const command plan_command, fit_command, gpus_command, models_command, devices_command,
-    budget_command, run_command, watch_command, report_command, calibrate_command;
+    budget_command, run_command, watch_command, report_command, calibrate_command, doctor_command;
 
 /* `args` ends in NULL, and is rearranged. `out->options` is the caller's to free, also on failure.
  * Returns an exit status. */

@@ -1,11 +1,12 @@
+#include <signal.h>
 #include <string.h>
 
 #include "cli.h"
 
-static const command *const commands[] = {
-    &plan_command,    &fit_command,       &gpus_command, &models_command,
-    &devices_command, &budget_command,    &run_command,  &watch_command,
-    &report_command,  &calibrate_command, NULL};
+static const command *const commands[] = {&plan_command,      &fit_command,     &gpus_command,
+                                          &models_command,    &devices_command, &budget_command,
+                                          &run_command,       &watch_command,   &report_command,
+                                          &calibrate_command, &doctor_command,  NULL};
 
 static int print_overview(void)
 {
@@ -46,6 +47,10 @@ int main(int argc, char **argv)
     if (argc < 2)
         return usage_error("no command given; try 'trainfit plan MODEL' or 'trainfit --help'");
     const char *name = argv[1];
+    /* Output past `ulimit -f` then gets a message. What `run` starts inherits the signal as it is.
+     */
+    if (strcmp(name, run_command.name) != 0)
+        signal(SIGXFSZ, SIG_IGN);
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
         return print_overview();
     if (strcmp(name, "--version") == 0) {

@@ -7,10 +7,13 @@
 
 static volatile sig_atomic_t interrupted;
 
+/* Stops between two lines; or a second later, if a pipe that nobody reads is in the way. */
 static void interrupt(int number)
 {
-    (void)number;
+    if (number == SIGALRM)
+        _exit(EXIT_DONE);
     interrupted = 1;
+    alarm(1);
 }
 
 /* Draws over the last table. Without colour, the table's own colour codes are left out. */
@@ -57,9 +60,10 @@ static int watch(const arguments *given)
     long long count = given->own_value ? strtoll(given->own_value, &end, 10) : -1;
     if (end && (*end || count < 1))
         return usage_error("--count: '%s' is not a whole number from 1 up", given->own_value);
-    /* Stopping between readings leaves no half-written file. */
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART}, NULL);
-    sigaction(SIGTERM, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART}, NULL);
+    const struct sigaction stopping = {.sa_handler = interrupt, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &stopping, NULL);
+    sigaction(SIGTERM, &stopping, NULL);
+    sigaction(SIGALRM, &stopping, NULL);
 
     trainfit_error err;
     trainfit_watch *opened = NULL;

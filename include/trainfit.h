@@ -3,7 +3,8 @@
  * The library never prints, exits or keeps global state. A pointer that a function stores through
  * `out` is the caller's to free, and is NULL on failure; a pointer that it returns is borrowed.
  * Results never change, so threads may share them; so may options, while nobody sets one.
- * Numbers are read and written with a decimal point in every locale.
+ * Numbers are read and written with a decimal point in every locale, and the caller's own functions
+ * run in the caller's. A write that fails is an error, and raises neither SIGPIPE nor SIGXFSZ.
  */
 #ifndef TRAINFIT_H
 #define TRAINFIT_H
@@ -32,7 +33,7 @@ typedef enum trainfit_status {
     TRAINFIT_INVALID = 1,   /* bad input, a model that cannot be found included */
     TRAINFIT_IO = 2,        /* a fault of the disk, the network or a driver */
     TRAINFIT_NO_MEMORY = 3, /* the host's memory ran out */
-    TRAINFIT_STOPPED = 4,   /* one of the caller's functions returned something other than 0 */
+    TRAINFIT_STOPPED = 4,   /* by one of the caller's functions, or by an interrupt */
 } trainfit_status;
 
 /* One line that names the cause and the remedy. Every `err` argument may be NULL. */
@@ -55,6 +56,10 @@ TRAINFIT_API trainfit_status trainfit_options_new(const char *command, trainfit_
  * On failure the options are unchanged. */
 TRAINFIT_API trainfit_status trainfit_options_set(trainfit_options *options, const char *key,
                                                   const char *value, trainfit_error *err);
+
+/* Makes each plan or fit with these options, running or to come, give TRAINFIT_STOPPED at its next
+ * simulation. Any thread or signal handler may call it. Accepts NULL. */
+TRAINFIT_API void trainfit_options_interrupt(trainfit_options *options);
 
 /* Accepts NULL. */
 TRAINFIT_API void trainfit_options_free(trainfit_options *options);
@@ -96,6 +101,10 @@ TRAINFIT_API trainfit_status trainfit_devices(const trainfit_options *options,
 /* How many items fit in the memory that is free now. None is a success: read "items". */
 TRAINFIT_API trainfit_status trainfit_budget(const trainfit_options *options, trainfit_result **out,
                                              trainfit_error *err);
+
+/* Which drivers, libraries and caches can be used here, and why the others cannot: read "checks".
+ * It loads each library for good, but uses no network, writes nothing, and `fork` stays safe. */
+TRAINFIT_API trainfit_status trainfit_doctor(trainfit_result **out, trainfit_error *err);
 
 /* Summarizes the records in `paths`, which ends in NULL, as one run. */
 TRAINFIT_API trainfit_status trainfit_report(const char *const *paths,

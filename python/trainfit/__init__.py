@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from ._library import version as _version
 from .checkpoint import checkpoint_size
 from .errors import DataDependentError, FaultError, FitWarning, InputError, TrainfitError
-from .machine import Monitor, budget, devices, gpu_memory, report
+from .machine import Monitor, budget, devices, doctor, gpu_memory, report
 from .planning import Trace, fit, gpus, models, plan
 from .results import (
     Budget,
     Calibration,
     Candidates,
+    Checks,
     Devices,
     GpuMemory,
     Gpus,
@@ -47,6 +48,7 @@ __all__ = [
     "Budget",
     "Calibration",
     "Candidates",
+    "Checks",
     "DataDependentError",
     "Devices",
     "FaultError",
@@ -66,6 +68,7 @@ __all__ = [
     "budget",
     "checkpoint_size",
     "devices",
+    "doctor",
     "fit",
     "gpu_memory",
     "gpus",

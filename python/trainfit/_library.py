@@ -5,7 +5,9 @@ import ctypes
 import json
 import os
 import sys
+import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,6 +47,7 @@ _CHECKED: dict[str, list[Any]] = {
     "fit": [c_char_p, c_void_p, c_void_p],
     "gpus": [c_char_p, c_void_p],
     "models": [c_void_p],
+    "doctor": [c_void_p],
     "devices": [c_void_p, c_void_p],
     "budget": [c_void_p, c_void_p],
     "hardware": [c_void_p, c_void_p],
@@ -64,6 +67,7 @@ _CHECKED: dict[str, list[Any]] = {
 }
 _PLAIN: dict[str, tuple[Any, list[Any]]] = {
     "version": (c_char_p, []),
+    "options_interrupt": (None, [c_void_p]),
     "options_free": (None, [c_void_p]),
     "trace_free": (None, [c_void_p]),
     "monitor_exited": (None, [c_void_p, c_int, c_double, c_int64]),
@@ -154,3 +158,30 @@ def options_for(command: str, values: Mapping[str, object]) -> Iterator[c_void_p
         yield options
     finally:
         library.trainfit_options_free(options)
+
+
+def ask_interruptibly(command: str, target: StrPath, values: Mapping[str, object]) -> Answer:
+    """Python sees Ctrl-C only between calls into C, so the main thread has another make this one."""
+    with contextlib.ExitStack() as stack:
+        options = stack.enter_context(options_for(command, values))
+        if threading.current_thread() is not threading.main_thread():
+            return ask(command, encode(target), options)
+        answer: Future[Answer] = Future()
+
+        def work() -> None:
+            try:
+                answer.set_result(ask(command, encode(target), options))
+            except Exception as fault:
+                answer.set_exception(fault)
+
+        try:
+            try:
+                threading.Thread(target=work, name="trainfit", daemon=True).start()
+            except RuntimeError:  # no thread can start, as when the interpreter exits
+                work()
+            return answer.result()
+        except BaseException:
+            library.trainfit_options_interrupt(options)
+            still_in_use = stack.pop_all()
+            answer.add_done_callback(lambda _: still_in_use.close())
+            raise

@@ -13,13 +13,18 @@ from pathlib import Path
 from ._library import StrPath, ask, encode, library, make, options_for
 from .errors import InputError
 from .result import Result
-from .results import Budget, Devices, GpuMemory, Usage
+from .results import Budget, Checks, Devices, GpuMemory, Usage
 
 
 def devices(**options: object) -> Devices:
     """As `trainfit devices`. Makes no CUDA context."""
     with options_for("devices", options) as chosen:
         return Devices(*ask("devices", chosen))
+
+
+def doctor() -> Checks:
+    """As `trainfit doctor`: which back ends can be used here, and why the others cannot."""
+    return Checks(*ask("doctor"))
 
 
 def budget(

@@ -3,7 +3,7 @@
 import ctypes
 import weakref
 
-from ._library import StrPath, ask, call, encode, library, make, options_for
+from ._library import StrPath, ask, ask_interruptibly, call, encode, library, make, options_for
 from .results import Candidates, Gpus, Models, Plan
 
 
@@ -12,14 +12,12 @@ def plan(target: StrPath, **options: object) -> Plan:
 
     A run that does not fit is no error: read `fit.verdict`.
     """
-    with options_for("plan", options) as chosen:
-        return Plan(*ask("plan", encode(target), chosen))
+    return Plan(*ask_interruptibly("plan", target, options))
 
 
 def fit(target: StrPath, **options: object) -> Candidates:
     """As `trainfit fit`: the fastest settings that fit, each with its `changes` and its `plan`."""
-    with options_for("fit", options) as chosen:
-        return Candidates(*ask("fit", encode(target), chosen))
+    return Candidates(*ask_interruptibly("fit", target, options))
 
 
 def gpus(name: str | None = None) -> Gpus:

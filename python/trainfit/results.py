@@ -162,6 +162,22 @@ class Models(Listing[Section]):
     models: list[Section]
 
 
+class Check(Section):
+    name: str
+    used_for: str
+    state: str
+    detail: str
+    remedy: str | None
+
+
+class Checks(Listing[Check]):
+    _list_key = "checks"
+    checks: list[Check]
+    trainfit_version: str
+    assumptions: list[str]
+    warnings: list[str]
+
+
 class Device(Section):
     device: str
     type: str

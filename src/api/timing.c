@@ -105,7 +105,9 @@ trainfit_status trainfit_calibrate_model(const trainfit_trainer *trainer,
     if (!out)
         return refuse(err, "the place for the result is NULL");
     *out = NULL;
+    locale_t callers = enter_c_locale();
     job j = options_or_defaults(options, FOR_CALIBRATE_MODEL);
+    leave_c_locale(callers);
     calibration c = {0};
     trainfit_status status = calibrate_model(trainer, &j, &c, err);
     if (status == TRAINFIT_OK)
@@ -118,7 +120,18 @@ typedef struct {
     const job *options;
     trainfit_progress_fn *progress;
     void *context;
+    locale_t callers;
 } profile_question;
+
+/* The caller's function runs in the caller's locale. */
+static int pass_on_progress(void *question, double done, const char *doing)
+{
+    const profile_question *asked = question;
+    locale_t ours = uselocale(asked->callers);
+    int returned = asked->progress ? asked->progress(asked->context, done, doing) : 0;
+    uselocale(ours);
+    return returned;
+}
 
 static trainfit_status answer_profile(const void *question, writers *out, trainfit_error *err)
 {
@@ -127,7 +140,7 @@ static trainfit_status answer_profile(const void *question, writers *out, trainf
     if (*j.output)
         TRY(check_writable(j.output, err));
     profile p = {0};
-    trainfit_status status = benchmark_device(&j, asked->progress, asked->context, &p, err);
+    trainfit_status status = benchmark_device(&j, pass_on_progress, (void *)asked, &p, err);
     if (status == TRAINFIT_OK) {
         profile_json(&p, &out->json);
         profile_text(&p, j.output, &out->text);
@@ -141,5 +154,6 @@ static trainfit_status answer_profile(const void *question, writers *out, trainf
 trainfit_status trainfit_calibrate(const trainfit_options *options, trainfit_progress_fn *progress,
                                    void *context, trainfit_result **out, trainfit_error *err)
 {
-    return make_result(answer_profile, &(profile_question){options, progress, context}, out, err);
+    profile_question asked = {options, progress, context, uselocale((locale_t)0)};
+    return make_result(answer_profile, &asked, out, err);
 }

@@ -52,11 +52,13 @@ trainfit_status trainfit_trace_forward_flops(const trainfit_trace *step, double 
     if (!step || !out)
         return refuse(err, "the trace or the place for its FLOPs is NULL");
     double items = (double)step->batch;
+    locale_t callers = enter_c_locale();
     for (const setting *s = step->settings; s; s = s->next) {
         double count = 1;
         if (position_in("seq|grad-accum", s->key) >= 0 && parse_number(s->value, &count))
             items *= count;
     }
+    leave_c_locale(callers);
     workload w;
     trainfit_status status = workload_build(trace_for(step, step->batch), &w, err);
     if (status == TRAINFIT_OK) {

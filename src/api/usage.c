@@ -1,10 +1,12 @@
 /* The public functions that say what a run used, and put that beside its plan. */
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "api/result.h"
 #include "api/side_files.h"
 #include "base/c_locale.h"
+#include "base/file.h"
 #include "compare/correction.h"
 #include "measure/monitor.h"
 #include "report/report.h"
@@ -121,6 +123,9 @@ trainfit_status trainfit_monitor_check(const trainfit_options *options, trainfit
     if (stat(j.plan, &info) == 0 && S_ISFIFO(info.st_mode))
         return refuse(err, "--plan %s: a pipe cannot be read twice; save the plan to a file",
                       j.plan);
+    if (descriptor_named(j.record) == STDOUT_FILENO)
+        return refuse(err, "--record %s: standard output is the command's; name a file or a pipe",
+                      j.record);
     locale_t callers = enter_c_locale();
     forecast *f = NULL;
     trainfit_status status = read_plan(&j, &f, err);

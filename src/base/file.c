@@ -5,12 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "base/strings.h"
-
-enum { LONGEST_PATH = 4096 };
 
 reason reason_for(int code)
 {
@@ -19,12 +13,22 @@ reason reason_for(int code)
     return words;
 }
 
+static const char *remedy_for(int code)
+{
+    if (code == EPIPE)
+        return "its reader has gone";
+    if (code == EINTR)
+        return "a signal ended the wait for the pipe's other end";
+    return code == EFBIG ? "check the disk, and the limit that ulimit -f sets" : "check the disk";
+}
+
 trainfit_status file_fault(const char *path, int code, trainfit_error *err)
 {
     bool users = code == ENOENT || code == ENOTDIR || code == EISDIR || code == EACCES ||
-                 code == ENAMETOOLONG || code == ELOOP;
-    return fail_with(err, users ? TRAINFIT_INVALID : TRAINFIT_IO, "%s: %s; check the %s", path,
-                     reason_for(code).text, users ? "path and its permissions" : "disk");
+                 code == EPERM || code == EBADF || code == ENAMETOOLONG || code == ELOOP;
+    return fail_with(err, users ? TRAINFIT_INVALID : TRAINFIT_IO, "%s: %s; %s", path,
+                     reason_for(code).text,
+                     users ? "check the path and its permissions" : remedy_for(code));
 }
 
 /* Does not ask for the size: pipes have none. */
@@ -110,62 +114,4 @@ trainfit_status read_text_file(const char *path, int limit_mib, char **text, siz
     trainfit_status status = read_text_stream(file, path, limit_mib, text, length, err);
     fclose(file);
     return status;
-}
-
-static trainfit_status open_beside(const char *path, char temporary[LONGEST_PATH], int *fd,
-                                   trainfit_error *err)
-{
-    struct stat info;
-    if (!*path)
-        return refuse(err, "the name of the file to write is empty");
-    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
-        return refuse(err, "%s: not a regular file, so it cannot be replaced; name a file", path);
-    if (snprintf(temporary, LONGEST_PATH, "%s.XXXXXX", path) >= LONGEST_PATH)
-        return file_fault(path, ENAMETOOLONG, err);
-    *fd = mkstemp(temporary);
-    return *fd < 0 ? file_fault(path, errno, err) : TRAINFIT_OK;
-}
-
-trainfit_status replace_file(const char *path, const char *text, trainfit_error *err)
-{
-    char temporary[LONGEST_PATH];
-    int fd = -1;
-    TRY(open_beside(path, temporary, &fd, err));
-    size_t length = strlen(text);
-    errno = ENOSPC; /* what a short write means */
-    bool written = fchmod(fd, 0644) == 0 && write(fd, text, length) == (ssize_t)length;
-    written = close(fd) == 0 && written && rename(temporary, path) == 0;
-    int code = errno;
-    if (written)
-        return TRAINFIT_OK;
-    unlink(temporary);
-    return file_fault(path, code, err);
-}
-
-void make_parents(const char *path)
-{
-    char folder[LONGEST_PATH];
-    copy_string(folder, sizeof folder, path);
-    for (char *slash = strchr(folder, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(folder, 0777);
-        *slash = '/';
-    }
-}
-
-trainfit_status save_file(const char *path, const char *text, trainfit_error *err)
-{
-    make_parents(path);
-    return replace_file(path, text, err);
-}
-
-trainfit_status check_writable(const char *path, trainfit_error *err)
-{
-    char temporary[LONGEST_PATH];
-    int fd = -1;
-    make_parents(path);
-    TRY(open_beside(path, temporary, &fd, err));
-    close(fd);
-    unlink(temporary);
-    return TRAINFIT_OK;
 }

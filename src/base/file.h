@@ -15,7 +15,8 @@ trainfit_status read_text_file(const char *path, int limit_mib, char **text, siz
 trainfit_status read_text_stream(FILE *file, const char *name, int limit_mib, char **text,
                                  size_t *length, trainfit_error *err);
 
-/* Replaces a file whole or not at all, through a temporary one beside it. */
+/* Replaces a file whole or not at all, and keeps its permissions and any symbolic link to it.
+ * A pipe, a device or a name such as /dev/stdout is written to as it is. */
 trainfit_status replace_file(const char *path, const char *text, trainfit_error *err);
 
 /* Makes the folders above a file. Any failure shows when the file is opened. */
@@ -26,6 +27,9 @@ trainfit_status save_file(const char *path, const char *text, trainfit_error *er
 
 /* Makes a file's folders, and fails as save_file would for want of a place: before long work. */
 trainfit_status check_writable(const char *path, trainfit_error *err);
+
+/* The descriptor that a name such as /dev/stdout or /dev/fd/3 stands for, or -1. */
+int descriptor_named(const char *path);
 
 /* The system's words for an errno. */
 typedef struct {

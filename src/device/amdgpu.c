@@ -8,7 +8,7 @@
 #include "device/backend.h"
 #include "device/visibility.h"
 
-enum { AMD = 0x1002, MOST_CARDS = 64 };
+enum { MOST_CARDS = 64 };
 
 typedef struct {
     char folder[PATH_SIZE / 2], uuid[32];

@@ -54,6 +54,8 @@ size_t sensor_bytes(const sensor *s, void *buffer, size_t size);
 /* The PCI address of the device that a sysfs link leads to. */
 void pci_address(machine *m, const char *link, char *address, size_t size);
 
+enum { NVIDIA = 0x10de, AMD = 0x1002, INTEL = 0x8086 }; /* PCI vendors */
+
 /* The `device` folders of that vendor's DRM cards. */
 typedef void card_fn(machine *m, const char *folder, void *context);
 void each_drm_card(machine *m, unsigned vendor, card_fn *visit, void *context);

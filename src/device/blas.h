@@ -33,5 +33,10 @@ typedef trainfit_status blas_open_fn(const device *d, const char *path, int64_t 
                                      blas **out, trainfit_error *err);
 blas_open_fn open_openblas, open_cublas;
 
-/* The library at `path`, or else the first of `names`, between '|', that loads; or NULL. */
-void *load_library(const char *path, const char *names);
+#define OPENBLAS_NAMES                                                                             \
+    "libopenblas.so.0|libopenblas.so|libopenblas.0.dylib|"                                         \
+    "/opt/homebrew/opt/openblas/lib/libopenblas.0.dylib"
+
+/* 12 comes before 13, which needs a newer driver and has dropped Volta. */
+#define CUBLAS_NAMES                                                                               \
+    "libcublas.so.12|libcublas.so.13|libcublas.so.11|/usr/local/cuda/lib64/libcublas.so"

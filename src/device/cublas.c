@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/loader.h"
 #include "device/blas.h"
 #include "device/cuda.h"
 
@@ -109,14 +110,13 @@ static trainfit_status enter_context(cublas *b, const device *d, trainfit_error 
 trainfit_status open_cublas(const device *d, const char *path, int64_t operand_bytes, blas **out,
                             trainfit_error *err)
 {
-    /* 12 comes before 13, which needs a newer driver and has dropped Volta. */
-    void *library = load_library(path, "libcublas.so.12|libcublas.so.13|libcublas.so.11|"
-                                       "/usr/local/cuda/lib64/libcublas.so");
+    trainfit_error why;
+    void *library = load_library(path, CUBLAS_NAMES, &why);
     if (!library)
         return refuse(err,
                       "%s; name cuBLAS with --blas (PyTorch's copy is under site-packages/nvidia), "
                       "or give --device cpu",
-                      dlerror());
+                      why.message);
     cublas *b = calloc(1, sizeof *b);
     if (!b)
         return out_of_memory(err);

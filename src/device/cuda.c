@@ -5,7 +5,7 @@
 bool cuda_find(cuda *api, bool load)
 {
     /* Never closed: the driver's library leaves threads and exit handlers behind. */
-    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL | (load ? 0 : RTLD_NOLOAD));
+    void *library = dlopen(CUDA_LIBRARY, RTLD_LAZY | RTLD_LOCAL | (load ? 0 : RTLD_NOLOAD));
     if (!library)
         return false;
     CUDA_FUNCTIONS(NV_LOAD)

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "device/cuda_api.h"
 
+#define CUDA_LIBRARY "libcuda.so.1"
+
 typedef struct {
     CUDA_FUNCTIONS(NV_POINTER)
 } cuda;

@@ -15,6 +15,7 @@
 enum { PATIENCE_MS = 5000 };
 
 typedef struct {
+    trainfit_error failure; /* empty if there was none */
     int count;
     cu_uuid uuids[MOST_GPUS];
 } answer;
@@ -34,7 +35,11 @@ static bool ask(bool initialize, answer *out)
         if (status == NV_SUCCESS)
             status = NV_CALL(api, cuDeviceGetUuid_v2, &out->uuids[i], handle);
     }
-    return status == NV_SUCCESS || status == CUDA_NO_DEVICE;
+    if (status == NV_SUCCESS || status == CUDA_NO_DEVICE)
+        return true;
+    if (initialize)
+        cuda_checked(api, "start-up", status, &out->failure);
+    return false;
 }
 
 static bool ask_through_helper(answer *out)
@@ -44,7 +49,9 @@ static bool ask_through_helper(answer *out)
         return false;
     pid_t helper = fork();
     if (helper == 0)
-        _exit(ask(true, out) && write(ends[1], out, sizeof *out) > 0 ? 0 : 1);
+        _exit((ask(true, out) || *out->failure.message) && write(ends[1], out, sizeof *out) > 0
+                  ? 0
+                  : 1);
     close(ends[1]);
     bool answered = helper > 0 && poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, PATIENCE_MS) == 1 &&
                     read(ends[0], out, sizeof *out) == (ssize_t)sizeof *out;
@@ -54,14 +61,16 @@ static bool ask_through_helper(answer *out)
         while (waitpid(helper, NULL, 0) < 0 && errno == EINTR)
             continue;
     }
-    return answered;
+    return answered && !*out->failure.message;
 }
 
-int cuda_order(gpu_uuid out[MOST_GPUS])
+int cuda_order(gpu_uuid out[MOST_GPUS], trainfit_error *why)
 {
     answer a = {0};
     if (!ask(false, &a) && !ask_through_helper(&a))
-        return -1;
+        return fail_with(why, -1, "%s",
+                         *a.failure.message ? a.failure.message
+                                            : "CUDA's start-up gave no answer; check the driver");
     for (int i = 0; i < a.count; i++) {
         char *text = stpcpy(out[i].text, "GPU");
         for (int byte = 0; byte < 16; byte++) {

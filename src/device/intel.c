@@ -6,8 +6,6 @@
 #include "device/backend.h"
 #include "device/drm_clients.h"
 
-enum { INTEL = 0x8086 };
-
 typedef struct {
     sensor *energy, *temperature;
     drm_clients clients;

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/loader.h"
 #include "base/strings.h"
 #include "device/visibility.h"
 
@@ -34,11 +35,15 @@ static bool has_larger_entries(const nvml *api)
     return minor >= 43 && minor < 86;
 }
 
+void *load_nvml(const machine *m, trainfit_error *why)
+{
+    const char *names = "libnvidia-ml.so.1|/usr/lib/wsl/lib/libnvidia-ml.so.1";
+    return load_library(*m->root ? "libnvidia-ml.so.1" : "", names, why);
+}
+
 static nvml *load(machine *m)
 {
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-    if (!library && !*m->root)
-        library = dlopen("/usr/lib/wsl/lib/libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+    void *library = load_nvml(m, NULL);
     nvml *api = library ? machine_alloc(m, sizeof *api) : NULL;
     if (!api)
         return NULL;
@@ -106,7 +111,7 @@ static int choose_cards(machine *m, const card *cards, int count, int chosen[MOS
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (order_may_differ(cards, count, visible)) {
         gpu_uuid order[MOST_GPUS];
-        int listed = cuda_order(order);
+        int listed = cuda_order(order, NULL);
         int joined = 0;
         for (int i = 0; i < listed; i++)
             for (int j = 0; j < count && joined == i; j++)

@@ -21,6 +21,9 @@ typedef struct {
     bool module_power; /* only the whole module's power is reported, with its CPU */
 } nvml_gpu;
 
+/* The library, not yet initialized; or NULL. */
+void *load_nvml(const machine *m, trainfit_error *why);
+
 void nvml_read(device *self, reading *out);
 int nvml_processes(device *self, gpu_process *out, int most);
 
@@ -33,4 +36,4 @@ typedef struct {
 
 /* The GPUs that CUDA shows, in its order, without initializing it in this process; -1 if unknown.
  */
-int cuda_order(gpu_uuid out[MOST_GPUS]);
+int cuda_order(gpu_uuid out[MOST_GPUS], trainfit_error *why);

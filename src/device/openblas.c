@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/loader.h"
 #include "base/strings.h"
 #include "device/blas.h"
 
@@ -19,18 +20,6 @@ typedef struct {
     int threads_before;
     void *operand[OPERANDS];
 } openblas;
-
-void *load_library(const char *path, const char *names)
-{
-    /* Never closed: both libraries leave threads and exit handlers behind. */
-    if (*path)
-        return dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    char name[128];
-    void *library = NULL;
-    while (!library && next_item(&names, '|', name, sizeof name))
-        library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-    return library;
-}
 
 static trainfit_status write_operand(blas *self, int operand, int64_t offset, const void *data,
                                      int64_t bytes, trainfit_error *err)
@@ -88,11 +77,11 @@ static void close_openblas(blas *self)
 trainfit_status open_openblas(const device *d, const char *path, int64_t operand_bytes, blas **out,
                               trainfit_error *err)
 {
-    void *library = load_library(path, "libopenblas.so.0|libopenblas.so|libopenblas.0.dylib|"
-                                       "/opt/homebrew/opt/openblas/lib/libopenblas.0.dylib");
+    trainfit_error why;
+    void *library = load_library(path, OPENBLAS_NAMES, &why);
     if (!library)
         return refuse(err, "%s; install OpenBLAS (Debian's libopenblas0), or name it with --blas",
-                      dlerror());
+                      why.message);
     openblas *b = calloc(1, sizeof *b);
     if (!b)
         return out_of_memory(err);

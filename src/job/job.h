@@ -1,6 +1,8 @@
 /* A job, to plan or to measure: the value of every option. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/error.h"
 #include "base/notes.h"
 
@@ -68,6 +70,7 @@ enum {
 /* A count or size that was not given is 0; such a real number is NAN. */
 typedef struct trainfit_options {
     uint8_t origins[MOST_OPTIONS]; /* the origin of each row of the option table */
+    atomic_bool *interrupted;      /* of the options that this is a copy of; or NULL */
 
     unsigned command; /* which of them may be set */
 

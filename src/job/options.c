@@ -333,12 +333,18 @@ trainfit_status trainfit_options_new(const char *command, trainfit_options **out
     *out = NULL;
     if (!command_named(command))
         return unknown_command(err);
-    *out = malloc(sizeof **out);
-    if (!*out)
+    struct {
+        job job; /* first, so that freeing it frees both */
+        atomic_bool interrupted;
+    } *made = malloc(sizeof *made);
+    if (!made)
         return out_of_memory(err);
+    *out = &made->job;
     locale_t callers = enter_c_locale();
     job_init(*out, command_named(command));
     leave_c_locale(callers);
+    atomic_init(&made->interrupted, false);
+    made->job.interrupted = &made->interrupted;
     return TRAINFIT_OK;
 }
 
@@ -353,6 +359,12 @@ trainfit_status trainfit_options_set(trainfit_options *options, const char *key,
     return status;
 }
 
+void trainfit_options_interrupt(trainfit_options *options)
+{
+    if (options)
+        atomic_store(options->interrupted, true);
+}
+
 void trainfit_options_free(trainfit_options *options)
 {
     free(options);
@@ -361,7 +373,9 @@ void trainfit_options_free(trainfit_options *options)
 bool trainfit_option_takes_value(const char *key)
 {
     char name[WORD];
+    locale_t callers = enter_c_locale();
     normalize(key ? key : "", name);
+    leave_c_locale(callers);
     const option *o = option_named(name);
     return o && o->type != OPTION_SWITCH;
 }

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/json_writer.h"
+#include "base/signals.h"
 #include "base/strings.h"
 #include "base/tree.h"
 #include "measure/launcher.h"
@@ -27,6 +28,10 @@ static int create(const char *wanted, char *path, bool *seekable)
     *seekable = stat(path, &info) != 0 || S_ISREG(info.st_mode);
     if (!*seekable)
         return open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (descriptor_named(path) >= 0) {
+        *seekable = false; /* others write to it too */
+        return fcntl(descriptor_named(path), F_DUPFD_CLOEXEC, 0);
+    }
     make_parents(path);
     const char *name = strrchr(wanted, '/') ? strrchr(wanted, '/') + 1 : wanted;
     const char *dot = *name ? strrchr(name + 1, '.') : NULL;
@@ -58,10 +63,12 @@ static bool put_line(record_writer *w, const char *text, size_t length, bool set
     memmove(w->line, text, length);
     memset(w->line + length, ' ', padded - length);
     w->line[padded - 1] = '\n';
+    signal_hold hold = hold_signals(RAISED_BY_WRITES);
     errno = ENOSPC; /* what a short write means */
     ssize_t written =
         w->seekable ? pwrite(w->fd, w->line, padded, w->settled) : write(w->fd, w->line, padded);
     w->fault = written == (ssize_t)padded ? 0 : errno;
+    release_signals(&hold);
     w->provisional = w->seekable && (w->fault || !settles) ? padded : 0;
     w->settled += !w->fault && settles ? (off_t)padded : 0;
     return !w->fault;

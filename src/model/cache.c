@@ -75,7 +75,7 @@ bool download_path(const char *name, const char *revision, char path[CACHE_PATH]
     char root[CACHE_PATH];
     char file[LONGEST_PART + sizeof ".json"];
     snprintf(file, sizeof file, "%s.json", revision);
-    return in_hub_home("assets/trainfit", root) && in_repository(root, name, file, path);
+    return in_hub_home(OWN_DOWNLOADS, root) && in_repository(root, name, file, path);
 }
 
 static bool find_snapshot(const char *root, const char *name, const char *revision,
@@ -95,12 +95,19 @@ static bool find_snapshot(const char *root, const char *name, const char *revisi
     return in_repository(root, name, file, path) && access(path, R_OK) == 0;
 }
 
-bool find_cached_config(const char *name, const char *revision, char path[CACHE_PATH])
+bool hub_cache(char path[CACHE_PATH])
 {
-    char usual[CACHE_PATH];
     const char *root = variable("HF_HUB_CACHE");
     root = root ? root : variable("HUGGINGFACE_HUB_CACHE");
-    root = root || !in_hub_home("hub", usual) ? root : usual;
-    return find_snapshot(root, name, revision, path) ||
+    if (!(root ? join(root, "", "", path) : in_hub_home("hub/", path)))
+        return false;
+    path[strlen(path) - 1] = '\0';
+    return true;
+}
+
+bool find_cached_config(const char *name, const char *revision, char path[CACHE_PATH])
+{
+    char root[CACHE_PATH];
+    return (hub_cache(root) && find_snapshot(root, name, revision, path)) ||
            (download_path(name, revision, path) && access(path, R_OK) == 0);
 }

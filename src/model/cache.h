@@ -15,6 +15,10 @@ const char *variable(const char *name);
 /* A file in huggingface_hub's folder. False if there is no such folder, for want of a home. */
 bool in_hub_home(const char *file, char path[CACHE_PATH]);
 
+/* The folder of huggingface_hub's downloads; and that of ours, inside its home. */
+bool hub_cache(char path[CACHE_PATH]);
+#define OWN_DOWNLOADS "assets/trainfit"
+
 /* Where a config that we download is kept. */
 bool download_path(const char *name, const char *revision, char path[CACHE_PATH]);
 

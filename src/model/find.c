@@ -64,7 +64,7 @@ static trainfit_status model_from_hub(const char *name, const model_lookup *how,
         return refuse(err, "%s: '%s' is not a plain branch, tag or commit; give its commit", name,
                       revision);
     bool cached = find_cached_config(name, revision, path);
-    if (!cached && (how->offline || hub_is_off()))
+    if (!cached && (how->offline || hub_turned_off_by()))
         return refuse(err,
                       "%s: no such file, folder or built-in model, and offline the Hub is not "
                       "asked; %s",

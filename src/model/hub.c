@@ -16,15 +16,15 @@
 enum { MOST_REDIRECTS = 5, MOST_RETRIES = 3, USUAL_SECONDS = 10, TOKEN_LENGTH = 4096 };
 static const double first_pause_seconds = 0.25;
 
-bool hub_is_off(void)
+const char *hub_turned_off_by(void)
 {
     static const char *const names[] = {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"};
     static const char *const truths[] = {"1", "true", "yes", "on"};
     for (size_t i = 0; i < COUNT(names); i++)
         for (size_t k = 0; variable(names[i]) && k < COUNT(truths); k++)
             if (strcasecmp(variable(names[i]), truths[k]) == 0)
-                return true;
-    return false;
+                return names[i];
+    return NULL;
 }
 
 /* Empty if there is none. It ends at the first blank, so that it cannot add a header. */
@@ -42,6 +42,13 @@ static void read_token(char token[TOKEN_LENGTH])
     copy_string(token, TOKEN_LENGTH, text ? text + strspn(text, " \t\r\n") : "");
     token[strcspn(token, " \t\r\n")] = '\0';
     free(saved);
+}
+
+bool hub_has_token(void)
+{
+    char token[TOKEN_LENGTH];
+    read_token(token);
+    return *token;
 }
 
 static double time_limit(void)
@@ -152,16 +159,22 @@ static trainfit_status keep(const char *name, const char *revision, const http_r
     return TRAINFIT_OK;
 }
 
+trainfit_status hub_endpoint(const char **out, trainfit_error *err)
+{
+    *out = variable("HF_ENDPOINT") ? variable("HF_ENDPOINT") : "https://huggingface.co";
+    if (!origin_length(*out) || strlen(*out) > URL_LENGTH / 2)
+        return refuse(err,
+                      "HF_ENDPOINT is not a URL that starts with https:// or http://; mend it");
+    return TRAINFIT_OK;
+}
+
 trainfit_status hub_download(const char *name, const char *revision, const char *hint,
                              json_object **config, notes *said, trainfit_error *err)
 {
-    const char *endpoint = variable("HF_ENDPOINT");
-    endpoint = endpoint ? endpoint : "https://huggingface.co";
+    const char *endpoint = NULL;
+    TRY(hub_endpoint(&endpoint, err));
     char url[URL_LENGTH];
     int length = (int)strlen(endpoint);
-    if (!origin_length(endpoint) || length > URL_LENGTH / 2)
-        return refuse(err,
-                      "HF_ENDPOINT is not a URL that starts with https:// or http://; mend it");
     snprintf(url, sizeof url, "%.*s/%s/resolve/%s/config.json",
              length - (endpoint[length - 1] == '/'), endpoint, name, revision);
 

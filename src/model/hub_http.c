@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/loader.h"
 #include "base/strings.h"
 #include "base/units.h"
 #include "model/cache.h"
@@ -44,10 +45,7 @@ static struct {
 /* The library stays loaded: its TLS back end registers handlers for the process's exit. */
 static void load_curl(void)
 {
-    static const char *const names[] = {"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.4.dylib"};
-    void *library = NULL;
-    for (size_t i = 0; i < COUNT(names) && !library; i++)
-        library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
+    void *library = load_library("", CURL_NAMES, NULL);
 #define BIND(name) (*(void **)&curl.name = dlsym(library, "curl_" #name))
     curl.ready = library && BIND(global_init) && BIND(easy_init) && BIND(easy_setopt) &&
                  BIND(easy_perform) && BIND(easy_getinfo) && BIND(easy_cleanup) &&

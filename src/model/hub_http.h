@@ -5,6 +5,8 @@
 
 enum { URL_LENGTH = 8192 };
 
+#define CURL_NAMES "libcurl.so.4|libcurl-gnutls.so.4|libcurl.4.dylib"
+
 typedef struct {
     long status;
     char *body; /* ends in a NUL, or is NULL; the caller's to free, also on failure */

@@ -20,6 +20,15 @@ static void write_option(text_writer *w, const option *o)
     write_wrapped(w, HELP_INDENT, "%s%s", o->help, usual);
 }
 
+static const char *what_it_takes(const option *o)
+{
+    static const char *const names[OPTION_STRING + 1] = {[OPTION_SWITCH] = "nothing",
+                                                         [OPTION_CHOICE] = "choice",
+                                                         [OPTION_SET] = "choices",
+                                                         [OPTION_PATH] = "path"};
+    return names[o->type] ? names[o->type] : "value";
+}
+
 void report_options(unsigned command, json_writer *json, text_writer *text)
 {
     json_place list = put_list(json_begin(json, "trainfit-options"), "options");
@@ -34,6 +43,7 @@ void report_options(unsigned command, json_writer *json, text_writer *text)
         json_place entry = put_object(list, NULL);
         put_string(entry, "name", o->name);
         put_string(entry, "section", section);
+        put_string(entry, "takes", what_it_takes(o));
         put_string(entry, "values", o->values);
         put_string(entry, "default", o->initial);
         put_string(entry, "help", o->help);

@@ -4,6 +4,7 @@
 #include "base/json_writer.h"
 #include "base/units.h"
 #include "compare/comparison.h"
+#include "doctor/doctor.h"
 #include "measure/calibration.h"
 #include "measure/survey.h"
 #include "measure/usage.h"
@@ -35,6 +36,7 @@ void report_options(unsigned command, json_writer *json, text_writer *text);
 
 void devices_json(const survey *s, json_writer *json);
 void devices_text(const survey *s, text_writer *text);
+void report_doctor(const checkup *all, json_writer *json, text_writer *text);
 void watch_table(const survey *s, text_writer *w);
 void watch_lines(const survey *s, text_writer *w);
 void watch_metrics(const survey *s, text_writer *w);
