@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
-project(trainfit VERSION 0.1.0 LANGUAGES C)
+project(trainfit VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Whether a training run fits on a GPU, how long it takes, and what it costs")
 
 option(TRAINFIT_TESTS "Build the tests, which need cmocka" OFF)
 set(TRAINFIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -60,29 +61,37 @@ target_include_directories(trainfit_objects PUBLIC include src)
 target_include_directories(trainfit_objects SYSTEM PUBLIC ${JSON_C_INCLUDE_DIRS} ${YAML_INCLUDE_DIRS})
 target_compile_definitions(trainfit_objects PRIVATE TRAINFIT_VERSION="${PROJECT_VERSION}")
 
-# Users of these two see the public header and nothing else.
-add_library(trainfit_static STATIC $<TARGET_OBJECTS:trainfit_objects>)
+set(system_libraries ${JSON_C_LINK_LIBRARIES} ${YAML_LINK_LIBRARIES} Iconv::Iconv Threads::Threads
+    ${CMAKE_DL_LIBS} m)
+
+# trainfit_core has every symbol, for the program and the tests, and is not installed.
+add_library(trainfit_core STATIC $<TARGET_OBJECTS:trainfit_objects>)
 add_library(trainfit_shared SHARED $<TARGET_OBJECTS:trainfit_objects>)
-foreach(library trainfit_static trainfit_shared)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME trainfit)
-  target_include_directories(${library} INTERFACE include)
-  target_link_libraries(${library} PRIVATE ${JSON_C_LINK_LIBRARIES} ${YAML_LINK_LIBRARIES}
-                        Iconv::Iconv Threads::Threads ${CMAKE_DL_LIBS} m)
+foreach(library trainfit_core trainfit_shared)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE ${system_libraries})
 endforeach()
-set_target_properties(trainfit_shared PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(trainfit_shared PROPERTIES OUTPUT_NAME trainfit)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+foreach(shell bash zsh fish)
+  embed_text(cli/shells/trainfit.${shell} completion_${shell} script_source)
+  list(APPEND cli_sources ${script_source})
+endforeach()
 add_executable(trainfit ${cli_sources})
-target_link_libraries(trainfit PRIVATE trainfit_static)
+target_link_libraries(trainfit PRIVATE trainfit_core)
 
 if(SKBUILD)
-  # A wheel holds no symbolic links, and shows no other library's symbols.
-  set_property(TARGET trainfit_shared PROPERTY SOVERSION)
+  # A wheel holds no symbolic links, so no SOVERSION, and shows no other library's symbols.
   target_link_options(trainfit_shared PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
   install(TARGETS trainfit_shared LIBRARY DESTINATION trainfit)
   install(TARGETS trainfit RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
   return()
 endif()
+
+include(cmake/static_library.cmake)
+include(cmake/install.cmake)
+include(cmake/deb.cmake)
 
 foreach(example plan monitor)
   add_executable(example_${example} examples/${example}.c)
@@ -95,7 +104,7 @@ target_link_libraries(bench_timer PRIVATE trainfit_shared)
 add_executable(bench_fit_time EXCLUDE_FROM_ALL bench/fit_time/fit.c bench/fit_time/measurements.c)
 target_include_directories(bench_fit_time PRIVATE src)
 target_include_directories(bench_fit_time SYSTEM PRIVATE ${JSON_C_INCLUDE_DIRS})
-target_link_libraries(bench_fit_time PRIVATE trainfit_static)
+target_link_libraries(bench_fit_time PRIVATE trainfit_core)
 
 pkg_check_modules(OPENBLAS IMPORTED_TARGET openblas)
 if(OPENBLAS_FOUND)

@@ -2,20 +2,31 @@
 BUILD ?= build
 CMAKE_FLAGS ?=
 TESTS ?= .
+PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all test test-python test-torch clean
+.PHONY: all install deb test test-install test-python test-torch clean
 
 all:
 	@scripts/install-packages build
 	@cmake -S . -B $(BUILD) $(CMAKE_FLAGS) -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING >/dev/null
 	@cmake --build $(BUILD) -j $(JOBS)
 
+install: all
+	@cmake --install $(BUILD) --prefix '$(PREFIX)'
+
+deb: all
+	@scripts/install-packages deb
+	@cd $(BUILD) && cpack -G DEB
+
 test:
 	@scripts/install-packages build test
 	@$(MAKE) all CMAKE_FLAGS="$(CMAKE_FLAGS) -DTRAINFIT_TESTS=ON"
 	@cd $(BUILD) && ctest --output-on-failure -j $(JOBS) -R '$(TESTS)'
+
+test-install: all
+	@scripts/test-install
 
 test-python: test
 	@scripts/test-python

@@ -27,7 +27,7 @@ static int read_flag(const command *c, char ***args, arguments *out)
     char *value = strchr(name, '=');
     if (value)
         *value++ = '\0';
-    bool own = c->own_flag && strcmp(name, c->own_flag) == 0;
+    bool own = c->own_flag.name && strcmp(name, c->own_flag.name) == 0;
     if (!value && (own || trainfit_option_takes_value(name)) && (*args)[1] &&
         !is_long_flag((*args)[1]))
         value = *++*args;

@@ -37,6 +37,6 @@ const command calibrate_command = {
              "Measures matmul rates, memory bandwidth and launch latency on the first GPU, with\n"
              "cuBLAS, or on the CPU, with OpenBLAS, and writes them as a profile.\n\n",
     .has_options = true,
-    .own_flag = "output",
+    .own_flag = {.name = "output"},
     .run = calibrate,
 };

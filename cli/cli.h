@@ -17,16 +17,44 @@ typedef struct {
 
 enum { ANY_NUMBER = -1, A_COMMAND = -2 }; /* after the first word of which, nothing is a flag */
 
+/* What a shell offers for a command's operands. */
+typedef enum { OFFER_NOTHING, OFFER_TARGETS, OFFER_GPUS, OFFER_FILES, OFFER_SHELLS } offering;
+
+/* As the library describes an option: `takes` is "nothing", "choice", "choices", "path" or "value".
+ */
 typedef struct {
-    const char *name, *summary, *usage;
+    const char *name, *takes, *values, *initial, *section, *help;
+} flag;
+
+typedef struct {
+    const char *name, *summary;
+    const char *usage; /* "Usage: " and one line, an empty line, and a paragraph */
     bool has_options;
     int most_operands;
-    const char *own_flag; /* one that is the program's business and not the library's, or NULL */
+    offering offers;
+    flag
+        own_flag; /* one that the program reads itself; it has help unless the library has it too */
     int (*run)(const arguments *given); /* returns the exit status */
 } command;
 
 extern const command plan_command, fit_command, gpus_command, models_command, devices_command,
-    budget_command, run_command, watch_command, report_command, calibrate_command, doctor_command;
+    budget_command, run_command, watch_command, report_command, calibrate_command, doctor_command,
+    completion_command;
+extern const command *const commands[]; /* ends in NULL */
+
+const command *command_called(const char *name); /* NULL if there is none */
+
+/* The flag at that position: the command's own comes first. False past the last. `described` is
+ * from trainfit_describe_options, or NULL. */
+bool flag_at(const command *c, const trainfit_result *described, size_t position, flag *out);
+
+/* A string of the item at that position of a list; NULL if there is none. */
+const char *string_in(const trainfit_result *result, const char *list, size_t position,
+                      const char *key);
+
+/* For the shells' scripts and for the build. They return the exit status. */
+int print_candidates(char **words);
+int print_manual(const char *date);
 
 /* `args` ends in NULL, and is rearranged. `out->options` is the caller's to free, also on failure.
  * Returns an exit status. */

@@ -20,5 +20,6 @@ const command fit_command = {
              "or names with commas, ranks GPUs. Exits with 1 if it finds nothing.\n",
     .has_options = true,
     .most_operands = 1,
+    .offers = OFFER_TARGETS,
     .run = fit,
 };

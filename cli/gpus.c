@@ -15,5 +15,6 @@ const command gpus_command = {
              "Lists the GPUs that --gpu knows, or resolves one NAME: an id, a short form such\n"
              "as a100 or 4090, or the whole name that a driver reports.\n",
     .most_operands = 1,
+    .offers = OFFER_GPUS,
     .run = gpus,
 };

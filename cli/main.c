@@ -3,27 +3,26 @@
 
 #include "cli.h"
 
-static const command *const commands[] = {&plan_command,      &fit_command,     &gpus_command,
-                                          &models_command,    &devices_command, &budget_command,
-                                          &run_command,       &watch_command,   &report_command,
-                                          &calibrate_command, &doctor_command,  NULL};
-
 static int print_overview(void)
 {
     printf("trainfit says whether a training run fits on a GPU before you launch it, and\n"
            "what it used once you have.\n\nUsage: trainfit COMMAND [options]\n\n");
     for (const command *const *c = commands; *c; c++)
-        printf("  %-11s%s\n", (*c)->name, (*c)->summary);
-    return print_text("\nEach takes --json and --help. For example:\n"
-                      "  trainfit plan llama-3.1-8b --method qlora --checkpointing --gpu rtx4090\n"
-                      "  trainfit run -- python train.py\n");
+        printf("  %-12s%s\n", (*c)->name, (*c)->summary);
+    return print_text(
+        "\nEach takes --help, and gives its answer as JSON with --json. For example:\n"
+        "  trainfit plan llama-3.1-8b --method qlora --checkpointing --gpu rtx4090\n"
+        "  trainfit run -- python train.py\n");
 }
 
 static int print_help(const command *c, bool json)
 {
-    int code = json && c->has_options ? EXIT_DONE : print_text(c->usage);
-    if (code != EXIT_DONE || !c->has_options)
-        return code;
+    if (!c->has_options)
+        return print_text(c->usage);
+    if (!json)
+        fputs(c->usage, stdout);
+    if (!json && c->own_flag.help)
+        printf("  --%s %s\n      %s\n", c->own_flag.name, c->own_flag.values, c->own_flag.help);
     trainfit_error err;
     trainfit_result *options = NULL;
     trainfit_status status = trainfit_describe_options(c->name, &options, &err);
@@ -57,8 +56,11 @@ int main(int argc, char **argv)
         printf("trainfit %s", trainfit_version());
         return print_text("\n");
     }
-    for (const command *const *c = commands; *c; c++)
-        if (strcmp(name, (*c)->name) == 0)
-            return dispatch(*c, argv + 2);
+    if (strcmp(name, "--complete") == 0)
+        return print_candidates(argv + 2);
+    if (strcmp(name, "--manual") == 0)
+        return print_manual(argv[2] ? argv[2] : "");
+    if (command_called(name))
+        return dispatch(command_called(name), argv + 2);
     return usage_error("'%s' is not a command; 'trainfit --help' lists them", name);
 }

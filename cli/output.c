@@ -29,7 +29,7 @@ int library_error(trainfit_status status, const trainfit_error *err)
 
 int print_text(const char *text)
 {
-    if (fputs(text, stdout) != EOF && fflush(stdout) == 0)
+    if (fputs(text, stdout) != EOF && fflush(stdout) == 0 && !ferror(stdout))
         return EXIT_DONE;
     if (errno != EPIPE)
         perror("trainfit: cannot write to standard output");

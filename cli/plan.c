@@ -25,11 +25,13 @@ const command plan_command = {
              "a training config (Axolotl, LLaMA-Factory, TRL, torchtune, Soup, PEFT), a\n"
              "config.json or its folder, a name from 'trainfit models' or the Hub, a size\n"
              "(7b), an MLP's widths (mlp:7,256,256,4), or a trace from trainfit.plan_model.\n"
-             "Exits with 1 if the run does not fit. Each switch has a --no- form.\n\n"
-             "  --require fits\n"
-             "      Exit with 1 unless the run fits: also when it is tight or unknown.\n",
+             "Exits with 1 if the run does not fit. Each switch has a --no- form.\n\n",
     .has_options = true,
     .most_operands = 1,
-    .own_flag = "require",
+    .offers = OFFER_TARGETS,
+    .own_flag = {.name = "require",
+                 .takes = "choice",
+                 .values = "fits",
+                 .help = "Exit with 1 unless the run fits: also when it is tight or unknown."},
     .run = plan,
 };

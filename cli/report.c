@@ -26,5 +26,6 @@ const command report_command = {
              "measured.\n\n",
     .has_options = true,
     .most_operands = ANY_NUMBER,
+    .offers = OFFER_FILES,
     .run = report,
 };

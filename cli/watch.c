@@ -79,10 +79,11 @@ const command watch_command = {
     .summary = "a live view of the devices; also for Prometheus",
     .usage = "Usage: trainfit watch [options] [--json]\n\n"
              "Shows memory, utilization, power and temperature until Ctrl-C: as a table on a\n"
-             "terminal, as plain lines in a pipe, or with --json as one object to a line.\n\n"
-             "  --count N\n"
-             "      Stop after that many readings.\n",
+             "terminal, as plain lines in a pipe, or with --json as one object to a line.\n\n",
     .has_options = true,
-    .own_flag = "count",
+    .own_flag = {.name = "count",
+                 .takes = "value",
+                 .values = "N",
+                 .help = "Stop after that many readings."},
     .run = watch,
 };

@@ -4,7 +4,7 @@ pkg_check_modules(CMOCKA REQUIRED cmocka)
 add_library(trainfit_internals INTERFACE)
 target_include_directories(trainfit_internals INTERFACE ../src)
 target_include_directories(trainfit_internals SYSTEM INTERFACE ${JSON_C_INCLUDE_DIRS})
-target_link_libraries(trainfit_internals INTERFACE trainfit_static)
+target_link_libraries(trainfit_internals INTERFACE trainfit_core)
 # Otherwise every test would compile the whole library again as it links.
 target_link_options(trainfit_internals INTERFACE $<$<C_COMPILER_ID:GNU>:-fno-lto>)
 

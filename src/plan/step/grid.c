@@ -84,7 +84,9 @@ trainfit_status replay_grid(const plan *p, const job *given, size_grid *out, tra
         trainfit_error refusal;
         planner row = {.subject = p->subject, .err = &refusal};
         trainfit_status status = TRAINFIT_OK;
-        for (int b = 0; b < out->batch_count && status != TRAINFIT_NO_MEMORY; b++) {
+        for (int b = 0;
+             b < out->batch_count && status != TRAINFIT_NO_MEMORY && status != TRAINFIT_STOPPED;
+             b++) {
             grid_cell *cell = &out->cells[l][b];
             status = replay_cell(p, *given, out->batches[b], out->lengths[l], &row, cell);
             if (status != TRAINFIT_OK) {
@@ -93,8 +95,8 @@ trainfit_status replay_grid(const plan *p, const job *given, size_grid *out, tra
             }
         }
         planner_free(&row);
-        if (status == TRAINFIT_NO_MEMORY)
-            return out_of_memory(err);
+        if (status == TRAINFIT_NO_MEMORY || status == TRAINFIT_STOPPED)
+            return fail_with(err, status, "%s", refusal.message);
     }
     return TRAINFIT_OK;
 }
