@@ -33,7 +33,10 @@ foreach(script cli docs run loop)
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
-add_test(NAME test_hub COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/test_hub.py $<TARGET_FILE:trainfit>)
+foreach(script hub outputs)
+  add_test(NAME test_${script}
+           COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/test_${script}.py $<TARGET_FILE:trainfit>)
+endforeach()
 
 add_subdirectory(fuzz)
 

@@ -46,7 +46,7 @@ expect 1 '"verdict": "does_not_fit"' plan gpt2 --gpu t4 --batch 999 --json
 [ "$(head -c 1 "$work/out")$(tail -n 1 "$work/out")" = '{}' ] || complain "--json printed more"
 
 for command in --help 'plan --help' 'gpus -h' 'models --help' gpus models devices \
-    'devices -h' 'budget -h' 'run -h' 'watch -h' 'report -h'; do
+    'devices -h' 'budget -h' 'run -h' 'watch -h' 'report -h' 'doctor -h' 'completion -h'; do
     # shellcheck disable=SC2086 # a command and its flag
     expect 0 . $command
     fits_screen 200
@@ -64,6 +64,8 @@ expect 0 '^12 items' budget --weights 4GiB --per-item 1200MiB --free 24GiB
 expect 1 '^0 items' budget --weights 40GiB --per-item 1200MiB --free 24GiB
 expect 0 'this is the minimum' budget --weights 40GiB --per-item 1200MiB
 
+expect 0 '^openblas   ok' doctor
+expect 2 'bash, zsh or fish' completion csh
 expect 2 'no record named' report
 expect 2 'unknown option' devices --batch 2
 expect 2 'whole number' watch --count 0
@@ -77,11 +79,6 @@ expect 2 'unknown option' plan gpt2 -b 2
 expect 2 'unknown option' gpus --batch 2
 expect 2 'did you mean rtx4090' plan gpt2 --gpu rtx409O
 expect 2 'no such file' plan "$work/$escape"'[2Jmissing'
-
-if [ -w /dev/full ]; then
-    "$trainfit" plan gpt2 >/dev/full 2>"$work/err"
-    [ $? = 3 ] || complain "a full disk did not exit with 3"
-fi
 
 on_terminal() { env -u NO_COLOR TERM=xterm "$@" script -qec "'$trainfit' plan gpt2 --gpu t4" /dev/null </dev/null; }
 if has_script; then

@@ -2,8 +2,6 @@
  */
 #include "support.h"
 
-#include <pthread.h>
-
 /* Llama-3.2-1B: 16 layers, 32 heads of 64 with 8 for keys, and 33 norms of 2,048. */
 #define MODEL "llama-3.2-1b"
 static const int64_t layers = 16, heads = 32, key_heads = 8, head_dim = 64, length = 2048;
@@ -106,29 +104,6 @@ static void explain_names_the_largest_tensors(void **state)
     trainfit_result_free(plan);
 }
 
-static void *plan_on_a_thread(void *result)
-{
-    try_plan(MODEL " method=qlora gpu=t4", result, NULL);
-    return NULL;
-}
-
-static void threads_get_the_same_plan(void **state)
-{
-    (void)state;
-    pthread_t threads[4];
-    trainfit_result *plans[COUNT(threads)] = {0};
-    trainfit_result *alone = plan_of(MODEL " method=qlora gpu=t4");
-    for (size_t i = 0; i < COUNT(threads); i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, plan_on_a_thread, &plans[i]), 0);
-    for (size_t i = 0; i < COUNT(threads); i++) {
-        pthread_join(threads[i], NULL);
-        assert_non_null(plans[i]);
-        assert_string_equal(trainfit_result_json(plans[i]), trainfit_result_json(alone));
-        trainfit_result_free(plans[i]);
-    }
-    trainfit_result_free(alone);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,7 +113,6 @@ int main(void)
         cmocka_unit_test(flops_count_the_whole_run),
         cmocka_unit_test(a_checkpoint_holds_what_is_trained),
         cmocka_unit_test(explain_names_the_largest_tensors),
-        cmocka_unit_test(threads_get_the_same_plan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

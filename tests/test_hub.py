@@ -2,6 +2,7 @@
 
 import http.server
 import pathlib
+import resource
 import subprocess
 import sys
 import tempfile
@@ -60,10 +61,12 @@ class Lookup(unittest.TestCase):
         self.home = pathlib.Path(folder.name)
         requests.clear()
 
-    def plan(self, name, status, words, **more):
+    def plan(self, name, status, words, before=None, **more):
         env = {"HF_ENDPOINT": ENDPOINT, "HF_HOME": str(self.home), "HF_TOKEN": TOKEN, **more}
         command = [PROGRAM, "plan", f"a/{name}", "--gpu", "h100"]
-        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, env=env, preexec_fn=before, capture_output=True, text=True, check=False
+        )
         self.assertEqual(done.returncode, status, done.stderr)
         self.assertIn(words, done.stdout + done.stderr)
         self.assertNotIn(TOKEN, done.stdout + done.stderr)
@@ -81,6 +84,22 @@ class Lookup(unittest.TestCase):
             (model / file).write_bytes(content)
         self.plan("local", 0, "a/local", HF_HUB_CACHE=str(model.parent))
         self.assertEqual(requests, [])
+
+    def test_a_config_that_cannot_be_kept_leaves_no_part_of_it(self):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
+
+        self.plan("plain", 0, "could not be kept", before=limit)
+        self.assertEqual([f for f in self.home.rglob("*") if f.is_file()], [])
+
+    def test_doctor_asks_nothing_and_shows_no_secret(self):
+        endpoint = ENDPOINT.replace("//", f"//user:{TOKEN}@")
+        env = {"HF_ENDPOINT": endpoint, "HF_HOME": str(self.home), "HF_TOKEN": TOKEN}
+        for form in "--json", "--no-json":
+            said = subprocess.check_output([PROGRAM, "doctor", form], env=env, text=True)
+            self.assertIn("with your token", said)
+            self.assertNotIn(TOKEN, said)
+        self.assertEqual((requests, list(self.home.iterdir())), ([], []))
 
     def test_a_busy_hub_is_asked_again(self):
         self.plan("busy", 0, "a/busy")

@@ -20,7 +20,7 @@ _trainfit() {
     COMPREPLY=()
     while IFS= read -r line; do
         case $line in
-        :files) kind=file ;;
+        :files) kind='file' ;;
         :folders) kind=directory ;;
         :command*) command_at=${starts[${line#* }]} ;;
         :*) ;;
@@ -37,7 +37,7 @@ _trainfit() {
     elif [[ $command_at == "$COMP_CWORD" ]]; then
         kind='command'
     elif [[ $command_at ]]; then
-        kind=file
+        kind='file'
     fi
     [[ $kind ]] || return 0
     compopt -o filenames 2>/dev/null

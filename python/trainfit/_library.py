@@ -161,7 +161,7 @@ def options_for(command: str, values: Mapping[str, object]) -> Iterator[c_void_p
 
 
 def ask_interruptibly(command: str, target: StrPath, values: Mapping[str, object]) -> Answer:
-    """Python sees Ctrl-C only between calls into C, so the main thread has another make this one."""
+    """Python sees Ctrl-C only between calls into C, so another thread makes this one."""
     with contextlib.ExitStack() as stack:
         options = stack.enter_context(options_for(command, values))
         if threading.current_thread() is not threading.main_thread():

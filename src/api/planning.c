@@ -37,6 +37,8 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
         status = make_plan(&made->basis, &made->basis.job, &made->plan, err);
     if (status == TRAINFIT_OK)
         status = find_remedy(&made->basis, &made->plan, &made->remedy, err);
+    if (status == TRAINFIT_OK)
+        status = unless_interrupted(&j, err);
     if (status == TRAINFIT_OK) {
         plan_json(&made->plan, &made->remedy, &out->json);
         plan_text(&made->plan, &out->text);
@@ -65,6 +67,8 @@ static trainfit_status answer_fit(const void *question, writers *out, trainfit_e
     trainfit_status status = basis_open(&made->basis, asked->target, NULL, &j, err);
     if (status == TRAINFIT_OK)
         status = find_fits(&made->basis, false, &made->search, err);
+    if (status == TRAINFIT_OK)
+        status = unless_interrupted(&j, err);
     if (status == TRAINFIT_OK)
         status = report_fit(&made->search, &out->json, &out->text, err);
     if (status == TRAINFIT_OK)

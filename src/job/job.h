@@ -180,3 +180,11 @@ static inline int64_t job_usual_seq(const job *j)
 {
     return j->mean_seq ? min64(j->mean_seq, j->seq) : j->seq;
 }
+
+/* A search takes this failure for a variation that cannot run, so its caller asks again at the end.
+ */
+static inline trainfit_status unless_interrupted(const job *j, trainfit_error *err)
+{
+    bool stop = j->interrupted && atomic_load(j->interrupted);
+    return stop ? fail_with(err, TRAINFIT_STOPPED, "interrupted") : TRAINFIT_OK;
+}

@@ -47,8 +47,7 @@ bool planner_supports(const planner *p, const hardware *h)
 
 trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, simulation **out)
 {
-    if (p->job.interrupted && atomic_load(p->job.interrupted))
-        return fail_with(p->err, TRAINFIT_STOPPED, "interrupted");
+    TRY(unless_interrupted(&p->job, p->err));
     job j = p->job;
     j.batch = batch;
     const recording *recorded = p->subject->recorded;

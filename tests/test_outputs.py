@@ -1,0 +1,224 @@
+"""Every command's output against full disks, links, pipes and signals.
+
+Usage: test_outputs.py PROGRAM
+"""
+
+import fcntl
+import os
+import pathlib
+import resource
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from subprocess import PIPE
+
+PROGRAM = os.path.abspath(sys.argv.pop(1))
+os.environ["STANDIN_GPUS"] = "Tesla T4:15360:75"
+os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+os.environ["STANDIN_CUDA_ORDER"] = "0"
+
+PLAN = ["plan", "mlp:8,64,4", "--gpu", "t4"]
+FIT = ["fit", "mlp:8,64,4", "--gpu", "t4"]
+CALIBRATE = ["calibrate", "--device", "cpu", "--seconds", "1", "--output"]
+CORRECT = ["report", "../run.jsonl", "--plan", "../plan.json", "--step-seconds", "0.3"]
+# Each takes the file's name next, and writes a file that has those words in it.
+WRITERS = [
+    ([*PLAN, "--save-trace"], b"trainfit-trace"),
+    ([*PLAN, "--trace-events"], b"\n]}\n"),
+    ([*PLAN, "--html"], b"</html>"),
+    ([*FIT, "--html"], b"</html>"),
+    (["report", "../run.jsonl", "--html"], b"</html>"),
+    (["watch", "--count", "1", "--prometheus"], b"trainfit_up"),
+    (CALIBRATE, b"trainfit-profile"),
+]
+COMMANDS = [
+    *(PLAN, FIT, ["gpus"], ["models"], ["devices"], ["doctor"], ["report", "../run.jsonl"]),
+    *(["budget", "--weights", "1GiB", "--per-item", "1GiB"], ["watch"], [*CALIBRATE, "profile"]),
+    *(["completion", "zsh"], ["plan", "--help"], ["gpus", "--json"], ["--help"], ["--version"]),
+]
+LONG_FIT = ["fit", "../deep.json", "--gpu", "any", "--html"]
+
+
+def trainfit(*words, before=(), **more):
+    streams = {"stdout": PIPE, "stderr": PIPE, **more}
+    return subprocess.run([*before, PROGRAM, *words], timeout=120, check=False, **streams)
+
+
+def files_up_to(size):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def setUpModule():
+    global top
+    top = tempfile.TemporaryDirectory()
+    os.chdir(top.name)
+    trainfit("run", "--record", "run.jsonl", "--", "sleep", "0.2")
+    pathlib.Path("plan.json").write_bytes(trainfit("plan", "gpt2", "--gpu", "t4", "--json").stdout)
+    pathlib.Path("deep.json").write_text('{"model_type": "gpt2", "n_embd": 768, "n_layer": 4096}')
+
+
+class Outputs(unittest.TestCase):
+    def setUp(self):
+        os.chdir(tempfile.mkdtemp(dir=top.name))
+        self.file = pathlib.Path("file")
+        self.file.write_bytes(b"old")
+
+    def assert_fault(self, done, words, status=3):
+        self.assertEqual(done.returncode, status, (done.args, done.stderr))
+        self.assertFalse(done.stdout)
+        self.assertEqual(done.stderr.count(b"\n"), 1, done.stderr)
+        self.assertIn(words, done.stderr)
+
+    def assert_untouched(self, content=b"old"):
+        self.assertEqual((os.listdir(), self.file.read_bytes()), (["file"], content))
+
+    def start(self, *words, **more):
+        def usual():  # a shell's background job would pass on an ignored Ctrl-C
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+        streams = {"stdout": PIPE, "stderr": PIPE, **more}
+        started = subprocess.Popen([PROGRAM, *words], preexec_fn=usual, **streams)
+        self.addCleanup(started.communicate)
+        self.addCleanup(started.kill)
+        return started
+
+    def test_a_limit_on_size_keeps_the_earlier_file(self):
+        for words, _ in WRITERS:
+            done = trainfit(*words, "file", preexec_fn=files_up_to(100))
+            self.assert_fault(done, b"file: File too large")
+            self.assert_untouched()
+
+    def test_a_correction_that_fails_keeps_the_profile(self):
+        self.file.unlink()
+        self.assertEqual(trainfit(*CORRECT, "--correct-profile", "file").returncode, 0)
+        profile = self.file.read_bytes()
+        done = trainfit(*CORRECT, "--correct-profile", "file", preexec_fn=files_up_to(100))
+        self.assert_fault(done, b"File too large")
+        self.assert_untouched(profile)
+
+    def test_a_disk_that_is_really_full(self):
+        """In a mount namespace of its own, so that nothing outlives the test."""
+        fill = "mount -t tmpfs -o size=4k none small && printf old >small/file"
+        os.mkdir("small")
+        if subprocess.run(f"unshare -rm sh -c '{fill}'", shell=True, check=False).returncode:
+            self.skipTest("this user may not mount a tmpfs")
+        script = f'{fill}; "$@"; status=$?; ls -A small >left; cat small/file >>left; exit $status'
+        for words, _ in WRITERS:
+            done = trainfit(*words, "small/file", before=["unshare", "-rm", "sh", "-c", script, ""])
+            self.assert_fault(done, b"No space left on device")
+            self.assertEqual(pathlib.Path("left").read_bytes(), b"file\nold")
+
+    def test_links_and_permissions_are_kept(self):
+        os.mkdir("links")
+        os.symlink("../file", "links/link")
+        owner = (4321, 4321) if os.getuid() == 0 else (os.getuid(), os.getgid())
+        os.chown("file", *owner)
+        for words, mark in WRITERS:
+            self.file.write_bytes(b"old")
+            self.file.chmod(0o660)
+            self.assertEqual(trainfit(*words, "links/link").returncode, 0, words)
+            self.assertIn(mark, self.file.read_bytes())
+            now = self.file.stat()
+            self.assertEqual((stat.S_IMODE(now.st_mode), now.st_uid, now.st_gid), (0o660, *owner))
+            self.assertEqual(
+                (os.listdir("links"), os.readlink("links/link")), (["link"], "../file")
+            )
+
+    def test_a_new_file_follows_the_umask_and_a_dangling_link(self):
+        longest = "n" * 255
+        os.symlink(longest, "link")
+        self.assertEqual(trainfit(*PLAN, "--html", "link", umask=0o027).returncode, 0)
+        self.assertEqual(stat.S_IMODE(os.lstat(longest).st_mode), 0o640)
+
+    def test_what_cannot_be_written_is_refused(self):
+        os.symlink("loop", "loop")
+        for name, words in ("loop", b"symbolic links"), ("file/x", b"Not a dir"), (".", b"folder"):
+            self.assert_fault(trainfit(*PLAN, "--html", name), words, 2)
+        self.assert_fault(trainfit(*PLAN, "--html", "/dev/fd/77"), b"/dev/fd/77", 2)
+        self.assert_fault(trainfit(*PLAN, "--html", "/dev/full"), b"No space left")
+        self.assertTrue(stat.S_ISCHR(os.stat("/dev/full").st_mode))
+
+    def test_a_fifo_gets_the_whole_file(self):
+        os.mkfifo("fifo")
+        for words, mark in WRITERS:
+            writer = self.start(*words, "fifo")
+            read = subprocess.run(["cat", "fifo"], stdout=PIPE, timeout=120, check=True)
+            self.assertIn(mark, read.stdout)
+            self.assertEqual(writer.wait(120), 0)
+        self.assertTrue(stat.S_ISFIFO(os.stat("fifo").st_mode))
+
+    def test_standard_output_by_name_is_shared_with_the_answer(self):
+        os.symlink("/dev/stdout", "link")
+        piped = trainfit(*PLAN, "--save-trace", "link").stdout
+        self.assertRegex(piped, rb"(?s)^[^\n]*trainfit-trace.*\nFITS")
+        with self.file.open("ab") as appended:
+            self.assertEqual(trainfit(*PLAN, "--save-trace", "link", stdout=appended).returncode, 0)
+        self.assertEqual(self.file.read_bytes(), b"old" + piped)
+
+    def test_a_record_goes_to_a_descriptor_but_not_to_the_commands_output(self):
+        with self.file.open("wb") as opened:
+            name = f"/dev/fd/{opened.fileno()}"
+            trainfit("run", "--record", name, "--", "true", pass_fds=[opened.fileno()])
+        self.assertIn(b'"complete": true', trainfit("report", "file", "--json").stdout)
+        self.assert_fault(trainfit("run", "--record", "/dev/fd/1", "true"), b"command's", 125)
+
+    def test_a_closed_pipe_ends_each_command_quietly(self):
+        reading, writing = os.pipe()
+        os.close(reading)
+        self.addCleanup(os.close, writing)
+        for words in COMMANDS:
+            done = trainfit(*words, stdout=writing)
+            self.assertEqual((done.returncode, done.stderr), (-signal.SIGPIPE, b""), words)
+            done = trainfit(*words, stdout=writing, restore_signals=False)  # Python ignores it
+            self.assertEqual((done.returncode, done.stderr), (3, b""), words)
+        self.assertEqual(trainfit("run", "sh", "-c", "exit 7", stderr=writing).returncode, 7)
+
+    def test_a_full_standard_output_is_reported_by_each_command(self):
+        with open("/dev/full", "wb") as full, self.file.open("wb") as limited:
+            for words in COMMANDS:
+                self.assert_fault(trainfit(*words, stdout=full), b"standard output: No space")
+            done = trainfit("gpus", stdout=limited, preexec_fn=files_up_to(100))
+            self.assert_fault(done, b"standard output: File too large")
+
+    def test_a_signal_ends_long_work_and_leaves_the_earlier_file(self):
+        for words in LONG_FIT, ["calibrate", "--device", "cpu", "--seconds", "600", "--output"]:
+            for number in signal.SIGINT, signal.SIGTERM:
+                working = self.start(*words, "file")
+                time.sleep(0.3)
+                working.send_signal(number)
+                self.assertEqual(working.communicate(timeout=20), (b"", b""))
+                self.assertEqual(working.returncode, -number)
+                self.assert_untouched()
+
+    def test_watch_stops_between_whole_lines_and_files(self):
+        for number in 5 * [signal.SIGINT, signal.SIGTERM]:
+            watch = self.start("watch", "--json", "--interval", "10ms", "--prometheus", "file")
+            first = os.read(watch.stdout.fileno(), 1)
+            watch.send_signal(number)
+            rest, errors = watch.communicate(timeout=20)
+            self.assertEqual((watch.returncode, errors, first + rest[-2:]), (0, b"", b"{}\n"))
+            self.assertEqual(os.listdir(), ["file"])
+            self.assertRegex(self.file.read_bytes(), rb"(?s)^# HELP.*\n$")
+
+    def test_ctrl_c_gets_through_a_pipe_that_nobody_reads(self):
+        reading, writing = os.pipe()
+        self.addCleanup(os.close, reading)
+        self.addCleanup(os.close, writing)
+        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+        for words, status in (
+            (["watch", "--json", "--interval", "10ms"], 0),
+            ([*PLAN, "--html", "/dev/fd/1"], -signal.SIGINT),
+        ):
+            stuck = self.start(*words, stdout=writing)
+            os.read(reading, 1)
+            time.sleep(0.5)
+            stuck.send_signal(signal.SIGINT)
+            self.assertEqual(stuck.wait(20), status)
+            os.read(reading, 1 << 16)
+
+
+unittest.main()
