@@ -30,11 +30,11 @@ static bool list_devices(const machine *m, device_type type, const char *driver,
 }
 
 /* With a driver or without. */
-static int cards_on_bus(const machine *m, unsigned vendor)
+static int cards_on_bus(machine *m, unsigned vendor)
 {
     enum { DISPLAY = 0x03, ACCELERATOR = 0x12 };
     int count = 0;
-    glob_t found = find_paths("%s/sys/bus/pci/devices/*", m->root);
+    glob_t found = find_paths(m, "%s/sys/bus/pci/devices/*", m->root);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         double class = floor(read_number("%s/class", found.gl_pathv[i]) / 0x10000);
         count += (class == DISPLAY || class == ACCELERATOR) &&
@@ -98,12 +98,13 @@ static void ask_nvml(machine *m, void *library, check *c)
                    cards ? "no GPU may be opened" : "no GPU is reported", driver);
 }
 
-static bool is_jetson(const machine *m)
+static bool is_jetson(machine *m)
 {
     /* Asked again on a machine of its own, since finding a board also adds it. */
     machine alone = {.catalogue = m->catalogue};
     copy_string(alone.root, sizeof alone.root, m->root);
     bool found = find_jetson(&alone);
+    m->failed |= alone.failed;
     machine_close(&alone);
     return found;
 }
@@ -195,7 +196,7 @@ void check_rapl(machine *m, check *c)
     }
     conclude_check(c, CHECK_ABSENT, "outside a virtual machine, try modprobe intel_rapl_msr",
                    "/sys/class/powercap has no counter for a processor");
-    glob_t zones = find_paths("%s/sys/class/powercap/intel-rapl:*", m->root);
+    glob_t zones = find_paths(m, "%s/sys/class/powercap/intel-rapl:*", m->root);
     for (size_t i = 0; i < zones.gl_pathc && c->state == CHECK_ABSENT; i++) {
         char counter[PATH_SIZE];
         snprintf(counter, sizeof counter, "%s/energy_uj", zones.gl_pathv[i]);

@@ -34,7 +34,8 @@ WRAP(int, open, const char *path, int flags, ...)
 {
     va_list rest;
     va_start(rest, flags);
-    int mode = flags & O_CREAT ? va_arg(rest, int) : 0;
+    bool unnamed = (flags & O_DIRECTORY) && (flags & O_WRONLY); /* which only O_TMPFILE is */
+    int mode = flags & O_CREAT || unnamed ? va_arg(rest, int) : 0;
     va_end(rest);
     return is_hidden(path) ? -1 : real_open(path, flags, mode);
 }
