@@ -1,4 +1,5 @@
 /* What must hold of every answer, whatever was asked. */
+#include <ctype.h>
 #include <json.h>
 #include <locale.h>
 #include <stdio.h>
@@ -6,6 +7,7 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "base/file.h"
 #include "harness.h"
 
 long good_answers;
@@ -36,6 +38,23 @@ static void check_characters(const char *text, const char *controls)
     uselocale(before);
 }
 
+/* Unless it is the input's own word, printf has been given what is no number. */
+static void check_figures(const char *text, const char *word)
+{
+    for (const char *at = text; (at = strstr(at, word)); at++)
+        require((at > text && isalpha((unsigned char)at[-1])) ||
+                    isalpha((unsigned char)at[strlen(word)]) || input_holds(word),
+                "a figure that is no number", at - min64(at - text, 80));
+}
+
+static void check_text(const char *text)
+{
+    check_characters(text, "\n");
+    check_figures(text, "nan");
+    check_figures(text, "inf");
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): a result is a few levels deep */
 static void check_values(const char *key, json_object *value)
 {
     if (json_object_is_type(value, json_type_double))
@@ -52,16 +71,30 @@ static void check_values(const char *key, json_object *value)
             check_values(lh_entry_k(e), lh_entry_v(e));
 }
 
-static void check_json(const char *json)
+static void check_json(const char *json, const char *key)
 {
-    check_characters(json, "\n");
+    check_text(json);
     json_tokener *parser = json_tokener_new();
     json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
     json_object *tree = json_tokener_parse_ex(parser, json, (int)strlen(json) + 1);
-    require(json_object_object_get(tree, "format"), "not a result's JSON", json);
+    require(json_object_object_get(tree, key), "not a result's JSON", json);
     check_values("", tree);
     json_object_put(tree);
     json_tokener_free(parser);
+}
+
+/* A page, trace events, a trace or a profile. */
+static void check_written(void)
+{
+    char *text = NULL;
+    size_t length = 0;
+    if (read_text_file(WRITTEN_FILE, 128, &text, &length, NULL) != TRAINFIT_OK)
+        return;
+    if (*text == '{' && strstr(text, "\"traceEvents\""))
+        check_json(text, "traceEvents");
+    else
+        check_text(text);
+    free(text);
 }
 
 bool check_status(trainfit_status status, const trainfit_error *err)
@@ -78,8 +111,9 @@ bool check_answer(trainfit_status status, trainfit_result *result, const trainfi
     require((status == TRAINFIT_OK) == (result != NULL), "status and result differ", err->message);
     if (!check_status(status, err))
         return false;
-    check_json(trainfit_result_json(result));
-    check_characters(trainfit_result_text(result, false), "\n");
+    check_json(trainfit_result_json(result), "format");
+    check_text(trainfit_result_text(result, false));
+    check_written();
     trainfit_result_free(result);
     good_answers++;
     return true;

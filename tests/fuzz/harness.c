@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +13,16 @@
 #include "tiny_model.h"
 
 static char folder[4096];
+static const char *input;
+static size_t input_size;
+
+bool input_holds(const char *word)
+{
+    for (size_t i = 0; i < input_size; i++)
+        if (strncasecmp(input + i, word, strlen(word)) == 0)
+            return true;
+    return false;
+}
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *where)
 {
@@ -93,7 +104,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *copy = calloc(1, size + 1);
     if (!copy)
         abort();
-    memcpy(copy, data, size);
+    input = memcpy(copy, data, size);
+    input_size = size;
 
     fuzz_input in = {.text = copy};
     if (strncmp(copy, "#!", 2) == 0) {

@@ -25,6 +25,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* While on, no file outside the working folder seems to exist. */
 void confine(bool on);
 
+/* In either case. */
+bool input_holds(const char *word);
+
 void write_bytes(const char *path, const void *bytes, size_t length);
 
 /* The input's options, after `defaults`. Those that are refused are left out. */
