@@ -55,8 +55,11 @@ trainfit_status trainfit_trace_forward_flops(const trainfit_trace *step, double 
     locale_t callers = enter_c_locale();
     for (const setting *s = step->settings; s; s = s->next) {
         double count = 1;
-        if (position_in("seq|grad-accum", s->key) >= 0 && parse_number(s->value, &count))
-            items *= count;
+        if (position_in("seq|grad-accum", s->key) >= 0 &&
+            !(parse_number(s->value, &count) && count >= 1))
+            return refuse(err, "the trace's %s is %s; it must be a count from 1 up", s->key,
+                          s->value);
+        items *= count;
     }
     leave_c_locale(callers);
     workload w;

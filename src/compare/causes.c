@@ -189,7 +189,7 @@ static void check_the_plan(inquiry *q)
 {
     const notes *said = &q->plan->notes;
     unsigned open = (q->above | q->below) & ~q->explained & (FOR_MEMORY | FOR_TIME);
-    for (const note *n = said->items; n < said->items + said->count; n++)
+    for (const note *n = said->items; n && n < said->items + said->count; n++)
         if (n->kind == NOTE_NOT_MODELLED)
             blame(q, open, "Not modelled in the plan: %s", n->sentence);
 }

@@ -80,7 +80,7 @@ void compare_run(const forecast *f, usage *u, double given_step_seconds, compari
     *out = (comparison){.correction = NAN};
     copy_string(out->job, sizeof out->job, f->job);
     copy_string(out->gpu, sizeof out->gpu, f->gpu);
-    for (const note *n = f->notes.items; n < f->notes.items + f->notes.count; n++)
+    for (const note *n = f->notes.items; n && n < f->notes.items + f->notes.count; n++)
         if (n->kind == NOTE_ASSUMPTION)
             add_note(&u->notes, n->kind, "%s", n->sentence);
 

@@ -19,6 +19,11 @@ ASK(models)
     return trainfit_models(out, err);
 }
 
+ASK(doctor)
+{
+    return trainfit_doctor(out, err);
+}
+
 ASK(describe_options)
 {
     return trainfit_describe_options(target, out, err);
@@ -127,6 +132,7 @@ const allocation_case allocation_cases[] = {
     PLAN("an MLP", "mlp:4,4", "gpu=t4 explain steps=5 save-trace=" OUTPUT, .files = NULL),
     PLAN("a size", "0.01b", "gpu=t4 seq=8", .files = NULL),
     PLAN("a built-in name", "gpt2", "gpu=t4 seq=8", .files = NULL),
+    PLAN("a cached name", "a/b", "gpu=t4", .files = NULL),
     PLAN("a folder, with no GPU", "tiny", "method=qlora", .files = NULL),
     PLAN("a run that does not fit", "tiny", "gpu=t4 batch=4096", .files = NULL),
     PLAN("a config", "first", "gpu=t4", .files = "model_config/mixtral"),
@@ -142,6 +148,9 @@ const allocation_case allocation_cases[] = {
     {"fit with prices", trainfit_fit, "fit", "mlp:4,4", "prices=second steps=9",
      .files = "options/prices"},
     {"gpus", gpus, "plan", "Tesla T4", "", .files = NULL},
+    /* Its other checks report what the loader says, which may be that memory ran out. */
+    {"doctor", doctor, "plan", NULL, "", .machine = "amd",
+     .steady = "checks.2.detail|checks.5.detail"},
     {"models", models, "plan", NULL, "", .files = NULL},
     {"options", describe_options, "plan", "budget", "", .files = NULL},
     {"hardware", hardware, "plan", NULL, "gpu=t4", .files = NULL},

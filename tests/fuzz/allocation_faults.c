@@ -115,6 +115,9 @@ static void lay_out(const allocation_case *c)
     else
         use_machine(c->machine);
     put_text_file("tiny/config.json", TINY_CONFIG);
+    put_text_file("hub/models--a--b/refs/main", "abc");
+    put_text_file("hub/models--a--b/snapshots/abc/config.json", TINY_CONFIG);
+    setenv("HF_HUB_CACHE", "hub", 1);
     if (c->files) {
         snprintf(path, sizeof path, CASES "/%s", c->files);
         assert_int_equal(read_text_file(path, 1, &text, &length, NULL), TRAINFIT_OK);

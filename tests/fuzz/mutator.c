@@ -1,4 +1,4 @@
-/* Most changes of bytes only break the syntax, so half of the changes swap one value instead. */
+/* Most changes of bytes only break the syntax, so half of the changes swap or drop a value. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,11 +52,25 @@ static bool is_one_of(const char *characters, uint8_t c)
     return c && strchr(characters, c);
 }
 
+/* From the start of one key, item or line to the start of the next. */
+static size_t drop_item(uint8_t *data, size_t size, size_t start)
+{
+    while (start < size && !is_one_of("{,\n", data[start - 1]))
+        start++;
+    size_t end = start;
+    while (end < size && !is_one_of(",\n", data[end++]))
+        ;
+    memmove(data + start, data + end, size - end);
+    return size - (end - start);
+}
+
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
 {
     if (size == 0 || rand_r(&seed) % 2)
         return LLVMFuzzerMutate(data, size, room);
     size_t start = (size_t)rand_r(&seed) % size + 1;
+    if (rand_r(&seed) % 5 == 0)
+        return drop_item(data, size, start);
     while (start < size && !is_one_of(":=[", data[start - 1]) &&
            !(data[start - 1] == ',' && is_one_of("0123456789n", data[start])))
         start++;
