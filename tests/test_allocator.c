@@ -4,10 +4,15 @@
 
 #include "cost/allocator.h"
 
+static int32_t try_take(allocator *a, int64_t bytes)
+{
+    return allocator_take(a, request_for(bytes, STREAM_COMPUTE));
+}
+
 static int32_t take(allocator *a, int64_t bytes)
 {
-    int32_t id = allocator_take(a, bytes);
-    assert_true(id >= 0);
+    int32_t id = try_take(a, bytes);
+    assert_true(id > NO_BLOCK);
     return id;
 }
 
@@ -40,11 +45,25 @@ static void only_wholly_free_segments_are_released(void **state)
     allocator_init(&a, 100 * MIB, false);
     allocator_give_back(&a, take(&a, 60 * MIB));
     int32_t pin = take(&a, 2 * MIB);
-    assert_int_equal(allocator_take(&a, 70 * MIB), DEVICE_FULL);
+    assert_int_equal(try_take(&a, 70 * MIB), DEVICE_FULL);
     allocator_give_back(&a, pin);
     take(&a, 70 * MIB);
     assert_int_equal(a.reserved, 70 * MIB);
-    assert_true(a.pressed);
+    assert_int_equal(a.least_refused, 130 * MIB);
+    allocator_destroy(&a);
+}
+
+static void streams_share_no_blocks(void **state)
+{
+    (void)state;
+    allocator a;
+    allocator_init(&a, 100 * MIB, false);
+    allocator_give_back(&a, take(&a, 40 * MIB));
+    allocator_take(&a, request_for(40 * MIB, STREAM_GATHER));
+    assert_int_equal(a.reserved, 80 * MIB);
+    allocator_take(&a, request_for(40 * MIB, STREAM_REDUCE)); /* which releases the first */
+    assert_int_equal(a.reserved, 80 * MIB);
+    assert_int_equal(a.allocated, 80 * MIB);
     allocator_destroy(&a);
 }
 
@@ -61,7 +80,7 @@ static void expandable_segments_grow_and_unmap_by_pages(void **state)
     take(&a, 70 * MIB); /* two pages go from the front, and three come after the 15 MiB tail */
     assert_int_equal(a.reserved, 100 * MIB);
     assert_int_equal(a.allocated, 85 * MIB);
-    assert_int_equal(allocator_take(&a, 11 * MIB), DEVICE_FULL);
+    assert_int_equal(try_take(&a, 11 * MIB), DEVICE_FULL);
     allocator_destroy(&a);
 }
 
@@ -174,14 +193,14 @@ static void agrees_with_a_plain_model(void **state)
     int refusals = 0;
     for (int i = 0; i < 30000; i++) {
         int slot = (int)(next_random(&seed) % SLOTS);
-        if (held[slot] >= 0) {
+        if (held[slot] > NO_BLOCK) {
             allocator_give_back(&a, held[slot]);
             plain_give_back(&plain, slot);
             held[slot] = NO_BLOCK;
         } else {
             int64_t bytes = random_size(&seed);
-            held[slot] = allocator_take(&a, bytes);
-            assert_int_equal(held[slot] >= 0, plain_take(&plain, slot, bytes));
+            held[slot] = try_take(&a, bytes);
+            assert_int_equal(held[slot] > NO_BLOCK, plain_take(&plain, slot, bytes));
             refusals += held[slot] < 0;
         }
         assert_int_equal(a.allocated, plain.allocated);
@@ -199,11 +218,12 @@ static int64_t bytes_of_touched_pages(const allocator *a, const int32_t *held)
     memset(touched, 0, sizeof touched);
     int64_t bytes = 0;
     for (int slot = 0; slot < SLOTS; slot++) {
-        if (held[slot] < 0)
+        if (held[slot] <= NO_BLOCK)
             continue;
         const block *b = &a->blocks[held[slot]];
         int64_t page = b->size <= MIB ? 2 * MIB : 20 * MIB;
-        for (int64_t i = b->offset / page; i <= (b->offset + b->size - 1) / page; i++) {
+        for (int64_t i = (int64_t)b->address / page;
+             i <= ((int64_t)b->address + b->size - 1) / page; i++) {
             assert_true(i < PAGES);
             bytes += touched[b->pool][i] ? 0 : page;
             touched[b->pool][i] = true;
@@ -222,12 +242,12 @@ static void expandable_segments_lose_no_page(void **state)
     uint64_t seed = 2;
     for (int i = 1; i <= 30000; i++) {
         int slot = (int)(next_random(&seed) % SLOTS);
-        if (held[slot] >= 0)
+        if (held[slot] > NO_BLOCK)
             allocator_give_back(&a, held[slot]);
-        held[slot] = held[slot] >= 0 ? NO_BLOCK : allocator_take(&a, random_size(&seed));
+        held[slot] = held[slot] > NO_BLOCK ? NO_BLOCK : try_take(&a, random_size(&seed));
         assert_in_range(a.reserved, bytes_of_touched_pages(&a, held), a.capacity);
         if (i % 500 == 0) {
-            assert_int_equal(allocator_take(&a, 2 * GIB), DEVICE_FULL);
+            assert_int_equal(try_take(&a, 2 * GIB), DEVICE_FULL);
             assert_int_equal(a.reserved, bytes_of_touched_pages(&a, held));
         }
     }
@@ -239,6 +259,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(segments_come_in_three_sizes),
         cmocka_unit_test(only_wholly_free_segments_are_released),
+        cmocka_unit_test(streams_share_no_blocks),
         cmocka_unit_test(expandable_segments_grow_and_unmap_by_pages),
         cmocka_unit_test(agrees_with_a_plain_model),
         cmocka_unit_test(expandable_segments_lose_no_page),

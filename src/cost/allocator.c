@@ -9,18 +9,29 @@
 #define MEDIUM_REQUEST (10 * MIB)
 #define MEDIUM_SEGMENT (20 * MIB)
 
-enum { SMALL, LARGE };
+#define OUT_OF_LINE __attribute__((noinline))
 
 /* A segment is a chain of blocks. An expandable one ends in unmapped addresses without limit. */
 typedef enum { FREE, USED, UNMAPPED } block_state;
 
+static bool is_small(int pool)
+{
+    return pool % POOLS_IN_A_STREAM == SMALL;
+}
+
+request request_for(int64_t bytes, tensor_stream stream)
+{
+    int64_t size = align_up(bytes, BLOCK_BYTES);
+    unsigned pool = stream * POOLS_IN_A_STREAM + (size <= SMALL_REQUEST ? SMALL : LARGE);
+    return (request){size, (uint16_t)bin_of(pool, size), (uint8_t)pool};
+}
+
 void allocator_init(allocator *a, int64_t capacity, bool expandable)
 {
-    *a = (allocator){
-        .capacity = min64(capacity, UNLIMITED), .expandable = expandable, .spare = NO_BLOCK};
-    free_list_init(&a->pools[SMALL].free, 9);
-    free_list_init(&a->pools[LARGE].free, 20);
-    a->pools[SMALL].first_unmapped = a->pools[LARGE].first_unmapped = NO_BLOCK;
+    *a = (allocator){.capacity = min64(capacity, UNLIMITED),
+                     .least_refused = TOO_LARGE,
+                     .expandable = expandable,
+                     .block_count = NO_BLOCK + 1};
 }
 
 void allocator_destroy(allocator *a)
@@ -28,15 +39,21 @@ void allocator_destroy(allocator *a)
     free(a->blocks);
 }
 
+OUT_OF_LINE static bool grow(allocator *a)
+{
+    block *grown = grow_array(a->blocks, &a->block_capacity, sizeof *grown);
+    if (!grown)
+        return false;
+    a->blocks = grown;
+    grown[NO_BLOCK] = (block){.state = USED, .bin = BINS};
+    return true;
+}
+
 /* Makes room for the blocks that one split, mapping or unmapping can add, so that it cannot fail.
  */
 static bool make_room(allocator *a)
 {
-    if (a->block_count + 4 <= a->block_capacity)
-        return true;
-    block *grown = grow_array(a->blocks, &a->block_capacity, sizeof *grown);
-    a->blocks = grown ? grown : a->blocks;
-    return grown != NULL;
+    return a->block_count + 4 <= a->block_capacity || grow(a);
 }
 
 static int32_t new_block(allocator *a, block value)
@@ -58,18 +75,18 @@ static void discard_block(allocator *a, int32_t id)
 
 static bool is(const allocator *a, int32_t id, block_state state)
 {
-    return id != NO_BLOCK && a->blocks[id].state == state;
+    return a->blocks[id].state == state;
 }
 
 static void list(allocator *a, int32_t id)
 {
     a->blocks[id].state = FREE;
-    free_list_add(&a->pools[a->blocks[id].pool].free, a->blocks, id);
+    free_list_add(&a->free, a->blocks, id);
 }
 
 static void unlist(allocator *a, int32_t id)
 {
-    free_list_remove(&a->pools[a->blocks[id].pool].free, a->blocks, id);
+    free_list_remove(&a->free, a->blocks, id);
 }
 
 /* ---- Splitting and merging ---- */
@@ -78,12 +95,11 @@ static void unlist(allocator *a, int32_t id)
 static int32_t cut(allocator *a, int32_t id, int64_t size)
 {
     block rest = a->blocks[id];
-    rest.offset += size;
+    rest.address += (uint64_t)size;
     rest.size -= size;
     rest.previous = id;
     int32_t rest_id = new_block(a, rest);
-    if (rest.next != NO_BLOCK)
-        a->blocks[rest.next].previous = rest_id;
+    a->blocks[rest.next].previous = rest_id;
     a->blocks[id].next = rest_id;
     a->blocks[id].size = size;
     return rest_id;
@@ -95,8 +111,7 @@ static void absorb_next(allocator *a, int32_t id)
     int32_t absorbed = b->next;
     b->size += a->blocks[absorbed].size;
     b->next = a->blocks[absorbed].next;
-    if (b->next != NO_BLOCK)
-        a->blocks[b->next].previous = id;
+    a->blocks[b->next].previous = id;
     discard_block(a, absorbed);
 }
 
@@ -121,8 +136,10 @@ static int32_t merge(allocator *a, int32_t id, block_state state)
 
 static bool reserve(allocator *a, int64_t bytes)
 {
-    if (bytes > a->capacity - a->reserved)
+    if (bytes > a->capacity - a->reserved) {
+        a->least_refused = min64(a->least_refused, size_add(a->reserved, bytes));
         return false;
+    }
     a->reserved += bytes;
     a->peak_reserved = max64(a->peak_reserved, a->reserved);
     return true;
@@ -130,17 +147,16 @@ static bool reserve(allocator *a, int64_t bytes)
 
 static int32_t new_segment(allocator *a, int pool, int64_t size, block_state state)
 {
-    return new_block(a, (block){.size = size,
-                                .segment = a->segments++,
-                                .previous = NO_BLOCK,
-                                .next = NO_BLOCK,
-                                .pool = pool,
-                                .state = state});
+    /* An expandable segment is alone in its pool, so its addresses are its offsets. */
+    uint64_t address = a->next_address;
+    a->next_address += a->expandable ? 0 : (uint64_t)size;
+    return new_block(
+        a, (block){.size = size, .address = address, .bin = BINS, .pool = pool, .state = state});
 }
 
 static int32_t add_segment(allocator *a, int pool, int64_t size)
 {
-    int64_t bytes = pool == SMALL ? SMALL_SEGMENT : MEDIUM_SEGMENT;
+    int64_t bytes = is_small(pool) ? SMALL_SEGMENT : MEDIUM_SEGMENT;
     if (size >= MEDIUM_REQUEST)
         bytes = round_up(size, 2 * MIB);
     return reserve(a, bytes) ? new_segment(a, pool, bytes, FREE) : DEVICE_FULL;
@@ -148,13 +164,13 @@ static int32_t add_segment(allocator *a, int pool, int64_t size)
 
 static int64_t page_bytes(int pool)
 {
-    return pool == SMALL ? SMALL_SEGMENT : MEDIUM_SEGMENT;
+    return is_small(pool) ? SMALL_SEGMENT : MEDIUM_SEGMENT;
 }
 
 /* The lowest run of unmapped and free addresses that is long enough. The last run has no end. */
 static int32_t find_room_to_expand(const allocator *a, int pool, int64_t size)
 {
-    for (int32_t id = a->pools[pool].first_unmapped;; id = a->blocks[id].next) {
+    for (int32_t id = a->first_unmapped[pool];; id = a->blocks[id].next) {
         if (!is(a, id, UNMAPPED))
             continue;
         int32_t start = is(a, a->blocks[id].previous, FREE) ? a->blocks[id].previous : id;
@@ -169,9 +185,9 @@ static int32_t find_room_to_expand(const allocator *a, int pool, int64_t size)
 
 static int32_t expand_segment(allocator *a, int pool, int64_t size)
 {
-    block_pool *p = &a->pools[pool];
-    if (p->first_unmapped == NO_BLOCK)
-        p->first_unmapped = new_segment(a, pool, TOO_LARGE, UNMAPPED);
+    int32_t *first_unmapped = &a->first_unmapped[pool];
+    if (*first_unmapped == NO_BLOCK)
+        *first_unmapped = new_segment(a, pool, TOO_LARGE, UNMAPPED);
     int32_t id = find_room_to_expand(a, pool, size);
     while (!is(a, id, FREE) || a->blocks[id].size < size) {
         int64_t missing = size - (is(a, id, FREE) ? a->blocks[id].size : 0);
@@ -182,10 +198,10 @@ static int32_t expand_segment(allocator *a, int pool, int64_t size)
             return DEVICE_FULL;
         if (bytes < a->blocks[gap].size)
             cut(a, gap, bytes);
-        if (gap == p->first_unmapped) {
+        if (gap == *first_unmapped) {
             do
-                p->first_unmapped = a->blocks[p->first_unmapped].next;
-            while (!is(a, p->first_unmapped, UNMAPPED));
+                *first_unmapped = a->blocks[*first_unmapped].next;
+            while (!is(a, *first_unmapped, UNMAPPED));
         }
         id = merge(a, gap, FREE);
         list(a, id);
@@ -194,40 +210,47 @@ static int32_t expand_segment(allocator *a, int pool, int64_t size)
     return id;
 }
 
+static int64_t offset_of(const allocator *a, int32_t id)
+{
+    return (int64_t)a->blocks[id].address;
+}
+
 /* Unmaps the whole pages of an unlisted block. The parts of pages at its ends stay free. */
 static void unmap(allocator *a, int32_t id, int64_t start, int64_t end)
 {
-    if (start > a->blocks[id].offset) {
+    if (start > offset_of(a, id)) {
         int32_t front = id;
-        id = cut(a, front, start - a->blocks[front].offset);
+        id = cut(a, front, start - offset_of(a, front));
         list(a, front);
     }
     if (end - start < a->blocks[id].size)
         list(a, cut(a, id, end - start));
     a->blocks[id].state = UNMAPPED;
     a->reserved -= end - start;
-    block_pool *pool = &a->pools[a->blocks[id].pool];
-    bool first = start < a->blocks[pool->first_unmapped].offset;
+    int32_t *first_unmapped = &a->first_unmapped[a->blocks[id].pool];
+    bool first = start < offset_of(a, *first_unmapped);
     id = merge(a, id, UNMAPPED);
     if (first)
-        pool->first_unmapped = id;
+        *first_unmapped = id;
 }
 
 static bool release_cached(allocator *a, int pool)
 {
-    const free_list *cached = &a->pools[pool].free;
     int64_t page = page_bytes(pool);
-    for (int32_t id = free_list_find(cached, a->blocks, 0), next = 0; id != NO_BLOCK; id = next) {
+    int32_t next = free_list_find(&a->free, a->blocks, bin_of(pool, 0), 0);
+    for (int32_t id = next; id != NO_BLOCK; id = next) {
         if (!make_room(a))
             return false;
         const block *b = &a->blocks[id];
-        int64_t start = round_up(b->offset, page);
-        int64_t end = (b->offset + b->size) / page * page;
-        next = free_list_after(cached, a->blocks, b);
-        if (a->expandable && start < end) {
-            unlist(a, id);
-            unmap(a, id, start, end);
-        } else if (!a->expandable && b->previous == NO_BLOCK && b->next == NO_BLOCK) {
+        next = free_list_after(&a->free, a->blocks, id);
+        if (a->expandable) {
+            int64_t start = round_up(offset_of(a, id), page);
+            int64_t end = (offset_of(a, id) + b->size) / page * page;
+            if (start < end) {
+                unlist(a, id);
+                unmap(a, id, start, end);
+            }
+        } else if (b->previous == NO_BLOCK && b->next == NO_BLOCK) {
             a->reserved -= b->size;
             unlist(a, id);
             discard_block(a, id);
@@ -244,49 +267,45 @@ static int64_t size_with_growth(const allocator *a, int32_t id)
     return b->size + (is(a, b->next, UNMAPPED) ? a->blocks[b->next].size : 0);
 }
 
-static int32_t best_fit(allocator *a, const free_list *cached, int64_t size)
+/* A block that can grow counts at the size that it could reach. */
+OUT_OF_LINE static int32_t pass_over_growing(const allocator *a, int32_t id)
 {
-    int32_t id = free_list_find(cached, a->blocks, size);
-    if (id == NO_BLOCK)
-        return DEVICE_FULL;
-    /* A block that can grow counts at the size that it could reach. */
-    while (a->expandable) {
-        int32_t next = free_list_after(cached, a->blocks, &a->blocks[id]);
+    for (;;) {
+        int32_t next = free_list_after(&a->free, a->blocks, id);
         if (next == NO_BLOCK || size_with_growth(a, next) >= size_with_growth(a, id))
-            break;
+            return id;
         id = next;
     }
-    unlist(a, id);
-    return id;
 }
 
-static int32_t from_device(allocator *a, int pool, int64_t size)
+OUT_OF_LINE static int32_t from_device(allocator *a, int pool, int64_t size)
 {
-    return a->expandable ? expand_segment(a, pool, size) : add_segment(a, pool, size);
+    int32_t (*get)(allocator *, int, int64_t) = a->expandable ? expand_segment : add_segment;
+    int32_t id = get(a, pool, size);
+    for (int cached = 0; id == DEVICE_FULL && cached < POOLS; cached++)
+        if (!release_cached(a, cached))
+            return HOST_FULL;
+    return id == DEVICE_FULL ? get(a, pool, size) : id;
 }
 
-int32_t allocator_take(allocator *a, int64_t bytes)
+int32_t allocator_take(allocator *a, request r)
 {
-    int64_t size = align_up(bytes, BLOCK_BYTES);
-    int pool = size <= SMALL_REQUEST ? SMALL : LARGE;
     if (!make_room(a))
         return HOST_FULL;
-    int32_t id = best_fit(a, &a->pools[pool].free, size);
-    if (id == DEVICE_FULL)
-        id = from_device(a, pool, size);
-    if (id == DEVICE_FULL) {
-        a->pressed = true;
-        if (!release_cached(a, LARGE) || !release_cached(a, SMALL))
-            return HOST_FULL;
-        id = from_device(a, pool, size);
-        if (id == DEVICE_FULL)
+    int32_t id = free_list_find(&a->free, a->blocks, r.bin, r.size);
+    if (id == NO_BLOCK) {
+        id = from_device(a, r.pool, r.size);
+        if (id < 0)
             return id;
+    } else {
+        id = a->expandable ? pass_over_growing(a, id) : id;
+        unlist(a, id);
     }
 
     /* A large block that is left whole counts in full as allocated. */
-    int64_t left_over = a->blocks[id].size - size;
-    if (pool == SMALL || a->expandable ? left_over >= BLOCK_BYTES : left_over > SMALL_REQUEST)
-        list(a, cut(a, id, size));
+    int64_t left_over = a->blocks[id].size - r.size;
+    if (left_over > 0 && (left_over > SMALL_REQUEST || is_small(r.pool) || a->expandable))
+        list(a, cut(a, id, r.size));
     a->blocks[id].state = USED;
     a->allocated += a->blocks[id].size;
     return id;

@@ -1,124 +1,137 @@
-/* The allocator's free blocks, in order of size and then of segment and address.
+/* The allocator's free blocks: for each pool, in order of size and then of address.
  *
- * Replays spend their time here. Blocks of like size share a bin, with a bit for each bin that
- * holds any. Most hold one or two, but a deep model fills some with thousands, so each is a treap.
- */
+ * Replays spend their time here. Blocks of like size share a bin, which is a ring in that order,
+ * and a bit says whether it holds any. Blocks mostly come and go at a ring's ends, or next to the
+ * one that came last. */
 #pragma once
 
 #include "base/common.h"
 
-enum { NO_BLOCK = -1 };
+enum { NO_BLOCK = 0 }; /* which is a block all the same, and always in use */
 
 typedef struct {
-    int64_t offset, size;
-    int32_t segment;
+    int64_t size;
+    uint64_t address;       /* older segments have lower ones */
     int32_t previous, next; /* its neighbours in the segment */
-    int32_t child[2];       /* before and after it in its bin, while it is free */
-    uint8_t bin, pool, state;
+    int32_t before, after;  /* and in its ring, while it is free */
+    uint16_t bin;
+    uint8_t pool, state;
 } block;
 
-enum { BINS = 64 };
+enum { SMALL, LARGE, POOLS_IN_A_STREAM, POOLS = 3 * POOLS_IN_A_STREAM };
+enum { BIN_BITS = 4, BINS_IN_A_POOL = 256, BINS = POOLS * BINS_IN_A_POOL, WORD_BITS = 64 };
 
 typedef struct {
-    uint64_t occupied;
-    int32_t root[BINS]; /* NO_BLOCK where the bin is empty */
-    int smallest_power; /* of two: where its bins begin */
+    uint64_t occupied[BINS / WORD_BITS];
+    struct {
+        int32_t first, latest; /* `latest` may have left since */
+    } ring[BINS];
 } free_list;
 
-static inline void free_list_init(free_list *list, int smallest_power)
+/* Sixteen bins for each power of two. A pool's first and last take whatever lies beyond them. */
+static inline unsigned bin_of(unsigned pool, int64_t size)
 {
-    *list = (free_list){.smallest_power = smallest_power};
-    for (int i = 0; i < BINS; i++)
-        list->root[i] = NO_BLOCK;
-}
-
-/* Four bins for each power of two. The first and last take whatever lies beyond them. */
-static inline unsigned bin_of(const free_list *list, int64_t size)
-{
-    uint64_t scaled = (uint64_t)size >> (list->smallest_power - 2);
-    if (scaled < 4)
-        return 0;
-    unsigned shift = 61U - (unsigned)__builtin_clzll(scaled);
-    unsigned bin = 4 * shift + (unsigned)(scaled >> shift) - 4;
-    return bin < BINS ? bin : BINS - 1;
+    unsigned smallest_power = pool % POOLS_IN_A_STREAM == LARGE ? 20 : 9;
+    uint64_t scaled = (uint64_t)size >> (smallest_power - BIN_BITS);
+    scaled = scaled < 1U << BIN_BITS ? 1U << BIN_BITS : scaled;
+    unsigned shift = 63U - BIN_BITS - (unsigned)__builtin_clzll(scaled);
+    unsigned bin = (shift << BIN_BITS) + (unsigned)(scaled >> shift) - (1U << BIN_BITS);
+    return pool * BINS_IN_A_POOL + (bin < BINS_IN_A_POOL ? bin : BINS_IN_A_POOL - 1);
 }
 
 static inline bool comes_before(const block *a, const block *b)
 {
-    if (a->size != b->size)
-        return a->size < b->size;
-    return a->segment != b->segment ? a->segment < b->segment : a->offset < b->offset;
+    return a->size != b->size ? a->size < b->size : a->address < b->address;
 }
 
-/* The first block that comes after `key`, which need not be in the list; or NO_BLOCK. */
-static inline int32_t free_list_after(const free_list *list, const block *blocks, const block *key)
+/* The first block in a later bin of the same pool, or NO_BLOCK. */
+static inline int32_t first_beyond(const free_list *list, unsigned bin)
 {
-    unsigned bin = bin_of(list, key->size);
-    int32_t found = NO_BLOCK;
-    for (int32_t id = list->root[bin]; id != NO_BLOCK;) {
-        bool after = comes_before(key, &blocks[id]);
-        found = after ? id : found;
-        id = blocks[id].child[!after];
+    unsigned word = bin / WORD_BITS;
+    uint64_t bits = list->occupied[word] & ~(uint64_t)1 << bin % WORD_BITS;
+    while (!bits) {
+        if (++word % (BINS_IN_A_POOL / WORD_BITS) == 0)
+            return NO_BLOCK;
+        bits = list->occupied[word];
     }
-    uint64_t larger_bins = list->occupied >> bin >> 1;
-    if (found != NO_BLOCK || !larger_bins)
-        return found;
-    found = list->root[bin + 1 + (unsigned)__builtin_ctzll(larger_bins)];
-    while (blocks[found].child[0] != NO_BLOCK)
-        found = blocks[found].child[0];
-    return found;
+    return list->ring[word * WORD_BITS + (unsigned)__builtin_ctzll(bits)].first;
 }
 
-/* The first block of at least that size, or NO_BLOCK. */
-static inline int32_t free_list_find(const free_list *list, const block *blocks, int64_t size)
+/* The first block of at least that size, which belongs in `bin`; or NO_BLOCK. */
+static inline int32_t free_list_find(const free_list *list, const block *blocks, unsigned bin,
+                                     int64_t size)
 {
-    return free_list_after(list, blocks, &(block){.size = size, .segment = -1});
+    int32_t id = list->ring[bin].first;
+    if (blocks[id].size >= size && id != NO_BLOCK)
+        return id;
+    if (id == NO_BLOCK || blocks[blocks[id].before].size < size)
+        return first_beyond(list, bin);
+    /* From both ends, as either may have a great many blocks of one size. */
+    for (int32_t back = blocks[id].before; blocks[id].size < size; id = blocks[id].after) {
+        if (blocks[blocks[back].before].size < size)
+            return back;
+        back = blocks[back].before;
+    }
+    return id;
 }
 
-/* A treap stays shallow because parents outrank their children in an order that is as good as
- * random. */
-static inline bool outranks(int32_t a, int32_t b)
+static inline int32_t free_list_after(const free_list *list, const block *blocks, int32_t id)
 {
-    return (uint32_t)a * 2654435761U > (uint32_t)b * 2654435761U;
+    const block *b = &blocks[id];
+    return b->after != list->ring[b->bin].first ? b->after : first_beyond(list, b->bin);
+}
+
+/* The block that `b` goes in front of, when it belongs at neither end of its ring. */
+static inline int32_t place_inside(const free_list *list, const block *blocks, const block *b)
+{
+    int32_t low = list->ring[b->bin].first;
+    int32_t high = blocks[low].before;
+    int32_t latest = list->ring[b->bin].latest;
+    if (blocks[latest].bin == b->bin && &blocks[latest] != b)
+        *(comes_before(b, &blocks[latest]) ? &high : &low) = latest;
+    for (;; high = blocks[high].before) {
+        low = blocks[low].after;
+        if (comes_before(b, &blocks[low]))
+            return low;
+        if (comes_before(&blocks[blocks[high].before], b))
+            return high;
+    }
 }
 
 static inline void free_list_add(free_list *list, block *blocks, int32_t id)
 {
     block *b = &blocks[id];
-    b->bin = (uint8_t)bin_of(list, b->size);
-    list->occupied |= (uint64_t)1 << b->bin;
-    int32_t *link = &list->root[b->bin];
-    while (*link != NO_BLOCK && outranks(*link, id))
-        link = &blocks[*link].child[comes_before(&blocks[*link], b)];
-
-    /* What hung there is divided between the new block's two sides. */
-    int32_t *sides[2] = {&b->child[0], &b->child[1]};
-    for (int32_t rest = *link; rest != NO_BLOCK;) {
-        bool after = comes_before(b, &blocks[rest]);
-        *sides[after] = rest;
-        sides[after] = &blocks[rest].child[!after];
-        rest = *sides[after];
+    unsigned bin = bin_of(b->pool, b->size);
+    int32_t after = list->ring[bin].first;
+    b->bin = (uint16_t)bin;
+    if (after == NO_BLOCK) {
+        list->occupied[bin / WORD_BITS] |= (uint64_t)1 << bin % WORD_BITS;
+        list->ring[bin].first = b->before = b->after = id;
+        return;
     }
-    *sides[0] = *sides[1] = NO_BLOCK;
-    *link = id;
+    if (comes_before(b, &blocks[after])) {
+        list->ring[bin].first = id;
+    } else if (comes_before(b, &blocks[blocks[after].before])) {
+        after = place_inside(list, blocks, b);
+        list->ring[bin].latest = id;
+    }
+    b->after = after;
+    b->before = blocks[after].before;
+    blocks[after].before = blocks[b->before].after = id;
 }
 
 static inline void free_list_remove(free_list *list, block *blocks, int32_t id)
 {
-    const block *b = &blocks[id];
-    int32_t *link = &list->root[b->bin];
-    while (*link != id)
-        link = &blocks[*link].child[comes_before(&blocks[*link], b)];
-
-    /* Its two sides are joined in its place. */
-    int32_t sides[2] = {b->child[0], b->child[1]};
-    while (sides[0] != NO_BLOCK && sides[1] != NO_BLOCK) {
-        bool higher = outranks(sides[1], sides[0]);
-        *link = sides[higher];
-        link = &blocks[*link].child[!higher];
-        sides[higher] = *link;
+    block *b = &blocks[id];
+    unsigned bin = b->bin;
+    b->bin = BINS;
+    if (b->after == id) {
+        list->occupied[bin / WORD_BITS] &= ~((uint64_t)1 << bin % WORD_BITS);
+        list->ring[bin].first = NO_BLOCK;
+        return;
     }
-    *link = sides[0] != NO_BLOCK ? sides[0] : sides[1];
-    if (list->root[b->bin] == NO_BLOCK)
-        list->occupied &= ~((uint64_t)1 << b->bin);
+    blocks[b->before].after = b->after;
+    blocks[b->after].before = b->before;
+    if (list->ring[bin].first == id)
+        list->ring[bin].first = b->after;
 }

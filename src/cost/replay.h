@@ -10,10 +10,10 @@ typedef struct {
 } replay_settings;
 
 typedef struct {
-    bool ran;     /* to the end; if not, the other figures mean nothing */
-    bool pressed; /* the capacity was reached; if not, any above peak_reserved gives this result */
+    bool ran; /* to the end; if not, the other figures mean nothing */
     int64_t peak_allocated, peak_reserved;
-    event peak; /* the request that reached peak_allocated */
+    int64_t least_refused; /* any capacity from peak_reserved to below this gives the same result */
+    event peak;            /* the request that reached peak_allocated */
     bool peak_in_second_step;
     int workspaces_at_peak;
 } replay_result;

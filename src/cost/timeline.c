@@ -3,27 +3,64 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/arena.h"
 #include "cost/allocator.h"
 #include "cost/scratch.h"
 
 enum { END = -1 };
 
-/* For each operator, a chain of the tensors that die after it. */
-static void chain_deaths(const trace *t, int32_t *first, int32_t *next)
+enum { RECENT_BITS = 10 };
+
+typedef struct {
+    timeline *line;
+    int32_t *first_death; /* for each operator, a chain of the tensors that die after it */
+    struct {
+        int32_t next_death, size;
+    } * of;                           /* each tensor */
+    int32_t recent[1 << RECENT_BITS]; /* sizes by their hash; a collision only costs an extra one */
+} builder;
+
+/* END if memory ran out. */
+static int32_t size_of(builder *b, const trace_tensor *t)
 {
-    for (int32_t op = 0; op < t->op_count; op++)
-        first[op] = END;
-    for (int32_t i = t->tensor_count - 1; i >= 0; i--) {
-        int32_t dies = t->tensors[i].dies;
-        if (dies != NEVER && t->tensors[i].place == ON_DEVICE) {
-            next[i] = first[dies];
-            first[dies] = i;
-        }
+    timeline *line = b->line;
+    uint64_t key = (uint64_t)t->bytes.fixed * 3 + (uint64_t)t->bytes.per_sample + t->stream;
+    int32_t *slot = &b->recent[key * 0x9e3779b97f4a7c15U >> (64 - RECENT_BITS)];
+    if (line->size_count && same_size(&line->sizes[*slot], t))
+        return *slot;
+    if (line->size_count == line->size_capacity) {
+        trace_tensor *grown = grow_array(line->sizes, &line->size_capacity, sizeof *grown);
+        if (!grown)
+            return END;
+        line->sizes = grown;
     }
+    line->sizes[line->size_count] = *t;
+    return *slot = line->size_count++;
 }
 
-static void add_events(timeline *line, const int32_t *first_death, const int32_t *next_death)
+static bool sort_tensors(builder *b)
 {
+    const trace *t = b->line->trace;
+    for (int32_t op = 0; op < t->op_count; op++)
+        b->first_death[op] = END;
+    for (int32_t i = t->tensor_count - 1; i >= 0; i--) {
+        const trace_tensor *one = &t->tensors[i];
+        if (one->place != ON_DEVICE)
+            continue;
+        b->of[i].size = size_of(b, one);
+        if (b->of[i].size == END)
+            return false;
+        if (one->dies != NEVER) {
+            b->of[i].next_death = b->first_death[one->dies];
+            b->first_death[one->dies] = i;
+        }
+    }
+    return true;
+}
+
+static void add_events(const builder *b)
+{
+    timeline *line = b->line;
     const trace *t = line->trace;
     bool has_workspace[2] = {false, false}; /* backward has a thread of its own */
     event *out = line->events;
@@ -33,17 +70,18 @@ static void add_events(timeline *line, const int32_t *first_death, const int32_t
         for (; born < t->tensor_count && t->tensors[born].born == op; born++) {
             const trace_tensor *made = &t->tensors[born];
             if (made->place == ON_DEVICE)
-                *out++ = (event){born, made->dies == NEVER ? EVENT_ALLOCATE_ONCE : EVENT_ALLOCATE};
+                *out++ = (event){born, made->dies == NEVER ? EVENT_ALLOCATE_ONCE : EVENT_ALLOCATE,
+                                 b->of[born].size};
         }
         bool *threads = &has_workspace[t->ops[op].phase == PHASE_BACKWARD];
         if (t->ops[op].kind == OP_MATMUL && !*threads) {
-            *out++ = (event){op, EVENT_WORKSPACE};
+            *out++ = (event){op, EVENT_WORKSPACE, 0};
             *threads = true;
         } else if (!line->on_cpu && scratch_count(&t->ops[op])) {
-            *out++ = (event){op, EVENT_SCRATCH};
+            *out++ = (event){op, EVENT_SCRATCH, 0};
         }
-        for (int32_t dead = first_death[op]; dead != END; dead = next_death[dead])
-            *out++ = (event){dead, EVENT_FREE};
+        for (int32_t dead = b->first_death[op]; dead != END; dead = b->of[dead].next_death)
+            *out++ = (event){dead, EVENT_FREE, b->of[dead].size};
     }
     line->count = (int32_t)(out - line->events);
 }
@@ -54,19 +92,21 @@ trainfit_status timeline_build(const trace *t, bool on_cpu, timeline *out, train
     size_t tensors = (size_t)t->tensor_count;
     *out = (timeline){
         .trace = t, .on_cpu = on_cpu, .events = malloc((2 * tensors + ops) * sizeof(event))};
-    int32_t *chains = calloc(ops + tensors, sizeof *chains);
-    bool allocated = chains && out->events;
-    if (allocated) {
-        chain_deaths(t, chains, chains + ops);
-        add_events(out, chains, chains + ops);
-    }
-    free(chains);
-    return allocated ? TRAINFIT_OK : out_of_memory(err);
+    builder b = {.line = out,
+                 .first_death = malloc(ops * sizeof *b.first_death),
+                 .of = malloc((tensors + 1) * sizeof *b.of)};
+    bool built = out->events && b.first_death && b.of && sort_tensors(&b);
+    if (built)
+        add_events(&b);
+    free(b.first_death);
+    free(b.of);
+    return built ? TRAINFIT_OK : out_of_memory(err);
 }
 
 void timeline_free(timeline *line)
 {
     free(line->events);
+    free(line->sizes);
     *line = (timeline){0};
 }
 

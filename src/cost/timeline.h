@@ -13,14 +13,18 @@ typedef enum {
 } event_kind;
 
 typedef struct {
-    int32_t subject; /* a tensor; for the last two kinds, an operator */
-    event_kind kind;
+    int32_t subject;    /* a tensor; for the last two kinds, an operator */
+    unsigned kind : 4;  /* event_kind */
+    unsigned size : 28; /* the tensor's, among the timeline's `sizes` */
 } event;
 
 typedef struct {
     const trace *trace;
     event *events;
     int32_t count, step_begin;
+    /* A tensor for each size and stream. There are few, so each is worked out once for a batch. */
+    trace_tensor *sizes;
+    int32_t size_count, size_capacity;
     bool on_cpu; /* which has neither CUDA's scratch nor its caching allocator */
 } timeline;
 

@@ -5,15 +5,6 @@
 
 #include "base/arena.h"
 
-static bool alike(const trace_op *a, const trace_op *b)
-{
-    return a->traffic.fixed == b->traffic.fixed && a->traffic.per_sample == b->traffic.per_sample &&
-           a->kind == b->kind && a->type == b->type && a->phase == b->phase &&
-           memcmp(a->dim, b->dim, sizeof a->dim) == 0 && a->batch_dim == b->batch_dim &&
-           a->unmasked == b->unmasked && a->recomputed == b->recomputed && a->waits == b->waits &&
-           a->extra_launches == b->extra_launches;
-}
-
 enum { RECENT_BITS = 12 };
 
 static size_t hash(const trace_op *op)
@@ -37,7 +28,7 @@ trainfit_status workload_build(const trace *t, workload *out, trainfit_error *er
         if (op->kind == OP_ALLOCATE || op->phase > PHASE_OPTIMIZER)
             continue;
         int32_t *slot = &recent[hash(op)];
-        if (!*slot || !alike(out->groups[*slot - 1].op, op)) {
+        if (!*slot || !same_work(out->groups[*slot - 1].op, op)) {
             if (out->count == out->capacity) {
                 kernel_group *grown = grow_array(out->groups, &out->capacity, sizeof *grown);
                 if (!grown)

@@ -71,8 +71,8 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
     bool on_cpu = s->kernels == FOR_CPU;
     s->trace = recorded ? trace_for(recorded, batch) : &s->simulated;
     if (!recorded)
-        TRY(simulate(&p->subject->model, &j, on_cpu ? SDPA_CPU : (sdpa_kernels)s->kernels, &p->work,
-                     &s->simulated, p->err));
+        TRY(simulate(&p->subject->model, &j, on_cpu ? SDPA_CPU : (sdpa_kernels)s->kernels,
+                     FOLDING_LAYERS, &p->work, &s->simulated, p->err));
     TRY(timeline_build(s->trace, on_cpu, &s->timeline, p->err));
     return workload_build(s->trace, &s->workload, p->err);
 }
@@ -110,13 +110,11 @@ tensor_totals simulation_totals(simulation *s, int64_t batch)
     return s->totals;
 }
 
-/* A replay that never reached its capacity is the replay for every capacity that holds it. */
 static bool answers(const remembered *r, replay_settings asked)
 {
     return r->settings.batch == asked.batch && r->settings.expandable == asked.expandable &&
            r->settings.workspace_bytes == asked.workspace_bytes &&
-           (r->settings.capacity == asked.capacity ||
-            (!r->result.pressed && r->result.peak_reserved <= asked.capacity));
+           r->result.peak_reserved <= asked.capacity && asked.capacity < r->result.least_refused;
 }
 
 trainfit_status planner_replay(planner *p, const hardware *h, int64_t batch, int64_t capacity,
@@ -126,7 +124,7 @@ trainfit_status planner_replay(planner *p, const hardware *h, int64_t batch, int
     TRY(planner_simulate(p, h, batch, &s));
     /* Many GPUs are asked about the job's own batch, and most of them need no replay. */
     if (batch == p->job.batch && simulation_totals(s, batch).peak_bytes > capacity) {
-        *out = (replay_result){.pressed = true};
+        *out = (replay_result){0};
         return TRAINFIT_OK;
     }
     replay_settings settings = {.batch = batch,

@@ -12,7 +12,7 @@
 #include "job/job.h"
 #include "sim/shape.h"
 #include "sim/simulate.h"
-#include "trace/trace.h"
+#include "trace/unfold.h"
 
 typedef struct node node;
 typedef struct tensor tensor;
@@ -53,6 +53,13 @@ typedef struct {
     parameter *parameters, **parameters_end;
 
     struct parallel *parallel; /* NULL on one GPU */
+    struct {
+        int32_t list; /* the parent of layers that may be folded; 0 if there is none */
+        int64_t first_layer, end_layer;
+        folded_modules modules;
+        parameter *template, *first_copy;
+        bool failed;
+    } fold;
 
     phase phase;
     tensor_place place; /* of what is made now */

@@ -4,6 +4,7 @@
 #include "sim/autocast.h"
 #include "sim/autograd.h"
 #include "sim/families/families.h"
+#include "sim/fold.h"
 #include "sim/parallel/parallel.h"
 #include "sim/selection.h"
 #include "sim/split.h"
@@ -35,6 +36,7 @@ static void drop_graph(graph *g)
 
 static void micro_step(graph *g, const network *net)
 {
+    int32_t first_op = g->trace->op_count;
     g->phase = PHASE_FORWARD;
     g->grad_enabled = true;
     model_outputs outputs = forward(g, net);
@@ -43,6 +45,7 @@ static void micro_step(graph *g, const network *net)
     tensor *one = kernel(g, "gradient", SCALAR, outputs.loss->type, NULL, NULL);
     parallel_begin(g);
     run_backward(g, outputs.loss, one);
+    reach_folded_parameters(g);
     parallel_end(g);
     if (!g->trace->inventory.gradient_bytes)
         graph_fail(
@@ -55,6 +58,7 @@ static void micro_step(graph *g, const network *net)
     if (g->job->keep_outputs)
         keep(g, outputs.logits);
     drop_graph(g);
+    unfold_pass(g, first_op);
 }
 
 static void evaluate(graph *g, const network *net)
@@ -65,6 +69,7 @@ static void evaluate(graph *g, const network *net)
     model_outputs outputs = forward(g, net);
     keep(g, outputs.logits);
     drop_graph(g);
+    unfold_pass(g, first_op);
     multiply_batch(g->trace, first_op, size_mul(g->job->eval_batch, job_sequences(g->job)), true);
 }
 
@@ -83,6 +88,7 @@ static void train(graph *g, const model *m, bool masters)
     network net = load(g, m);
     parallel_load(g, masters);
     net.add_inputs(g, net.self);
+    choose_fold(g, m);
 
     /* Micro-steps after the second do just what the second does. */
     t->step_begin = t->op_count;
@@ -121,7 +127,7 @@ static bool keeps_masters(const job *j)
     return job_uses_zero(j) ? j->precision != PRECISION_FP32 : job_uses_fsdp(j) && mixed;
 }
 
-static trainfit_status run(const model *m, const job *j, sdpa_kernels kernels, bool trains,
+static trainfit_status run(const model *m, const job *j, sdpa_kernels kernels, extent how,
                            arena *work, trace *out, trainfit_error *err)
 {
     bool fp16 = j->precision == PRECISION_FP16 || j->precision == PRECISION_FP16_MIXED;
@@ -144,7 +150,17 @@ static trainfit_status run(const model *m, const job *j, sdpa_kernels kernels, b
                .module = NO_MODULE,
                .err = err};
     g.weight_type = narrow ? g.half_type : F32;
-    run_or_fail(&g, m, trains, masters);
+    graph unfolded = g;
+    g.fold.failed = how == EVERY_LAYER;
+    run_or_fail(&g, m, how != LOAD_ONLY, masters);
+    if (g.fold.failed && how != EVERY_LAYER) {
+        arena_free(&g.lasting);
+        arena_reset(work);
+        trace_free(out);
+        g = unfolded;
+        g.fold.failed = true;
+        run_or_fail(&g, m, true, masters);
+    }
     if (masters && job_uses_fsdp(j)) /* as they are saved */
         out->inventory.trainable_bytes = size_mul(out->inventory.trainable_parameters, 4);
     arena_free(&g.lasting);
@@ -153,7 +169,7 @@ static trainfit_status run(const model *m, const job *j, sdpa_kernels kernels, b
 }
 
 /* The counts are of the whole model, and the memory is of this GPU's part. */
-static trainfit_status simulate_part(const model *m, const job *j, sdpa_kernels kernels,
+static trainfit_status simulate_part(const model *m, const job *j, sdpa_kernels kernels, extent how,
                                      arena *work, trace *out, trainfit_error *err)
 {
     model part;
@@ -161,7 +177,7 @@ static trainfit_status simulate_part(const model *m, const job *j, sdpa_kernels 
     *out = (trace){0};
     TRY(split_model(m, j, &part, err));
     TRY(take_inventory(m, j, &whole, err));
-    TRY(run(&part, j, kernels, true, work, out, err));
+    TRY(run(&part, j, kernels, how, work, out, err));
     trace_inventory *sums = &out->inventory;
     sums->parameters = whole.parameters;
     sums->trainable_parameters = whole.trainable_parameters;
@@ -171,11 +187,11 @@ static trainfit_status simulate_part(const model *m, const job *j, sdpa_kernels 
     return TRAINFIT_OK;
 }
 
-trainfit_status simulate(const model *m, const job *j, sdpa_kernels kernels, arena *work,
-                         trace *out, trainfit_error *err)
+trainfit_status simulate(const model *m, const job *j, sdpa_kernels kernels, extent how,
+                         arena *work, trace *out, trainfit_error *err)
 {
-    return j->tensor_parallel > 1 ? simulate_part(m, j, kernels, work, out, err)
-                                  : run(m, j, kernels, true, work, out, err);
+    return j->tensor_parallel > 1 ? simulate_part(m, j, kernels, how, work, out, err)
+                                  : run(m, j, kernels, how, work, out, err);
 }
 
 trainfit_status take_inventory(const model *m, const job *j, trace_inventory *out,
@@ -185,7 +201,7 @@ trainfit_status take_inventory(const model *m, const job *j, trace_inventory *ou
     arena work = {0};
     job unsplit = *j;
     unsplit.tensor_parallel = 1;
-    trainfit_status status = run(m, &unsplit, SDPA_FLASH, false, &work, &t, err);
+    trainfit_status status = run(m, &unsplit, SDPA_FLASH, LOAD_ONLY, &work, &t, err);
     arena_free(&work);
     *out = t.inventory;
     trace_free(&t);

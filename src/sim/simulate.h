@@ -14,11 +14,14 @@ typedef enum {
     SDPA_CPU,       /* one kernel for any type, mask and grouping, but not for dropout */
 } sdpa_kernels;
 
+/* The last two give the same trace, and differ in the time that they take. */
+typedef enum { LOAD_ONLY, EVERY_LAYER, FOLDING_LAYERS } extent;
+
 /* The job's precision and length must be resolved. Only whether its batch is 1 matters.
  * `work` is the caller's so that several simulations can use the same pages, and so is `out`, to
  * trace_free, also on failure. */
-trainfit_status simulate(const model *m, const job *j, sdpa_kernels kernels, arena *work,
-                         trace *out, trainfit_error *err);
+trainfit_status simulate(const model *m, const job *j, sdpa_kernels kernels, extent how,
+                         arena *work, trace *out, trainfit_error *err);
 
 /* Counts the model's parameters without running a step, so with no optimizer state. */
 trainfit_status take_inventory(const model *m, const job *j, trace_inventory *out,

@@ -11,6 +11,26 @@ static void *with_room(void *items, int32_t count, int32_t *capacity, size_t ite
     return count < *capacity ? items : grow_array(items, capacity, item_size);
 }
 
+static void *with_room_for(void *items, int32_t count, int32_t *capacity, size_t item_size)
+{
+    if (count <= *capacity)
+        return items;
+    int32_t ample = count + count / 4;
+    void *grown = count < INT32_MAX / 4 ? realloc(items, (size_t)ample * item_size) : NULL;
+    *capacity = grown ? ample : *capacity;
+    return grown;
+}
+
+bool trace_reserve(trace *t, int32_t ops, int32_t tensors)
+{
+    trace_op *more_ops = with_room_for(t->ops, t->op_count + ops, &t->op_capacity, sizeof *t->ops);
+    t->ops = more_ops ? more_ops : t->ops;
+    trace_tensor *more_tensors = with_room_for(t->tensors, t->tensor_count + tensors,
+                                               &t->tensor_capacity, sizeof *t->tensors);
+    t->tensors = more_tensors ? more_tensors : t->tensors;
+    return more_ops && more_tensors;
+}
+
 trace_op *trace_add_op(trace *t)
 {
     trace_op *ops = with_room(t->ops, t->op_count, &t->op_capacity, sizeof *ops);

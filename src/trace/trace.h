@@ -6,6 +6,8 @@
  * batch 1 has its own, because PyTorch skips some copies there. */
 #pragma once
 
+#include <string.h>
+
 #include "base/strings.h"
 
 /* Each _NAMES list follows its enum, and is how trace files spell it. */
@@ -60,6 +62,10 @@ typedef enum {
     ON_HOST,
 } tensor_place;
 #define PLACE_NAMES "device|paged|host"
+
+/* The CUDA stream that a tensor is allocated on. Each has its own cache of free blocks. */
+typedef enum { STREAM_COMPUTE, STREAM_GATHER, STREAM_REDUCE, STREAMS } tensor_stream;
+#define STREAM_NAMES "compute|gather|reduce"
 
 typedef enum {
     OP_ALLOCATE, /* no kernel runs */
@@ -130,10 +136,11 @@ typedef struct {
     int32_t born;     /* allocated as this operator starts */
     int32_t dies;     /* freed once this operator has finished, or NEVER */
     int32_t module;
-    uint8_t type;  /* dtype */
-    uint8_t role;  /* tensor_role */
-    uint8_t place; /* tensor_place */
-    uint8_t rule;  /* size_rule */
+    uint8_t type;        /* dtype */
+    uint8_t role;        /* tensor_role */
+    uint8_t place;       /* tensor_place */
+    unsigned rule : 4;   /* size_rule */
+    unsigned stream : 4; /* tensor_stream */
 } trace_tensor;
 
 typedef struct {
@@ -233,6 +240,24 @@ static inline list_item phase_name(phase which)
 {
     return item_at(PHASE_NAMES, which);
 }
+
+static inline bool same_work(const trace_op *a, const trace_op *b)
+{
+    return a->traffic.fixed == b->traffic.fixed && a->traffic.per_sample == b->traffic.per_sample &&
+           a->kind == b->kind && a->type == b->type && a->phase == b->phase &&
+           memcmp(a->dim, b->dim, sizeof a->dim) == 0 && a->batch_dim == b->batch_dim &&
+           a->unmasked == b->unmasked && a->recomputed == b->recomputed && a->waits == b->waits &&
+           a->extra_launches == b->extra_launches;
+}
+
+static inline bool same_size(const trace_tensor *a, const trace_tensor *b)
+{
+    return a->bytes.fixed == b->bytes.fixed && a->bytes.per_sample == b->bytes.per_sample &&
+           a->rule_bytes == b->rule_bytes && a->rule == b->rule && a->stream == b->stream;
+}
+
+/* Makes room for so many more, and for an optimizer's after them. False if memory ran out. */
+bool trace_reserve(trace *t, int32_t ops, int32_t tensors);
 
 /* These append an item for the caller to fill in; NULL when memory runs out. */
 trace_op *trace_add_op(trace *t);

@@ -112,6 +112,8 @@ static trainfit_status read_tensor(reader *r, key_reader *keys, trace *t, int32_
                         .role = choice_key(keys, "role", ROLE_NAMES),
                         .place = key_value(keys, "place") ? choice_key(keys, "place", PLACE_NAMES)
                                                           : ON_DEVICE};
+    if (key_value(keys, "stream"))
+        one.stream = choice_key(keys, "stream", STREAM_NAMES);
     if (key_value(keys, "rule")) {
         one.rule = choice_key(keys, "rule", SIZE_RULE_NAMES);
         one.rule_bytes = max64(1, size_key(keys, "rule_bytes", 1));

@@ -50,6 +50,8 @@ static void put_tensor(json_place in, const trace *t, const trace_tensor *one)
         put_module(in, t, one->module);
     if (one->place != ON_DEVICE)
         put_name(in, "place", PLACE_NAMES, one->place);
+    if (one->stream != STREAM_COMPUTE)
+        put_name(in, "stream", STREAM_NAMES, one->stream);
     if (one->rule != SIZE_LINEAR) {
         put_name(in, "rule", SIZE_RULE_NAMES, one->rule);
         put_integer(in, "rule_bytes", one->rule_bytes);

@@ -56,7 +56,7 @@ static trainfit_status run(int argc, char **argv, trace *t, trainfit_error *err)
     job_choose_precision(&j, true);
     j.seq = j.seq ? j.seq : min64(2048, m.max_positions);
     arena work = {0};
-    trainfit_status status = simulate(&m, &j, SDPA_FLASH, &work, t, err);
+    trainfit_status status = simulate(&m, &j, SDPA_FLASH, FOLDING_LAYERS, &work, t, err);
     arena_free(&work);
     if (status == TRAINFIT_OK)
         list(t, j.batch);

@@ -31,9 +31,10 @@ static void take_stock(follower *f, memory_part part, int64_t change)
     now->reserved = f->on_cpu ? allocated : f->allocator.reserved;
 }
 
-static int32_t hold(follower *f, memory_part part, int64_t bytes)
+static int32_t hold(follower *f, memory_part part, int64_t bytes, tensor_stream stream)
 {
-    int32_t id = bytes && !f->on_cpu ? allocator_take(&f->allocator, bytes) : NO_BLOCK;
+    int32_t id =
+        bytes && !f->on_cpu ? allocator_take(&f->allocator, request_for(bytes, stream)) : NO_BLOCK;
     f->failed |= id == DEVICE_FULL || id == HOST_FULL;
     if (f->failed)
         return NO_BLOCK;
@@ -57,7 +58,7 @@ static void follow_scratch(follower *f, const trace_op *op)
     int32_t ids[MOST_BUFFERS];
     int count = 0;
     for (; count < MOST_BUFFERS && count < scratch_count(op); count++)
-        ids[count] = hold(f, PART_OTHER, scratch_bytes(op, count, f->batch));
+        ids[count] = hold(f, PART_OTHER, scratch_bytes(op, count, f->batch), STREAM_COMPUTE);
     while (count-- > 0)
         release(f, ids[count], PART_OTHER, scratch_bytes(op, count, f->batch));
 }
@@ -68,13 +69,13 @@ static void follow_event(follower *f, event e)
     if (e.kind == EVENT_SCRATCH) {
         follow_scratch(f, &t->ops[e.subject]);
     } else if (e.kind == EVENT_WORKSPACE) {
-        hold(f, PART_OTHER, f->settled ? 0 : f->workspace_bytes);
+        hold(f, PART_OTHER, f->settled ? 0 : f->workspace_bytes, STREAM_COMPUTE);
     } else if (e.kind != EVENT_ALLOCATE_ONCE || !f->settled) {
         const trace_tensor *tensor = &t->tensors[e.subject];
         int32_t *id = &f->blocks[e.subject];
         int64_t bytes = tensor_bytes(tensor, f->batch);
         if (e.kind != EVENT_FREE) {
-            *id = hold(f, part_of(tensor->role), bytes);
+            *id = hold(f, part_of(tensor->role), bytes, tensor->stream);
         } else {
             release(f, *id, part_of(tensor->role), f->on_cpu || *id != NO_BLOCK ? bytes : 0);
             *id = NO_BLOCK;

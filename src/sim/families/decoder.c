@@ -1,5 +1,6 @@
 #include "sim/families/decoder.h"
 
+#include "sim/fold.h"
 #include "sim/ops.h"
 
 decoder *begin_decoder(graph *g, const model *m, const char *embedding_name)
@@ -84,7 +85,7 @@ tensor *decoder_forward(graph *g, const void *self, const micro_batch *batch)
     decoder_locals locals = prepare_layers(g, d, x, batch->padding);
     for (int64_t i = 0; i < d->model->layers; i++) {
         layer_call call = call_of_layer(d, &locals, i);
-        x = call_layer(g, &call, x);
+        x = is_folded(g, i) ? x : call_layer(g, &call, x);
     }
     return leave(g, s, finish_layers(g, d, &locals, x));
 }

@@ -68,6 +68,7 @@ language_model new_llama(graph *g, const model *m)
 {
     decoder *d = begin_decoder(g, m, "embed_tokens");
     d->run_layer = layer_forward;
+    g->fold.list = d->list;
     for (int64_t i = 0; i < m->layers; i++)
         d->layers[i] = new_layer(g, add_list_item(g, d->list, i), m, i);
     return (language_model){d, decoder_forward, end_decoder(g, d, "norm")};

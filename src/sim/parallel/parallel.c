@@ -222,6 +222,44 @@ void parallel_has_gradient(graph *g, tensor *weight)
         step_in_backward(g, weight);
 }
 
+int64_t parallel_unlike_layers(const graph *g)
+{
+    return g->parallel ? g->parallel->unlike_layers : 0;
+}
+
+static void renumber(const unfolding *u, int32_t *storage)
+{
+    if (storage && *storage != NO_STORAGE)
+        *storage = unfolded_tensor(u, *storage, 0);
+}
+
+void parallel_unfold(graph *g, const unfolding *u)
+{
+    parallel *p = g->parallel;
+    if (!p)
+        return;
+    trace *t = g->trace;
+    const unit *template = &p->units[p->unit_of[u->modules.first]];
+    int32_t period = p->unit_of[u->modules.first + u->modules.width] - p->unit_of[u->modules.first];
+    /* Backwards, so that the template still has its old numbers when its copies read them. */
+    for (unit *one = p->units + p->count - 1; one >= p->units; one--) {
+        if (!is_copy(u->modules, one->module)) {
+            renumber(u, &one->gradient);
+            continue;
+        }
+        int32_t place = (int32_t)(one - template);
+        int32_t original = template[place % period].gradient;
+        if (one->gradient != NO_STORAGE || original == NO_STORAGE)
+            continue;
+        one->gradient = unfolded_tensor(u, original, place / period);
+        const trace_tensor *shard = &t->tensors[one->gradient];
+        if (shard->place == ON_DEVICE)
+            t->inventory.local_gradient_bytes =
+                size_add(t->inventory.local_gradient_bytes, shard->bytes.fixed);
+    }
+    renumber(u, p->held);
+}
+
 void parallel_step(graph *g)
 {
     if (!g->parallel) {

@@ -46,9 +46,11 @@ struct parallel {
     bool sharded;  /* the weights are */
     unit *units;   /* the root is the first */
     int32_t count;
-    int32_t *unit_of;  /* each module */
-    unit *latest;      /* the layer that the forward pass entered last */
-    unit *current;     /* the layer that the backward pass is in */
+    int32_t *unit_of; /* each module */
+    unit *latest;     /* the layer that the forward pass entered last */
+    unit *current;    /* the layer that the backward pass is in */
+    int64_t unlike_layers;
+    int32_t *held;     /* a storage that the strategy keeps between passes, or NULL */
     int32_t in_flight; /* a collective's buffer, which the next one frees */
     void *own;         /* the strategy's */
 };
@@ -68,6 +70,11 @@ void parallel_enter(graph *g, int32_t module, const tensor *argument);
 void parallel_leave(graph *g, int32_t module);
 void parallel_visit(graph *g, int32_t module); /* the backward pass reaches the module */
 void parallel_has_gradient(graph *g, tensor *weight);
+
+/* For folding: how many of the last layers are treated otherwise than those before them; and, after
+ * a pass, the storages that units hold. */
+int64_t parallel_unlike_layers(const graph *g);
+void parallel_unfold(graph *g, const unfolding *u);
 
 /* The optimizer's step, also on one GPU; and then what saving a checkpoint takes. */
 void parallel_step(graph *g);

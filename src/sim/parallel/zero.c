@@ -20,7 +20,7 @@ typedef struct {
     unit *kept_from; /* the first layer that forward leaves gathered, for backward to use soon */
 } zero;
 
-static void split_root(graph *g, const parallel *p, zero *z)
+static void split_root(graph *g, parallel *p, zero *z)
 {
     z->front = z->back = (unit){.module = NO_MODULE, .gathered = NO_STORAGE};
     int32_t first_layer = p->count > 1 ? p->units[1].module : INT32_MAX;
@@ -46,6 +46,7 @@ static void split_root(graph *g, const parallel *p, zero *z)
     z->kept_from = z->end;
     while (z->kept_from > p->units + 1 && distance < REUSE_DISTANCE)
         distance = size_add(distance, size_mul(2, (--z->kept_from)->elements));
+    p->unlike_layers = z->end - z->kept_from;
 }
 
 static void hold_bucket(graph *g, zero *z)
@@ -70,6 +71,7 @@ static void load_partitions(graph *g, parallel *p)
             z->largest = max64(z->largest, element_count(&one->value.l.size));
     z->partition = ceil_div(sums->trainable_parameters, p->ranks);
     int64_t partition_bytes = size_mul(z->partition, z->width);
+    p->held = z->stage == 1 ? &z->bucket : &z->summed;
 
     if (z->stage == 3) {
         split_root(g, p, z);
