@@ -4,16 +4,22 @@
 
 #include "cost/allocator.h"
 
-static int32_t try_take(allocator *a, int64_t bytes)
+static block *take_on(allocator *a, int64_t bytes, tensor_stream stream)
 {
-    return allocator_take(a, request_for(bytes, STREAM_COMPUTE));
+    request r = request_for(a, bytes, stream);
+    return allocator_take(a, &r);
 }
 
-static int32_t take(allocator *a, int64_t bytes)
+static block *try_take(allocator *a, int64_t bytes)
 {
-    int32_t id = try_take(a, bytes);
-    assert_true(id > NO_BLOCK);
-    return id;
+    return take_on(a, bytes, STREAM_COMPUTE);
+}
+
+static block *take(allocator *a, int64_t bytes)
+{
+    block *b = try_take(a, bytes);
+    assert_non_null(b);
+    return b;
 }
 
 static void segments_come_in_three_sizes(void **state)
@@ -44,8 +50,8 @@ static void only_wholly_free_segments_are_released(void **state)
     allocator a;
     allocator_init(&a, 100 * MIB, false);
     allocator_give_back(&a, take(&a, 60 * MIB));
-    int32_t pin = take(&a, 2 * MIB);
-    assert_int_equal(try_take(&a, 70 * MIB), DEVICE_FULL);
+    block *pin = take(&a, 2 * MIB);
+    assert_null(try_take(&a, 70 * MIB));
     allocator_give_back(&a, pin);
     take(&a, 70 * MIB);
     assert_int_equal(a.reserved, 70 * MIB);
@@ -59,9 +65,9 @@ static void streams_share_no_blocks(void **state)
     allocator a;
     allocator_init(&a, 100 * MIB, false);
     allocator_give_back(&a, take(&a, 40 * MIB));
-    allocator_take(&a, request_for(40 * MIB, STREAM_GATHER));
+    take_on(&a, 40 * MIB, STREAM_GATHER);
     assert_int_equal(a.reserved, 80 * MIB);
-    allocator_take(&a, request_for(40 * MIB, STREAM_REDUCE)); /* which releases the first */
+    take_on(&a, 40 * MIB, STREAM_REDUCE); /* which releases the first */
     assert_int_equal(a.reserved, 80 * MIB);
     assert_int_equal(a.allocated, 80 * MIB);
     allocator_destroy(&a);
@@ -72,7 +78,7 @@ static void expandable_segments_grow_and_unmap_by_pages(void **state)
     (void)state;
     allocator a;
     allocator_init(&a, 100 * MIB, true);
-    int32_t first = take(&a, 50 * MIB);
+    block *first = take(&a, 50 * MIB);
     assert_int_equal(a.reserved, 60 * MIB);
     take(&a, 15 * MIB);
     assert_int_equal(a.reserved, 80 * MIB);
@@ -80,7 +86,7 @@ static void expandable_segments_grow_and_unmap_by_pages(void **state)
     take(&a, 70 * MIB); /* two pages go from the front, and three come after the 15 MiB tail */
     assert_int_equal(a.reserved, 100 * MIB);
     assert_int_equal(a.allocated, 85 * MIB);
-    assert_int_equal(try_take(&a, 11 * MIB), DEVICE_FULL);
+    assert_null(try_take(&a, 11 * MIB));
     allocator_destroy(&a);
 }
 
@@ -187,21 +193,20 @@ static void agrees_with_a_plain_model(void **state)
     static plain_allocator plain = {.capacity = 1500 * MIB};
     allocator a;
     allocator_init(&a, plain.capacity, false);
-    int32_t held[SLOTS];
-    memset(held, 0xff, sizeof held);
+    block *held[SLOTS] = {0};
     uint64_t seed = 1;
     int refusals = 0;
     for (int i = 0; i < 30000; i++) {
         int slot = (int)(next_random(&seed) % SLOTS);
-        if (held[slot] > NO_BLOCK) {
+        if (held[slot]) {
             allocator_give_back(&a, held[slot]);
             plain_give_back(&plain, slot);
-            held[slot] = NO_BLOCK;
+            held[slot] = NULL;
         } else {
             int64_t bytes = random_size(&seed);
             held[slot] = try_take(&a, bytes);
-            assert_int_equal(held[slot] > NO_BLOCK, plain_take(&plain, slot, bytes));
-            refusals += held[slot] < 0;
+            assert_int_equal(held[slot] != NULL, plain_take(&plain, slot, bytes));
+            refusals += !held[slot];
         }
         assert_int_equal(a.allocated, plain.allocated);
         assert_int_equal(a.reserved, plain.reserved);
@@ -211,22 +216,22 @@ static void agrees_with_a_plain_model(void **state)
 }
 
 /* After a refusal, only pages that hold part of a live block may stay mapped. */
-static int64_t bytes_of_touched_pages(const allocator *a, const int32_t *held)
+static int64_t bytes_of_touched_pages(block *const *held)
 {
     enum { PAGES = 4096 };
     static bool touched[2][PAGES];
     memset(touched, 0, sizeof touched);
     int64_t bytes = 0;
     for (int slot = 0; slot < SLOTS; slot++) {
-        if (held[slot] <= NO_BLOCK)
+        if (!held[slot])
             continue;
-        const block *b = &a->blocks[held[slot]];
+        const block *b = held[slot];
         int64_t page = b->size <= MIB ? 2 * MIB : 20 * MIB;
         for (int64_t i = (int64_t)b->address / page;
              i <= ((int64_t)b->address + b->size - 1) / page; i++) {
             assert_true(i < PAGES);
-            bytes += touched[b->pool][i] ? 0 : page;
-            touched[b->pool][i] = true;
+            bytes += touched[b->size <= MIB][i] ? 0 : page;
+            touched[b->size <= MIB][i] = true;
         }
     }
     return bytes;
@@ -237,18 +242,17 @@ static void expandable_segments_lose_no_page(void **state)
     (void)state;
     allocator a;
     allocator_init(&a, 1200 * MIB, true);
-    int32_t held[SLOTS];
-    memset(held, 0xff, sizeof held);
+    block *held[SLOTS] = {0};
     uint64_t seed = 2;
     for (int i = 1; i <= 30000; i++) {
         int slot = (int)(next_random(&seed) % SLOTS);
-        if (held[slot] > NO_BLOCK)
+        if (held[slot])
             allocator_give_back(&a, held[slot]);
-        held[slot] = held[slot] > NO_BLOCK ? NO_BLOCK : try_take(&a, random_size(&seed));
-        assert_in_range(a.reserved, bytes_of_touched_pages(&a, held), a.capacity);
+        held[slot] = held[slot] ? NULL : try_take(&a, random_size(&seed));
+        assert_in_range(a.reserved, bytes_of_touched_pages(held), a.capacity);
         if (i % 500 == 0) {
-            assert_int_equal(try_take(&a, 2 * GIB), DEVICE_FULL);
-            assert_int_equal(a.reserved, bytes_of_touched_pages(&a, held));
+            assert_null(try_take(&a, 2 * GIB));
+            assert_int_equal(a.reserved, bytes_of_touched_pages(held));
         }
     }
     allocator_destroy(&a);

@@ -11,11 +11,10 @@ typedef struct {
     const trace *trace;
     replay_settings settings;
     request *requests; /* for each of the timeline's sizes */
-    int32_t *blocks;   /* of each tensor */
+    block **blocks;    /* of each tensor */
     replay_result result;
     bool second_step;
     int workspaces;
-    int32_t fault; /* 0, DEVICE_FULL or HOST_FULL */
     allocator allocator;
 } player;
 
@@ -29,58 +28,62 @@ static void note_peak(player *p, event e)
     }
 }
 
-static int32_t take(player *p, event e, request r)
+/* False if there is no room. */
+static bool take(player *p, event e, const request *r, block **out)
 {
-    int32_t id = r.size ? allocator_take(&p->allocator, r) : NO_BLOCK;
-    if (id < 0) {
-        p->fault = id;
-        return NO_BLOCK;
-    }
+    *out = r->pool ? allocator_take(&p->allocator, r) : NULL;
     note_peak(p, e);
-    return id;
+    return *out || !r->size;
 }
 
-static void give_back(player *p, int32_t id)
+static void give_back(player *p, block *b)
 {
-    if (id != NO_BLOCK)
-        allocator_give_back(&p->allocator, id);
+    if (b)
+        allocator_give_back(&p->allocator, b);
 }
 
-__attribute__((noinline)) static void play_kernels_own(player *p, event e)
+__attribute__((noinline)) static bool play_kernels_own(player *p, event e)
 {
-    if (e.kind == EVENT_WORKSPACE && !p->second_step) {
-        p->workspaces++;
-        take(p, e, request_for(p->settings.workspace_bytes, STREAM_COMPUTE));
-    }
     const trace_op *op = &p->trace->ops[e.subject];
-    int32_t held[MOST_SCRATCH];
+    block *held[MOST_SCRATCH];
+    if (e.kind == EVENT_WORKSPACE) {
+        p->workspaces += !p->second_step;
+        request r = request_for(&p->allocator, p->settings.workspace_bytes, STREAM_COMPUTE);
+        return p->second_step || take(p, e, &r, held);
+    }
     int count = 0;
-    for (; count < MOST_SCRATCH && count < scratch_count(op) && !p->fault; count++)
-        held[count] =
-            take(p, e, request_for(scratch_bytes(op, count, p->settings.batch), STREAM_COMPUTE));
+    for (; count < MOST_SCRATCH && count < scratch_count(op); count++) {
+        int64_t bytes = scratch_bytes(op, count, p->settings.batch);
+        request r = request_for(&p->allocator, bytes, STREAM_COMPUTE);
+        if (!take(p, e, &r, &held[count]))
+            return false;
+    }
     while (count > 0)
         give_back(p, held[--count]);
+    return true;
 }
 
 /* Flattened: most of a plan's time is spent in this loop. */
-__attribute__((flatten)) static void play_cached(player *p, const event *first, const event *end)
+__attribute__((flatten)) static bool play_cached(player *p, const event *first, const event *end)
 {
+    block **blocks = p->blocks;
+    const request *requests = p->requests;
+    event_kind last_played = p->second_step ? EVENT_ALLOCATE : EVENT_ALLOCATE_ONCE;
     for (const event *e = first; e < end; e++) {
         if (e->kind == EVENT_FREE) {
-            give_back(p, p->blocks[e->subject]);
-            continue;
+            give_back(p, blocks[e->subject]);
+        } else if (e->kind <= last_played) {
+            if (!take(p, *e, &requests[e->size], &blocks[e->subject]))
+                return false;
+        } else if (e->kind > EVENT_FREE && !play_kernels_own(p, *e)) {
+            return false;
         }
-        if (e->kind > EVENT_FREE)
-            play_kernels_own(p, *e);
-        else if (e->kind == EVENT_ALLOCATE || !p->second_step)
-            p->blocks[e->subject] = take(p, *e, p->requests[e->size]);
-        if (p->fault)
-            return;
     }
+    return true;
 }
 
 /* On a CPU PyTorch caches nothing, so only the sum matters. */
-static void play_uncached(player *p, const event *first, const event *end)
+static bool play_uncached(player *p, const event *first, const event *end)
 {
     allocator *a = &p->allocator;
     for (const event *e = first; e < end; e++) {
@@ -90,25 +93,25 @@ static void play_uncached(player *p, const event *first, const event *end)
             a->allocated = size_add(a->allocated, p->requests[e->size].size);
         if (a->allocated > a->capacity) {
             a->least_refused = a->allocated;
-            p->fault = DEVICE_FULL;
-            return;
+            return false;
         }
         note_peak(p, *e);
         a->peak_reserved = p->result.peak_allocated;
     }
+    return true;
 }
 
-static void play_two_steps(player *p, const timeline *line)
+static bool play_two_steps(player *p, const timeline *line)
 {
-    void (*play)(player *, const event *, const event *) =
+    bool (*play)(player *, const event *, const event *) =
         line->on_cpu ? play_uncached : play_cached;
     for (int32_t i = 0; i < line->size_count; i++)
-        p->requests[i] =
-            request_for(tensor_bytes(&line->sizes[i], p->settings.batch), line->sizes[i].stream);
-    play(p, line->events, line->events + line->count);
+        p->requests[i] = request_for(
+            &p->allocator, tensor_bytes(&line->sizes[i], p->settings.batch), line->sizes[i].stream);
+    if (!play(p, line->events, line->events + line->count))
+        return false;
     p->second_step = true;
-    if (!p->fault)
-        play(p, line->events + line->step_begin, line->events + line->count);
+    return play(p, line->events + line->step_begin, line->events + line->count);
 }
 
 trainfit_status replay(const timeline *line, replay_settings settings, replay_result *out,
@@ -116,21 +119,19 @@ trainfit_status replay(const timeline *line, replay_settings settings, replay_re
 {
     player p = {.trace = line->trace, .settings = settings};
     p.requests = malloc(((size_t)line->size_count + 1) * sizeof *p.requests);
-    p.blocks = calloc((size_t)line->trace->tensor_count + 1, sizeof *p.blocks);
+    p.blocks = calloc((size_t)line->trace->tensor_count + 1, sizeof(block *));
     allocator_init(&p.allocator, settings.capacity, settings.expandable);
-    if (p.requests && p.blocks)
-        play_two_steps(&p, line);
-    else
-        p.fault = HOST_FULL;
+    bool ready = p.requests && p.blocks;
+    bool ran = ready && play_two_steps(&p, line);
 
     *out = p.result;
-    out->ran = !p.fault;
+    out->ran = ran;
     out->least_refused = p.allocator.least_refused;
     out->peak_reserved = p.allocator.peak_reserved;
     allocator_destroy(&p.allocator);
     free(p.requests);
     free(p.blocks);
-    return p.fault == HOST_FULL ? out_of_memory(err) : TRAINFIT_OK;
+    return ready && !p.allocator.host_full ? TRAINFIT_OK : out_of_memory(err);
 }
 
 bool live_at_peak(const timeline *line, const replay_result *result, int32_t tensor)

@@ -12,7 +12,7 @@ typedef struct {
     step_view *view;
     allocator allocator;
     int64_t batch, workspace_bytes;
-    int32_t *blocks; /* of each tensor */
+    block **blocks; /* of each tensor */
     occupancy now;
     int32_t reached; /* the operators before this one have their entry */
     int64_t highest; /* since it was last cleared */
@@ -31,36 +31,36 @@ static void take_stock(follower *f, memory_part part, int64_t change)
     now->reserved = f->on_cpu ? allocated : f->allocator.reserved;
 }
 
-static int32_t hold(follower *f, memory_part part, int64_t bytes, tensor_stream stream)
+static block *hold(follower *f, memory_part part, int64_t bytes, tensor_stream stream)
 {
-    int32_t id =
-        bytes && !f->on_cpu ? allocator_take(&f->allocator, request_for(bytes, stream)) : NO_BLOCK;
-    f->failed |= id == DEVICE_FULL || id == HOST_FULL;
+    request r = request_for(&f->allocator, f->on_cpu ? 0 : bytes, stream);
+    block *b = r.pool ? allocator_take(&f->allocator, &r) : NULL;
+    f->failed |= r.size && !b;
     if (f->failed)
-        return NO_BLOCK;
+        return NULL;
     take_stock(f, part, bytes);
     occupancy *entry = &f->view->held[f->reached - 1];
     if (f->now.allocated > entry->allocated)
         *entry = f->now;
     f->highest = max64(f->highest, f->now.allocated);
-    return id;
+    return b;
 }
 
-static void release(follower *f, int32_t id, memory_part part, int64_t bytes)
+static void release(follower *f, block *b, memory_part part, int64_t bytes)
 {
-    if (id != NO_BLOCK)
-        allocator_give_back(&f->allocator, id);
+    if (b)
+        allocator_give_back(&f->allocator, b);
     take_stock(f, part, -bytes);
 }
 
 static void follow_scratch(follower *f, const trace_op *op)
 {
-    int32_t ids[MOST_BUFFERS];
+    block *held[MOST_BUFFERS];
     int count = 0;
     for (; count < MOST_BUFFERS && count < scratch_count(op); count++)
-        ids[count] = hold(f, PART_OTHER, scratch_bytes(op, count, f->batch), STREAM_COMPUTE);
+        held[count] = hold(f, PART_OTHER, scratch_bytes(op, count, f->batch), STREAM_COMPUTE);
     while (count-- > 0)
-        release(f, ids[count], PART_OTHER, scratch_bytes(op, count, f->batch));
+        release(f, held[count], PART_OTHER, scratch_bytes(op, count, f->batch));
 }
 
 static void follow_event(follower *f, event e)
@@ -72,13 +72,13 @@ static void follow_event(follower *f, event e)
         hold(f, PART_OTHER, f->settled ? 0 : f->workspace_bytes, STREAM_COMPUTE);
     } else if (e.kind != EVENT_ALLOCATE_ONCE || !f->settled) {
         const trace_tensor *tensor = &t->tensors[e.subject];
-        int32_t *id = &f->blocks[e.subject];
+        block **b = &f->blocks[e.subject];
         int64_t bytes = tensor_bytes(tensor, f->batch);
         if (e.kind != EVENT_FREE) {
-            *id = hold(f, part_of(tensor->role), bytes, tensor->stream);
+            *b = hold(f, part_of(tensor->role), bytes, tensor->stream);
         } else {
-            release(f, *id, part_of(tensor->role), f->on_cpu || *id != NO_BLOCK ? bytes : 0);
-            *id = NO_BLOCK;
+            release(f, *b, part_of(tensor->role), f->on_cpu || *b ? bytes : 0);
+            *b = NULL;
         }
     }
 }
@@ -125,7 +125,7 @@ trainfit_status follow_memory(step_view *v, const hardware *h, int64_t capacity)
     follower f = {.view = v,
                   .batch = v->planner.job.batch,
                   .workspace_bytes = architecture_of(h)->workspace_bytes,
-                  .blocks = calloc((size_t)v->trace->tensor_count + 1, sizeof *f.blocks),
+                  .blocks = calloc((size_t)v->trace->tensor_count + 1, sizeof(block *)),
                   .on_cpu = v->simulation->timeline.on_cpu};
     v->held = calloc((size_t)v->trace->op_count, sizeof *v->held);
     f.failed = !f.blocks || !v->held;
