@@ -14,10 +14,14 @@ void prefer_huge_pages(void)
     mallopt(M_MMAP_THRESHOLD, (int)(heap + huge_page));
     mallopt(M_TRIM_THRESHOLD, (int)(2 * heap));
     char *block = malloc(heap);
-    if (block)
-        madvise(block + (huge_page - (uintptr_t)block % huge_page), heap - huge_page,
-                MADV_HUGEPAGE);
-    free(block);
+    if (!block)
+        return;
+    size_t before = huge_page - (uintptr_t)block % huge_page;
+    madvise(block + before, heap - huge_page, MADV_HUGEPAGE);
+    /* Kept and never touched, so that all which follows is in huge pages. */
+    static void *volatile small_pages;
+    small_pages = realloc(block, before);
+    (void)small_pages;
 }
 #else
 void prefer_huge_pages(void)

@@ -106,8 +106,9 @@ static bool play_two_steps(player *p, const timeline *line)
     bool (*play)(player *, const event *, const event *) =
         line->on_cpu ? play_uncached : play_cached;
     for (int32_t i = 0; i < line->size_count; i++)
-        p->requests[i] = request_for(
-            &p->allocator, tensor_bytes(&line->sizes[i], p->settings.batch), line->sizes[i].stream);
+        p->requests[i] =
+            request_for(&p->allocator, tensor_bytes(line->sizes[i].example, p->settings.batch),
+                        line->sizes[i].example->stream);
     if (!play(p, line->events, line->events + line->count))
         return false;
     p->second_step = true;

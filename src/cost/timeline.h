@@ -18,12 +18,20 @@ typedef struct {
     unsigned size : 28; /* the tensor's, among the timeline's `sizes` */
 } event;
 
+/* Tensors have few sizes, so each is worked out once for a batch. */
+typedef struct {
+    const trace_tensor *example;
+    int64_t resident; /* how many of them are there when a settled step begins */
+    int64_t counted;  /* sum_tensors' own */
+} tensor_size;
+
 typedef struct {
     const trace *trace;
     event *events;
     int32_t count, step_begin;
-    /* A tensor for each size and stream. There are few, so each is worked out once for a batch. */
-    trace_tensor *sizes;
+    int32_t forward_begin, forward_end; /* of the last micro-step */
+    bool has_paged;
+    tensor_size *sizes;
     int32_t size_count, size_capacity;
     bool on_cpu; /* which has neither CUDA's scratch nor its caching allocator */
 } timeline;
@@ -43,7 +51,7 @@ typedef struct {
     int64_t paged_bytes;
 } tensor_totals;
 
-tensor_totals sum_tensors(const timeline *line, int64_t batch);
+tensor_totals sum_tensors(timeline *line, int64_t batch);
 
 /* No larger batch can fit, because its tensors alone would not. */
 int64_t batch_ceiling(const timeline *line, int64_t capacity);

@@ -18,31 +18,51 @@ static size_t hash(const trace_op *op)
     return h >> (64 - RECENT_BITS);
 }
 
-trainfit_status workload_build(const trace *t, workload *out, trainfit_error *err)
-{
+typedef struct {
+    workload *workload;
     /* The latest group with each hash, plus one. A collision only costs an extra group. */
-    int32_t recent[1 << RECENT_BITS] = {0};
-    *out = (workload){.trace = t};
-    for (int32_t i = t->step_begin; i < t->op_count; i++) {
+    int32_t recent[1 << RECENT_BITS];
+} builder;
+
+/* False if memory ran out. */
+static bool add_ops(builder *b, int32_t first, int32_t end, int32_t times)
+{
+    workload *w = b->workload;
+    const trace *t = w->trace;
+    for (int32_t i = first; i < end; i++) {
         const trace_op *op = &t->ops[i];
         if (op->kind == OP_ALLOCATE || op->phase > PHASE_OPTIMIZER)
             continue;
-        int32_t *slot = &recent[hash(op)];
-        if (!*slot || !same_work(out->groups[*slot - 1].op, op)) {
-            if (out->count == out->capacity) {
-                kernel_group *grown = grow_array(out->groups, &out->capacity, sizeof *grown);
+        int32_t *slot = &b->recent[hash(op)];
+        if (!*slot || !same_work(w->groups[*slot - 1].op, op)) {
+            if (w->count == w->capacity) {
+                kernel_group *grown = grow_array(w->groups, &w->capacity, sizeof *grown);
                 if (!grown)
-                    return out_of_memory(err);
-                out->groups = grown;
+                    return false;
+                w->groups = grown;
             }
-            out->groups[out->count++] = (kernel_group){.op = op};
-            *slot = out->count;
+            w->groups[w->count++] = (kernel_group){.op = op};
+            *slot = w->count;
         }
         bool repeated = i >= t->micro_begin && i < t->micro_end;
-        kernel_group *group = &out->groups[*slot - 1];
-        ++*(repeated ? &group->repeated : &group->once);
+        kernel_group *group = &w->groups[*slot - 1];
+        *(repeated ? &group->repeated : &group->once) += times;
     }
-    out->accumulates = t->micro_begin > t->step_begin;
+    return true;
+}
+
+trainfit_status workload_build(const trace *t, workload *out, trainfit_error *err)
+{
+    builder b = {.workload = out};
+    *out = (workload){.trace = t, .accumulates = t->micro_begin > t->step_begin};
+    int32_t next = t->step_begin;
+    for (const repetition *r = t->repetitions; r < t->repetitions + t->repetition_count; r++) {
+        if (!add_ops(&b, next, r->op, 1) || !add_ops(&b, r->op, r->op + r->ops, 1 + r->copies))
+            return out_of_memory(err);
+        next = r->op + r->ops * (1 + r->copies);
+    }
+    if (!add_ops(&b, next, t->op_count, 1))
+        return out_of_memory(err);
     workload_repeat(out, t->micro_repeats);
     return TRAINFIT_OK;
 }

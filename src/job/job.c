@@ -96,11 +96,17 @@ trainfit_status job_settle(job *j, notes *said, trainfit_error *err)
     return settle_gpus(j, said, err);
 }
 
-void job_choose_precision(job *j, bool has_bf16)
+int job_precision(const job *j, bool has_bf16)
 {
-    int without_bf16 = job_has_adapters(j) ? PRECISION_FP16 : PRECISION_FP16_MIXED;
-    if (j->precision == PRECISION_AUTO)
-        j->precision = has_bf16 ? PRECISION_BF16 : without_bf16;
-    if (j->precision == PRECISION_FP32)
-        j->autocast = false;
+    if (j->precision != PRECISION_AUTO)
+        return j->precision;
+    if (has_bf16)
+        return PRECISION_BF16;
+    return job_has_adapters(j) ? PRECISION_FP16 : PRECISION_FP16_MIXED;
+}
+
+void job_set_precision(job *j, int precision)
+{
+    j->precision = precision;
+    j->autocast &= precision != PRECISION_FP32;
 }

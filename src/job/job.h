@@ -136,8 +136,9 @@ static inline bool job_given(const job *j, const char *name)
 /* Refuses options that contradict each other, and settles those that follow from others. */
 trainfit_status job_settle(job *j, notes *said, trainfit_error *err);
 
-/* Resolves `--precision auto` for a GPU with or without bf16; fp32 turns autocast off. */
-void job_choose_precision(job *j, bool has_bf16);
+/* Resolves `--precision auto` for a GPU with or without bf16. */
+int job_precision(const job *j, bool has_bf16);
+void job_set_precision(job *j, int precision); /* fp32 turns autocast off */
 
 static inline bool job_has_adapters(const job *j)
 {

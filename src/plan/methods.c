@@ -13,8 +13,7 @@ static void note_sharding(plan *p)
                  "headroom has to cover.");
     if (j->gpus > 1 && j->sharding != SHARDING_DDP)
         add_note(&p->notes, NOTE_NOT_MODELLED,
-                 "The allocator's pool for each stream, so reserved memory is too low: by up to a "
-                 "third in published sharded runs.");
+                 "Blocks that wait for another stream, so reserved memory is too low: by up to 30%% in published sharded runs.");
     if (job_uses_fsdp(j))
         ASSUME(p, "FSDP wraps each layer, and prefetches one in backward.");
     if (job_uses_fsdp(j) && j->grad_accum > 1 && job_data_ranks(j) > 1)

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/units.h"
-#include "cost/allocator.h"
 #include "plan/advice.h"
 #include "plan/explain.h"
 #include "plan/export.h"
@@ -27,20 +26,6 @@ memory_part part_of(tensor_role role)
         [ROLE_LOGITS] = PART_LOGITS,   [ROLE_TEMPORARY] = PART_OTHER,
         [ROLE_SCRATCH] = PART_OTHER};
     return parts[role];
-}
-
-/* The replay within the device if the job runs there, and otherwise the one without a limit. */
-static trainfit_status replay_job(planner *search, const plan *p, replay_result *out)
-{
-    const hardware *h = &p->hardware;
-    *out = (replay_result){0};
-    if (h->bounded)
-        TRY(planner_replay(search, h, p->job.batch, h->usable_bytes, out));
-    if (!out->ran)
-        TRY(planner_replay(search, h, p->job.batch, UNLIMITED, out));
-    if (!out->ran)
-        return refuse(search->err, "this job's memory overflows 63 bits; lower --batch or --seq");
-    return TRAINFIT_OK;
 }
 
 static void fill_memory(plan *p, simulation *s, const replay_result *run)
@@ -105,7 +90,8 @@ static void note_speed(plan *p)
                  "Time is from the rates that %s reached, with no data loading%s.",
                  *g->measured->library ? g->measured->library : "the profile", energy);
     else
-        add_note(&p->notes, NOTE_ASSUMPTION, "Time is from datasheets, with no data loading%s.", energy);
+        add_note(&p->notes, NOTE_ASSUMPTION, "Time is from datasheets, with no data loading%s.",
+                 energy);
     note_links(p);
     if (p->flops.convolution > 0)
         add_note(&p->notes, NOTE_ASSUMPTION, "Convolutions run as fast as products of their size.");
@@ -171,8 +157,11 @@ static trainfit_status fill(planner *search, plan *p)
 {
     simulation *s = NULL;
     replay_result run;
+    int64_t capacity = 0;
     TRY(planner_simulate(search, &p->hardware, p->job.batch, &s));
-    TRY(replay_job(search, p, &run));
+    TRY(planner_replay_own(search, &p->hardware, &run, &capacity));
+    if (!run.ran)
+        return refuse(search->err, "this job's memory overflows 63 bits; lower --batch or --seq");
     fill_memory(p, s, &run);
     TRY(sum_host_memory(s->trace, p->job.batch, &p->host, search->err));
     note_methods(p);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cost/allocator.h"
 #include "plan/resolve.h"
 
 struct remembered {
@@ -41,20 +42,18 @@ bool planner_supports(const planner *p, const hardware *h)
 {
     if (p->subject->recorded)
         return !recording_mismatch(p->subject->recorded, h);
-    job j = p->job;
-    return resolve_for_hardware(&j, h, NULL, NULL) == TRAINFIT_OK;
+    return check_kernels(&p->job, h, NULL) == TRAINFIT_OK;
 }
 
 trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, simulation **out)
 {
     TRY(unless_interrupted(&p->job, p->err));
-    job j = p->job;
-    j.batch = batch;
     const recording *recorded = p->subject->recorded;
     if (!recorded)
-        TRY(resolve_for_hardware(&j, h, NULL, p->err));
-    simulation wanted = {
-        .precision = j.precision, .kernels = kernel_class_of(h), .single = batch == 1};
+        TRY(check_kernels(&p->job, h, p->err));
+    simulation wanted = {.precision = recorded ? p->job.precision : precision_on(&p->job, h),
+                         .kernels = kernel_class_of(h),
+                         .single = batch == 1};
     for (simulation *s = p->simulations; s; s = s->next) {
         *out = s;
         if (s->precision == wanted.precision && s->kernels == wanted.kernels &&
@@ -70,6 +69,9 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
     *out = p->simulations = s;
     bool on_cpu = s->kernels == FOR_CPU;
     s->trace = recorded ? trace_for(recorded, batch) : &s->simulated;
+    job j = p->job;
+    j.batch = batch;
+    job_set_precision(&j, s->precision);
     if (!recorded)
         TRY(simulate(&p->subject->model, &j, on_cpu ? SDPA_CPU : (sdpa_kernels)s->kernels,
                      FOLDING_LAYERS, &p->work, &s->simulated, p->err));
@@ -166,6 +168,49 @@ trainfit_status planner_fits(planner *p, const hardware *h, int64_t batch, bool 
     TRY(planner_replay(p, h, batch, comfortable_bytes(p, h), &squeezed));
     *fits = false;
     return squeezed.ran ? planner_runs(p, h, batch, fits) : TRAINFIT_OK;
+}
+
+/* Another BLAS workspace only shifts blocks about. So the job is sure to run in what a replay with
+ * no limit reserved, and a quarter more of all but the weights. */
+static bool surely_runs(const planner *p, const simulation *s, const hardware *h, int64_t capacity)
+{
+    for (const remembered *r = s->replays; r; r = r->next) {
+        if (r->settings.batch != p->job.batch || r->result.least_refused != TOO_LARGE ||
+            r->settings.expandable != (p->job.allocator == ALLOCATOR_EXPANDABLE))
+            continue;
+        int64_t reserve = r->result.peak_reserved;
+        int64_t workspaces = 2 * max64(0, architecture_of(h)->workspace_bytes - r->settings.workspace_bytes);
+        int64_t margin = max64(64 * MIB, (reserve - s->trace->inventory.local_weight_bytes) / 4);
+        if (reserve + workspaces + margin <= capacity)
+            return true;
+    }
+    return false;
+}
+
+trainfit_status planner_fits_elsewhere(planner *p, const hardware *h, bool *fits)
+{
+    simulation *s = NULL;
+    TRY(planner_simulate(p, h, p->job.batch, &s));
+    const int64_t capacities[] = {comfortable_bytes(p, h), h->usable_bytes};
+    replay_result result = {.ran = true};
+    for (size_t i = 0; i < COUNT(capacities) && result.ran; i++)
+        if (!surely_runs(p, s, h, capacities[i]))
+            TRY(planner_replay(p, h, p->job.batch, capacities[i], &result));
+    *fits = result.ran;
+    return TRAINFIT_OK;
+}
+
+trainfit_status planner_replay_own(planner *p, const hardware *h, replay_result *out,
+                                   int64_t *capacity)
+{
+    *out = (replay_result){0};
+    *capacity = h->usable_bytes;
+    if (h->bounded)
+        TRY(planner_replay(p, h, p->job.batch, *capacity, out));
+    if (out->ran)
+        return TRAINFIT_OK;
+    *capacity = UNLIMITED;
+    return planner_replay(p, h, p->job.batch, *capacity, out);
 }
 
 trainfit_status planner_judge(planner *p, const hardware *h, int64_t batch, verdict *out)

@@ -45,6 +45,11 @@ tensor_totals simulation_totals(simulation *s, int64_t batch);
 trainfit_status planner_replay(planner *p, const hardware *h, int64_t batch, int64_t capacity,
                                replay_result *out);
 
+/* The replay that a plan's figures come from: within the device if the job runs there, and
+ * otherwise without a limit. */
+trainfit_status planner_replay_own(planner *p, const hardware *h, replay_result *out,
+                                   int64_t *capacity);
+
 /* Whether the job can run there at all: its precision, its kernels, and what it was traced for. */
 bool planner_supports(const planner *p, const hardware *h);
 
@@ -60,6 +65,9 @@ trainfit_status planner_time(planner *p, const hardware *h, step_cost *cost, flo
 trainfit_status planner_runs(planner *p, const hardware *h, int64_t batch, bool *runs);
 trainfit_status planner_fits(planner *p, const hardware *h, int64_t batch, bool *fits);
 trainfit_status planner_judge(planner *p, const hardware *h, int64_t batch, verdict *out);
+
+/* planner_fits for the job's own batch on one of many GPUs: those with room to spare need no replay. */
+trainfit_status planner_fits_elsewhere(planner *p, const hardware *h, bool *fits);
 
 /* Usable memory less the headroom. */
 int64_t comfortable_bytes(const planner *p, const hardware *h);

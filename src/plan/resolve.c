@@ -47,13 +47,35 @@ bool emulates_bf16(const job *j, const hardware *h)
     return !h->has_bf16 && (j->precision == PRECISION_BF16 || j->precision == PRECISION_BF16_MIXED);
 }
 
+int precision_on(const job *j, const hardware *h)
+{
+    if (h->architecture == ARCH_CPU && j->precision == PRECISION_AUTO)
+        return PRECISION_FP32;
+    return job_precision(j, h->has_bf16 && !h->prefers_fp16);
+}
+
+trainfit_status check_kernels(const job *j, const hardware *h, trainfit_error *err)
+{
+    int precision = precision_on(j, h);
+    if (j->attention == ATTENTION_FLASH && !architecture_of(h)->flash_attn)
+        return refuse(err,
+                      "--attention flash needs Ampere or later, and does not run on %s; use "
+                      "--attention sdpa-efficient",
+                      h->name);
+    bool gets_16_bits = (j->sharding != SHARDING_DDP && precision != PRECISION_FP32) ||
+                        (j->autocast && precision != PRECISION_FP32) ||
+                        precision == PRECISION_BF16 || precision == PRECISION_FP16;
+    if (j->attention == ATTENTION_FLASH && !gets_16_bits)
+        return refuse(err, "--attention flash takes only 16-bit inputs, and this job's are fp32; "
+                           "use --precision bf16, or --attention sdpa");
+    return TRAINFIT_OK;
+}
+
 trainfit_status resolve_for_hardware(job *j, const hardware *h, notes *said, trainfit_error *err)
 {
     const char *name = h->name;
-    if (h->architecture == ARCH_CPU && j->precision == PRECISION_AUTO)
-        j->precision = PRECISION_FP32;
-    bool automatic = j->precision == PRECISION_AUTO;
-    job_choose_precision(j, h->has_bf16 && !h->prefers_fp16);
+    bool automatic = j->precision == PRECISION_AUTO && h->architecture != ARCH_CPU;
+    job_set_precision(j, precision_on(j, h));
     if (automatic && !h->has_bf16)
         add_note(said, NOTE_ASSUMPTION, "%s has no bf16, so the job runs in fp16.", name);
     else if (automatic && h->prefers_fp16)
@@ -64,18 +86,7 @@ trainfit_status resolve_for_hardware(job *j, const hardware *h, notes *said, tra
                  "--precision at auto.",
                  name);
 
-    if (j->attention == ATTENTION_FLASH && !architecture_of(h)->flash_attn)
-        return refuse(err,
-                      "--attention flash needs Ampere or later, and does not run on %s; use "
-                      "--attention sdpa-efficient",
-                      name);
-    bool gets_16_bits = (j->sharding != SHARDING_DDP && j->precision != PRECISION_FP32) ||
-                        j->autocast || j->precision == PRECISION_BF16 ||
-                        j->precision == PRECISION_FP16;
-    if (j->attention == ATTENTION_FLASH && !gets_16_bits)
-        return refuse(err, "--attention flash takes only 16-bit inputs, and this job's are fp32; "
-                           "use --precision bf16, or --attention sdpa");
-    return TRAINFIT_OK;
+    return check_kernels(j, h, err);
 }
 
 trainfit_status resolve_length(job *j, bool has_tokens, notes *said, trainfit_error *err)

@@ -13,6 +13,10 @@ void note_doubts(const job *j, notes *said);
 
 trainfit_status resolve_for_hardware(job *j, const hardware *h, notes *said, trainfit_error *err);
 
+/* Its two parts, which leave the job as it is. */
+int precision_on(const job *j, const hardware *h);
+trainfit_status check_kernels(const job *j, const hardware *h, trainfit_error *err);
+
 /* Whether the job asks for bf16 on a GPU that can only emulate it. */
 bool emulates_bf16(const job *j, const hardware *h);
 

@@ -58,21 +58,20 @@ static trainfit_status try_gpu(planner *p, int64_t least_bytes, fitting_gpu *can
 {
     const gpu *g = candidate->gpu;
     hardware h = hardware_of(g, 0);
-    job j = p->job;
+    const job *j = &p->job;
     candidate->gpu = NULL;
-    if (comfortable_bytes(p, &h) < least_bytes || (g->unified && !j.unified_memory))
+    if (comfortable_bytes(p, &h) < least_bytes || (g->unified && !j->unified_memory))
         return TRAINFIT_OK;
-    if (emulates_bf16(&j, &h) || !planner_supports(p, &h))
+    if (emulates_bf16(j, &h) || !planner_supports(p, &h))
         return TRAINFIT_OK;
 
     bool fits = false;
     step_cost cost;
-    TRY(planner_fits(p, &h, j.batch, &fits));
+    TRY(planner_fits_elsewhere(p, &h, &fits));
     if (!fits)
         return TRAINFIT_OK;
     TRY(planner_time(p, &h, &cost, NULL));
-    resolve_for_hardware(&j, &h, NULL, NULL);
-    *candidate = (fitting_gpu){g, j.precision, cost.seconds};
+    *candidate = (fitting_gpu){g, precision_on(j, &h), cost.seconds};
     return TRAINFIT_OK;
 }
 

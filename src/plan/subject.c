@@ -102,7 +102,7 @@ static trainfit_status find_module(const void *of, const char *name)
     alone.method = METHOD_LORA;
     alone.experts = EXPERTS_LINEAR; /* so that their names count */
     alone.seq = 2;
-    job_choose_precision(&alone, true);
+    job_set_precision(&alone, job_precision(&alone, true));
     copy_string(alone.lora_targets, sizeof alone.lora_targets, name);
     return take_inventory(of, &alone, &counts, &ignored);
 }

@@ -159,6 +159,15 @@ int32_t hold_bytes(graph *g, const char *name, int64_t bytes, tensor_role role)
     return with_role(g, allocate(g, name, FIXED(bytes), U8), role)->storage;
 }
 
+int32_t hold_on_stream(graph *g, const char *name, int64_t bytes, tensor_role role,
+                       tensor_stream stream)
+{
+    int32_t storage = hold_bytes(g, name, bytes, role);
+    if (storage != NO_STORAGE)
+        g->trace->tensors[storage].stream = stream;
+    return storage;
+}
+
 void hold_forever(graph *g, const char *name, int64_t bytes, tensor_role role)
 {
     keep_forever(g, with_role(g, allocate(g, name, FIXED(bytes), U8), role));

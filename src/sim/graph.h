@@ -110,6 +110,8 @@ tensor *allocate(graph *g, const char *name, shape size, dtype type);
 
 /* Memory with no shape, by its storage: until keep_storage frees it, or for good. */
 int32_t hold_bytes(graph *g, const char *name, int64_t bytes, tensor_role role);
+int32_t hold_on_stream(graph *g, const char *name, int64_t bytes, tensor_role role,
+                       tensor_stream stream);
 void hold_forever(graph *g, const char *name, int64_t bytes, tensor_role role);
 
 scaled_size scaled_bytes(const graph *g, const tensor *t);

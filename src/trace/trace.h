@@ -167,6 +167,14 @@ typedef struct {
     X(local_weight_bytes) X(local_gradient_bytes) X(state_bytes) X(reference_bytes)
 /* clang-format on */
 
+/* Operators, and the tensors that they make, which the next ones repeat in all but their modules
+ * and lifetimes. Knowing that only saves time. */
+typedef struct {
+    int32_t op, ops, tensor, tensors, copies;
+} repetition;
+
+enum { MOST_REPETITIONS = 12 };
+
 typedef struct {
     trace_op *ops;
     trace_tensor *tensors; /* in order of birth */
@@ -179,6 +187,8 @@ typedef struct {
     int32_t micro_begin, micro_end;
     int64_t micro_repeats;
     trace_inventory inventory;
+    repetition repetitions[MOST_REPETITIONS]; /* in order */
+    int repetition_count;
 } trace;
 
 static inline int64_t size_at(scaled_size size, int64_t batch)

@@ -191,6 +191,10 @@ static void copy_stretches(trace *t, const unfolding *u, int32_t *twins)
         copy_tensors(t, u, s, twins);
     }
     move_tensors(t, u, 0, u->stretches->tensor, 0);
+    for (const stretch *s = u->stretches; s < end && t->repetition_count < MOST_REPETITIONS; s++)
+        t->repetitions[t->repetition_count++] =
+            (repetition){s->op + s->ops_added, s->ops, s->tensor + s->tensors_added, s->tensors,
+                         u->modules.copies};
     t->op_count += end->ops_added;
     t->tensor_count += end->tensors_added;
 }

@@ -66,7 +66,7 @@ static trainfit_status replay_cell(const plan *p, job j, int64_t batch, int64_t 
 
     replay_result run;
     int64_t capacity = 0;
-    TRY(replay_as_planned(row, h, &run, &capacity));
+    TRY(planner_replay_own(row, h, &run, &capacity));
     out->verdict = h->bounded || *h->name ? VERDICT_UNKNOWN : VERDICT_NONE;
     if (h->bounded && !doubtful && !p->doubtful)
         TRY(planner_judge(row, h, batch, &out->verdict));

@@ -2,21 +2,6 @@
 
 #include <stdlib.h>
 
-#include "cost/allocator.h"
-
-trainfit_status replay_as_planned(planner *search, const hardware *h, replay_result *out,
-                                  int64_t *capacity)
-{
-    *out = (replay_result){0};
-    *capacity = h->usable_bytes;
-    if (h->bounded)
-        TRY(planner_replay(search, h, search->job.batch, *capacity, out));
-    if (out->ran)
-        return TRAINFIT_OK;
-    *capacity = UNLIMITED;
-    return planner_replay(search, h, search->job.batch, *capacity, out);
-}
-
 trainfit_status step_view_open(const plan *p, int64_t seq, step_view *v, trainfit_error *err)
 {
     int64_t capacity = 0;
@@ -26,7 +11,7 @@ trainfit_status step_view_open(const plan *p, int64_t seq, step_view *v, trainfi
         v->planner.job.seq = seq;
     TRY(planner_simulate(&v->planner, &p->hardware, p->job.batch, &v->simulation));
     v->trace = v->simulation->trace;
-    TRY(replay_as_planned(&v->planner, &p->hardware, &v->run, &capacity));
+    TRY(planner_replay_own(&v->planner, &p->hardware, &v->run, &capacity));
     TRY(follow_memory(v, &p->hardware, capacity));
     return pace_operators(v, &p->hardware);
 }

@@ -37,11 +37,6 @@ typedef struct {
 trainfit_status step_view_open(const plan *p, int64_t seq, step_view *v, trainfit_error *err);
 void step_view_free(step_view *v);
 
-/* The replay that a plan's figures come from: within the device if the job runs there, and
- * otherwise without a limit. */
-trainfit_status replay_as_planned(planner *search, const hardware *h, replay_result *out,
-                                  int64_t *capacity);
-
 /* The end of the pass that starts at that operator. Updates in the midst of a backward pass belong
  * to it, as the gradients that a fused loss works out belong to the forward pass. */
 int32_t pass_end(const trace *t, int32_t begin);

@@ -70,7 +70,8 @@ static void start_gather(graph *g, parallel *p, unit *u)
     if (g->job->offload == OFFLOAD_ALL)
         transfer(g, unit_shard_bytes(g, p, u, true), overlaps);
     int64_t bytes = padded_bytes(g, p, u);
-    u->staged = hold_bytes(g, "all-gather", is_flat(g) || p->ranks > 1 ? bytes : 0, ROLE_WEIGHT);
+    u->staged = hold_on_stream(g, "all-gather", is_flat(g) || p->ranks > 1 ? bytes : 0, ROLE_WEIGHT,
+                               STREAM_GATHER);
     collective(g, OP_ALL_GATHER, bytes, overlaps);
 }
 
@@ -128,10 +129,11 @@ static void update_units(graph *g, parallel *p, unit *first, unit *end)
 /* The first micro-step's result is the shard's gradient, and later ones are added to it. */
 static void keep_reduced(graph *g, unit *u, int64_t narrow_bytes, int64_t bytes)
 {
-    int32_t reduced = hold_bytes(g, "reduced gradients", narrow_bytes, ROLE_GRADIENT);
+    int32_t reduced =
+        hold_on_stream(g, "reduced gradients", narrow_bytes, ROLE_GRADIENT, STREAM_REDUCE);
     if (bytes != narrow_bytes) {
         int32_t narrow = reduced;
-        reduced = hold_bytes(g, "reduced gradients", bytes, ROLE_GRADIENT);
+        reduced = hold_on_stream(g, "reduced gradients", bytes, ROLE_GRADIENT, STREAM_REDUCE);
         keep_storage(g, narrow);
     }
     if (g->job->offload == OFFLOAD_ALL) {

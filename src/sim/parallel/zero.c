@@ -104,7 +104,7 @@ static void fetch(graph *g, const parallel *p, unit *u)
         return;
     if (on_host)
         transfer(g, ceil_div(u->bytes, p->ranks), true);
-    u->gathered = hold_bytes(g, "gathered weights", u->bytes, ROLE_WEIGHT);
+    u->gathered = hold_on_stream(g, "gathered weights", u->bytes, ROLE_WEIGHT, STREAM_GATHER);
     collective(g, OP_ALL_GATHER, u->bytes, 1);
 }
 
@@ -115,9 +115,10 @@ static void begin_pass(graph *g, parallel *p)
         fetch(g, p, &z->front);
     if (z->stage == 3 && z->prefetched == NO_STORAGE &&
         (p->ranks > 1 || g->job->offload == OFFLOAD_ALL))
-        z->prefetched = hold_bytes(
-            g, "prefetched weights",
-            min64(PREFETCH * (int64_t)z->width, g->trace->inventory.weight_bytes), ROLE_WEIGHT);
+        z->prefetched =
+            hold_on_stream(g, "prefetched weights",
+                           min64(PREFETCH * (int64_t)z->width, g->trace->inventory.weight_bytes),
+                           ROLE_WEIGHT, STREAM_GATHER);
     if (z->stage < 3 && is_backward(g) && z->bucket == NO_STORAGE)
         hold_bucket(g, z);
     if (z->stage == 2 && is_backward(g) && !z->offloaded)
@@ -151,6 +152,11 @@ static void reduce_gradients(graph *g, const parallel *p, const zero *z, double 
 {
     int64_t bytes = g->trace->inventory.gradient_bytes;
     launch(g, OP_POINTWISE, U8)->traffic.fixed = size_mul(bytes, 2); /* into the bucket */
+    /* Stage 3 interleaves each bucket's partitions in a copy, as it does a tensor too large for
+     * one. */
+    int64_t at_once = size_mul(max64(z->largest, g->job->zero_bucket), z->width);
+    if (z->stage == 3 && p->ranks > 1)
+        hold_on_stream(g, "reduce-scatter", min64(bytes, at_once), ROLE_GRADIENT, STREAM_REDUCE);
     collective(g, z->stage == 3 ? OP_REDUCE_SCATTER : OP_ALL_REDUCE, bytes, overlap);
     if (z->offloaded)
         transfer(g, size_mul(bytes / z->width / p->ranks, 4), false);
