@@ -37,7 +37,7 @@ bool table_next(table *t)
 const char *table_cell(const table *t, const char *column)
 {
     for (int i = 0; i < t->names.count && i < t->row.count; i++)
-        if (strcmp(t->names.cell[i], column) == 0)
+        if (*t->names.cell[i] == *column && strcmp(t->names.cell[i], column) == 0)
             return t->row.cell[i];
     return "";
 }

@@ -133,6 +133,7 @@ static trainfit_status fill_fit(planner *search, plan *p)
         TRY(find_max_batch(search, h, &p->max_batch));
         TRY(find_recommended_batch(search, h, p->max_batch, &p->recommended_batch));
     }
+    planner_forget_other_batches(search);
     if (r && r->kernels == FOR_CPU)
         return TRAINFIT_OK;
     return find_fitting_gpus(search, &p->sources.catalogue, &p->fitting, &p->fitting_count);

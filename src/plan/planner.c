@@ -5,27 +5,35 @@
 #include "cost/allocator.h"
 #include "plan/resolve.h"
 
-struct remembered {
-    replay_settings settings;
-    replay_result result;
-    remembered *next;
-};
+static void free_simulation(simulation **link)
+{
+    simulation *s = *link;
+    *link = s->next;
+    while (s->replays) {
+        remembered *next = s->replays->next;
+        free(s->replays);
+        s->replays = next;
+    }
+    workload_free(&s->workload);
+    timeline_free(&s->timeline);
+    trace_free(&s->simulated);
+    free(s);
+}
 
 static void free_simulations(planner *p)
 {
     arena_free(&p->work);
-    while (p->simulations) {
-        simulation *s = p->simulations;
-        p->simulations = s->next;
-        while (s->replays) {
-            remembered *next = s->replays->next;
-            free(s->replays);
-            s->replays = next;
-        }
-        workload_free(&s->workload);
-        timeline_free(&s->timeline);
-        trace_free(&s->simulated);
-        free(s);
+    while (p->simulations)
+        free_simulation(&p->simulations);
+}
+
+void planner_forget_other_batches(planner *p)
+{
+    for (simulation **link = &p->simulations; *link;) {
+        if ((*link)->single == (p->job.batch == 1))
+            link = &(*link)->next;
+        else
+            free_simulation(link);
     }
 }
 
@@ -168,36 +176,6 @@ trainfit_status planner_fits(planner *p, const hardware *h, int64_t batch, bool 
     TRY(planner_replay(p, h, batch, comfortable_bytes(p, h), &squeezed));
     *fits = false;
     return squeezed.ran ? planner_runs(p, h, batch, fits) : TRAINFIT_OK;
-}
-
-/* Another BLAS workspace only shifts blocks about. So the job is sure to run in what a replay with
- * no limit reserved, and a quarter more of all but the weights. */
-static bool surely_runs(const planner *p, const simulation *s, const hardware *h, int64_t capacity)
-{
-    for (const remembered *r = s->replays; r; r = r->next) {
-        if (r->settings.batch != p->job.batch || r->result.least_refused != TOO_LARGE ||
-            r->settings.expandable != (p->job.allocator == ALLOCATOR_EXPANDABLE))
-            continue;
-        int64_t reserve = r->result.peak_reserved;
-        int64_t workspaces = 2 * max64(0, architecture_of(h)->workspace_bytes - r->settings.workspace_bytes);
-        int64_t margin = max64(64 * MIB, (reserve - s->trace->inventory.local_weight_bytes) / 4);
-        if (reserve + workspaces + margin <= capacity)
-            return true;
-    }
-    return false;
-}
-
-trainfit_status planner_fits_elsewhere(planner *p, const hardware *h, bool *fits)
-{
-    simulation *s = NULL;
-    TRY(planner_simulate(p, h, p->job.batch, &s));
-    const int64_t capacities[] = {comfortable_bytes(p, h), h->usable_bytes};
-    replay_result result = {.ran = true};
-    for (size_t i = 0; i < COUNT(capacities) && result.ran; i++)
-        if (!surely_runs(p, s, h, capacities[i]))
-            TRY(planner_replay(p, h, p->job.batch, capacities[i], &result));
-    *fits = result.ran;
-    return TRAINFIT_OK;
 }
 
 trainfit_status planner_replay_own(planner *p, const hardware *h, replay_result *out,

@@ -6,7 +6,11 @@
 #include "plan/subject.h"
 #include "sim/simulate.h"
 
-typedef struct remembered remembered;
+typedef struct remembered {
+    replay_settings settings;
+    replay_result result;
+    struct remembered *next;
+} remembered;
 
 /* The job's trace on one class of GPU, for batch 1 or for the larger ones. */
 typedef struct simulation {
@@ -38,6 +42,9 @@ typedef enum { VERDICT_NONE, VERDICT_UNKNOWN, VERDICT_FITS, VERDICT_TIGHT, VERDI
 
 void planner_free(planner *p);
 
+/* Frees the simulations that the job's own batch does not use, so that others reuse their pages. */
+void planner_forget_other_batches(planner *p);
+
 /* The planner owns the simulation. */
 trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, simulation **out);
 tensor_totals simulation_totals(simulation *s, int64_t batch);
@@ -65,9 +72,6 @@ trainfit_status planner_time(planner *p, const hardware *h, step_cost *cost, flo
 trainfit_status planner_runs(planner *p, const hardware *h, int64_t batch, bool *runs);
 trainfit_status planner_fits(planner *p, const hardware *h, int64_t batch, bool *fits);
 trainfit_status planner_judge(planner *p, const hardware *h, int64_t batch, verdict *out);
-
-/* planner_fits for the job's own batch on one of many GPUs: those with room to spare need no replay. */
-trainfit_status planner_fits_elsewhere(planner *p, const hardware *h, bool *fits);
 
 /* Usable memory less the headroom. */
 int64_t comfortable_bytes(const planner *p, const hardware *h);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "plan/resolve.h"
+#include "plan/room.h"
 
 trainfit_status find_max_batch(planner *p, const hardware *h, int64_t *out)
 {
@@ -36,7 +37,7 @@ trainfit_status find_recommended_batch(planner *p, const hardware *h, int64_t ma
         batch *= 2;
     for (; batch > 0; batch /= 2) {
         bool fits = false;
-        TRY(planner_fits(p, h, batch, &fits));
+        TRY(fits_by_comparison(p, h, batch, &fits));
         if (fits)
             break;
     }
@@ -67,7 +68,7 @@ static trainfit_status try_gpu(planner *p, int64_t least_bytes, fitting_gpu *can
 
     bool fits = false;
     step_cost cost;
-    TRY(planner_fits_elsewhere(p, &h, &fits));
+    TRY(fits_by_comparison(p, &h, j->batch, &fits));
     if (!fits)
         return TRAINFIT_OK;
     TRY(planner_time(p, &h, &cost, NULL));

@@ -140,36 +140,41 @@ static void move_tensors(trace *t, const unfolding *u, int32_t first, int32_t en
     }
 }
 
-/* `twins` has the deaths of the stretch's twin, from before anything moved. */
-static void copy_tensors(trace *t, const unfolding *u, const stretch *s, const int32_t *twins)
+/* `steps` comes with the deaths of the stretch's twin, from before anything moved. It is left with
+ * how much later each copy dies than the one before. */
+static void copy_tensors(trace *t, const unfolding *u, const stretch *s, int32_t *steps)
 {
-    for (int32_t i = s->tensor + s->tensors - 1; i >= s->tensor; i--) {
-        trace_tensor one = t->tensors[i];
-        const stretch *last_use =
-            one.dies == twins[i - s->tensor] ? NULL : stretch_around(u, one.dies);
-        int32_t death_step = last_use ? -twin_offset(last_use, last_use->ops) : 0;
+    trace_tensor *own = &t->tensors[unfolded_tensor(u, s->tensor, 0)];
+    for (int32_t i = s->tensors - 1; i >= 0; i--) {
+        trace_tensor one = t->tensors[s->tensor + i];
+        const stretch *last_use = one.dies == steps[i] ? NULL : stretch_around(u, one.dies);
+        steps[i] = last_use ? -twin_offset(last_use, last_use->ops) : 0;
         one.born = unfolded_op(u, one.born, 0);
         one.dies = last_use ? one.dies - last_use->op + unfolded_op(u, last_use->op, 0)
                             : unfolded_op(u, one.dies, 0);
-        trace_tensor *to = &t->tensors[unfolded_tensor(u, i, 0)];
-        for (int32_t copy = 0; copy <= u->modules.copies; copy++) {
-            to[(ptrdiff_t)copy * -twin_offset(s, s->tensors)] = one;
-            one.born -= twin_offset(s, s->ops);
-            one.dies += death_step;
-            one.module += u->modules.width;
+        own[i] = one;
+    }
+    int32_t birth_step = -twin_offset(s, s->ops);
+    for (int32_t copy = 1, width = u->modules.width; copy <= u->modules.copies; copy++) {
+        trace_tensor *to = own - (ptrdiff_t)copy * twin_offset(s, s->tensors);
+        memcpy(to, own, (size_t)s->tensors * sizeof *to);
+        for (int32_t i = 0, count = s->tensors; i < count; i++) {
+            to[i].born += copy * birth_step;
+            to[i].dies += copy * steps[i];
+            to[i].module += copy * width;
         }
     }
 }
 
 static void copy_ops(trace *t, const unfolding *u, const stretch *s)
 {
-    for (int32_t i = s->op + s->ops - 1; i >= s->op; i--) {
-        trace_op one = t->ops[i];
-        trace_op *to = &t->ops[unfolded_op(u, i, 0)];
-        for (int32_t copy = 0; copy <= u->modules.copies; copy++) {
-            to[(ptrdiff_t)copy * -twin_offset(s, s->ops)] = one;
-            one.module += u->modules.width;
-        }
+    trace_op *own = &t->ops[unfolded_op(u, s->op, 0)];
+    memmove(own, &t->ops[s->op], (size_t)s->ops * sizeof *own);
+    for (int32_t copy = 1, width = u->modules.width; copy <= u->modules.copies; copy++) {
+        trace_op *to = own - (ptrdiff_t)copy * twin_offset(s, s->ops);
+        memcpy(to, own, (size_t)s->ops * sizeof *to);
+        for (const trace_op *end = to + s->ops; to < end; to++)
+            to->module += copy * width;
     }
 }
 
@@ -188,7 +193,8 @@ static void copy_stretches(trace *t, const unfolding *u, int32_t *twins)
         move_tensors(t, u, s->tensor + s->tensors, s[1].tensor, s[1].tensors_added);
         twins -= s->tensors;
         copy_ops(t, u, s);
-        copy_tensors(t, u, s, twins);
+        if (s->tensors)
+            copy_tensors(t, u, s, twins);
     }
     move_tensors(t, u, 0, u->stretches->tensor, 0);
     for (const stretch *s = u->stretches; s < end && t->repetition_count < MOST_REPETITIONS; s++)
