@@ -100,6 +100,17 @@ static void a_products_rate_depends_on_its_shape_and_the_power_limit(void **stat
     assert_true(product_rate(&starved, 8192, 8192, 8192) < 0.8 * large);
 }
 
+static void the_version_of_flash_attention_matters_from_hopper_on(void **state)
+{
+    (void)state;
+#define LONG "attention=flash batch=1 seq=32768 "
+    assert_true(speed(LONG "gpu=h100") > 1.3 * speed(LONG "gpu=h100 flash-version=2"));
+    assert_within(speed(LONG), speed(LONG "flash-version=2"), 1e-12);
+    trainfit_result *plan = plan_of(MODEL " gpu=b200 " LONG);
+    assert_true(says(plan, "assumptions", "flash-attn is version 4"));
+    trainfit_result_free(plan);
+}
+
 static void a_cpu_has_its_own_attention_and_dropout(void **state)
 {
     (void)state;
@@ -117,6 +128,7 @@ int main(void)
         cmocka_unit_test(time_has_a_range_and_energy_a_warning),
         cmocka_unit_test(power_follows_what_the_step_is_bound_by),
         cmocka_unit_test(a_products_rate_depends_on_its_shape_and_the_power_limit),
+        cmocka_unit_test(the_version_of_flash_attention_matters_from_hopper_on),
         cmocka_unit_test(a_cpu_has_its_own_attention_and_dropout),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

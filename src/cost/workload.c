@@ -5,7 +5,7 @@
 
 #include "base/arena.h"
 
-enum { RECENT_BITS = 12 };
+enum { HASH_BITS = 12 };
 
 static size_t hash(const trace_op *op)
 {
@@ -15,37 +15,45 @@ static size_t hash(const trace_op *op)
                              op->dim[DIM_N], (int64_t)(op->unmasked * 1e6F)};
     for (size_t i = 0; i < COUNT(parts); i++)
         h = (h ^ h >> 32 ^ (uint64_t)parts[i]) * golden;
-    return h >> (64 - RECENT_BITS);
+    return h >> (64 - HASH_BITS);
 }
 
 typedef struct {
     workload *workload;
-    /* The latest group with each hash, plus one. A collision only costs an extra group. */
-    int32_t recent[1 << RECENT_BITS];
+    int32_t latest[1 << HASH_BITS]; /* the group with each hash, plus one */
 } builder;
 
-/* False if memory ran out. */
+/* NULL if memory ran out. */
+static kernel_group *group_of(builder *b, const trace_op *op)
+{
+    enum { LONGEST_SEARCH = 32 }; /* giving up only costs an extra group */
+    workload *w = b->workload;
+    int32_t *latest = &b->latest[hash(op)];
+    for (int32_t id = *latest, i = 0; id && i < LONGEST_SEARCH; id = w->groups[id - 1].same_hash, i++)
+        if (same_work(w->groups[id - 1].op, op))
+            return &w->groups[id - 1];
+    if (w->count == w->capacity) {
+        kernel_group *grown = grow_array(w->groups, &w->capacity, sizeof *grown);
+        if (!grown)
+            return NULL;
+        w->groups = grown;
+    }
+    w->groups[w->count] = (kernel_group){.op = op, .same_hash = *latest};
+    *latest = ++w->count;
+    return &w->groups[w->count - 1];
+}
+
 static bool add_ops(builder *b, int32_t first, int32_t end, int32_t times)
 {
-    workload *w = b->workload;
-    const trace *t = w->trace;
+    const trace *t = b->workload->trace;
     for (int32_t i = first; i < end; i++) {
         const trace_op *op = &t->ops[i];
         if (op->kind == OP_ALLOCATE || op->phase > PHASE_OPTIMIZER)
             continue;
-        int32_t *slot = &b->recent[hash(op)];
-        if (!*slot || !same_work(w->groups[*slot - 1].op, op)) {
-            if (w->count == w->capacity) {
-                kernel_group *grown = grow_array(w->groups, &w->capacity, sizeof *grown);
-                if (!grown)
-                    return false;
-                w->groups = grown;
-            }
-            w->groups[w->count++] = (kernel_group){.op = op};
-            *slot = w->count;
-        }
+        kernel_group *group = group_of(b, op);
+        if (!group)
+            return false;
         bool repeated = i >= t->micro_begin && i < t->micro_end;
-        kernel_group *group = &w->groups[*slot - 1];
         *(repeated ? &group->repeated : &group->once) += times;
     }
     return true;

@@ -28,6 +28,7 @@ enum {
     OPTIMIZER_MUON
 };
 enum { ATTENTION_SDPA, ATTENTION_SDPA_EFFICIENT, ATTENTION_FLASH, ATTENTION_EAGER };
+enum { FLASH_NEWEST, FLASH_2 };
 enum { LOSS_STANDARD, LOSS_SLICED, LOSS_CHUNKED, LOSS_FUSED };
 enum { FUSE_NORM = 1, FUSE_ROPE = 2, FUSE_MLP = 4 };
 enum { TASK_SFT, TASK_DPO, TASK_REWARD };
@@ -75,6 +76,7 @@ typedef struct trainfit_options {
     unsigned command; /* which of them may be set */
 
     int method, task, precision, optimizer, attention, loss, fused_kernels, experts, allocator;
+    int flash_version;
     int64_t batch, seq, grad_accum, eval_batch, frozen_layers;
     bool autocast, padded, checkpointing, reentrant, keep_outputs;
     bool activation_offload, optimizer_in_backward;

@@ -35,7 +35,7 @@ const option option_table[] = {
     {ROW("attention", OPTION_CHOICE, attention), .initial = "sdpa",
      .values = "sdpa|sdpa-efficient|flash|eager", .synonyms = "flash-attention-2=flash",
      .help = "sdpa takes the kernel that PyTorch would; sdpa-efficient expands K and V for the "
-             "memory-efficient kernel; flash is flash-attn 2, for Ampere and later."},
+             "memory-efficient kernel; flash is flash-attn, for Ampere and later."},
     {ROW("padded", OPTION_SWITCH, padded), .initial = "false",
      .help = "Batches carry a padding mask, which under sdpa is dense and expands K and V."},
     {ROW("loss", OPTION_CHOICE, loss), .initial = "standard",
@@ -122,6 +122,10 @@ const option option_table[] = {
     {ROW("allocator", OPTION_CHOICE, allocator), .initial = "default",
      .values = "default|expandable", .synonyms = "expandable-segments=expandable",
      .help = "expandable is PYTORCH_ALLOC_CONF=expandable_segments:True."},
+    {ROW("flash-version", OPTION_CHOICE, flash_version), .initial = "newest", .values = "newest|2",
+     .help =
+         "Of flash-attn, for the time. newest is 3 on Hopper, 4 on Blackwell's data-centre GPUs, "
+         "and otherwise 2."},
     {ROW("headroom", OPTION_SHARE, headroom), .initial = "0.1", .values = "SHARE",
      .help = "The share of usable memory that a run must leave spare to be said to fit."},
     {ROW("unified-memory", OPTION_SWITCH, unified_memory), .initial = "false",

@@ -23,6 +23,7 @@ typedef struct {
     int largest; /* m, n or k */
     double start, seconds;
     int skipped;
+    bool too_few; /* shapes of some type */
     trainfit_progress_fn *progress;
     void *context;
     trainfit_error *err;
@@ -188,6 +189,7 @@ static trainfit_status measure_products(bench *b, blas_type type, double from, d
         const work *w = &shapes[i];
         if (best > 0 && now(b) + 3 * flops_of(w) / best > (from + share) * b->seconds) {
             b->skipped += SHAPES - i;
+            b->too_few |= i < SHAPES / 2;
             break;
         }
         double seconds = 0;
@@ -220,7 +222,11 @@ static trainfit_status measure_all(bench *b)
     for (int type = 0, done = 0; type < BLAS_TYPES; type++)
         if (b->blas->has[type])
             TRY(measure_products(b, type, stream_share + share * done++, share));
-    if (b->skipped)
+    if (b->too_few)
+        add_note(&b->profile->notes, NOTE_WARNING,
+                 "Only small products were measured in the time, so plans will be far too slow; "
+                 "calibrate again with more --seconds, or on a quieter machine.");
+    else if (b->skipped)
         add_note(&b->profile->notes, NOTE_ASSUMPTION,
                  "%d large shapes did not fit in the time, and take their neighbours' rates; "
                  "--seconds allows more.",

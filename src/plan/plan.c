@@ -92,6 +92,10 @@ static void note_speed(plan *p)
     else
         add_note(&p->notes, NOTE_ASSUMPTION, "Time is from datasheets, with no data loading%s.",
                  energy);
+    int version = architectures[g->architecture].flash_version;
+    if (p->job.attention == ATTENTION_FLASH && p->job.flash_version == FLASH_NEWEST && version)
+        add_note(&p->notes, NOTE_ASSUMPTION,
+                 "flash-attn is version %d; --flash-version 2 is slower here.", version);
     note_links(p);
     if (p->flops.convolution > 0)
         add_note(&p->notes, NOTE_ASSUMPTION, "Convolutions run as fast as products of their size.");

@@ -151,7 +151,7 @@ trainfit_status planner_replay(planner *p, const hardware *h, int64_t batch, int
     remembered *r = malloc(sizeof *r);
     if (!r)
         return out_of_memory(p->err);
-    *r = (remembered){settings, *out, s->replays};
+    *r = (remembered){.settings = settings, .result = *out, .next = s->replays};
     s->replays = r;
     return TRAINFIT_OK;
 }

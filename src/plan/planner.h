@@ -9,6 +9,7 @@
 typedef struct remembered {
     replay_settings settings;
     replay_result result;
+    int64_t tensor_peak_bytes; /* once it has been asked for */
     struct remembered *next;
 } remembered;
 
@@ -62,7 +63,8 @@ bool planner_supports(const planner *p, const hardware *h);
 
 static inline cluster cluster_of(const job *j)
 {
-    return (cluster){j->gpus, j->gpus_per_node, j->network * 1e9 / 8, false};
+    return (cluster){j->gpus, j->gpus_per_node, j->network * 1e9 / 8,
+                     j->attention == ATTENTION_FLASH && j->flash_version == FLASH_2};
 }
 
 /* Of the job's own batch, at its usual length. `flops` may be NULL. */

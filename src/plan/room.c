@@ -13,10 +13,12 @@ static double weight_bytes(const simulation *s)
 }
 
 /* The tensors beyond the weights, and what the known replay lost between its own. */
-static double ample_bytes(simulation *s, int64_t batch, simulation *known, const remembered *r)
+static double ample_bytes(simulation *s, int64_t batch, simulation *known, remembered *r)
 {
+    if (!r->tensor_peak_bytes)
+        r->tensor_peak_bytes = simulation_totals(known, r->settings.batch).peak_bytes;
     double beyond = (double)simulation_totals(s, batch).peak_bytes - weight_bytes(s);
-    double known_peak = (double)simulation_totals(known, r->settings.batch).peak_bytes;
+    double known_peak = (double)r->tensor_peak_bytes;
     double lost = fmax(0, (double)r->result.peak_reserved - known_peak) *
                   fmax(1, beyond / fmax(1, known_peak - weight_bytes(known)));
     bool same = s == known && batch == r->settings.batch;
@@ -27,7 +29,7 @@ static bool surely_runs(planner *p, simulation *s, const hardware *h, int64_t ba
                         int64_t capacity)
 {
     for (simulation *known = p->simulations; known; known = known->next) {
-        for (const remembered *r = known->replays; r; r = r->next) {
+        for (remembered *r = known->replays; r; r = r->next) {
             bool had_no_limit = r->result.least_refused == TOO_LARGE;
             bool tells = r->settings.batch > batch || (r->settings.batch == batch && had_no_limit);
             if (!r->result.ran || !tells ||

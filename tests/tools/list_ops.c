@@ -53,7 +53,7 @@ static trainfit_status run(int argc, char **argv, trace *t, trainfit_error *err)
         TRY(job_set(&j, argv[i], value, err));
     }
     TRY(job_settle(&j, NULL, err));
-    job_choose_precision(&j, true);
+    job_set_precision(&j, job_precision(&j, true));
     j.seq = j.seq ? j.seq : min64(2048, m.max_positions);
     arena work = {0};
     trainfit_status status = simulate(&m, &j, SDPA_FLASH, FOLDING_LAYERS, &work, t, err);

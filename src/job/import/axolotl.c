@@ -81,7 +81,7 @@ static void read_kernels(reader *r)
 {
     value plugins = text_of(r, "plugins");
     if (is_on(r, "flash_attention", false))
-        set_option(r, "attention", "flash");
+        use_flash(r, true);
     else if (is_on(r, "eager_attention", false))
         set_option(r, "attention", "eager");
     else if (is_on(r, "xformers_attention", false) || is_on(r, "flex_attention", false))

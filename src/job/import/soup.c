@@ -70,7 +70,7 @@ static void read_file(reader *r)
     if (is_on(r, "training.use_cut_ce", false))
         set_option(r, "loss", "fused");
     if (is_on(r, "training.use_flash_attn", false))
-        set_option(r, "attention", "flash");
+        use_flash(r, true);
     r->habits->weights = PRECISION_FP32;
     r->habits->packed = is_on(r, "training.packing", false);
     r->habits->automatic_batch = true;

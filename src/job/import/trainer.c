@@ -16,6 +16,13 @@ void read_optimizer(reader *r, const char *key)
     not_modelled(r, key, effect, MAJOR);
 }
 
+void use_flash(reader *r, bool version_2)
+{
+    set_option(r, "attention", "flash");
+    if (version_2)
+        set_option(r, "flash-version", "2");
+}
+
 void read_attention(reader *r, const char *key)
 {
     value name = text_of(r, key);
@@ -26,7 +33,7 @@ void read_attention(reader *r, const char *key)
     else if (text_is(r, key, "disabled"))
         set_option(r, "attention", "eager");
     else if (text_is(r, key, "fa2|fa3") || strstr(name.text, "flash"))
-        set_option(r, "attention", "flash");
+        use_flash(r, !strpbrk(name.text, "34"));
     else {
         set_option(r, "attention", "sdpa-efficient");
         not_modelled(r, key, "this kernel is planned as PyTorch's memory-efficient one", MINOR);
