@@ -27,6 +27,7 @@ static const struct {
 };
 
 typedef struct {
+    trainfit_options *options;
     basis basis;
     plan plan;
     step_view view;
@@ -35,16 +36,14 @@ typedef struct {
 static opened_job *open_job(size_t which, bool usual_length)
 {
     opened_job *o = calloc(1, sizeof *o);
-    trainfit_options *options = NULL;
     trainfit_error err = {""};
     assert_non_null(o);
-    if (try_options("plan", jobs[which].options, &options, &err) ||
-        basis_open(&o->basis, jobs[which].target, NULL, options, &err) ||
+    if (try_options("plan", jobs[which].options, &o->options, &err) ||
+        basis_open(&o->basis, jobs[which].target, NULL, o->options, &err) ||
         make_plan(&o->basis, &o->basis.job, &o->plan, &err) ||
         step_view_open(&o->plan, usual_length ? job_usual_seq(&o->plan.job) : o->plan.job.seq,
                        &o->view, &err))
         fail_msg("%s: %s", jobs[which].options, err.message);
-    trainfit_options_free(options);
     return o;
 }
 
@@ -53,6 +52,7 @@ static void close_job(opened_job *o)
     step_view_free(&o->view);
     plan_free(&o->plan);
     basis_free(&o->basis);
+    trainfit_options_free(o->options);
     free(o);
 }
 

@@ -11,7 +11,7 @@ enum { JOBS = 60, REQUEST = 2 * RANDOM_JOB };
 /* Small enough to be quick, and one of each way to build a model. */
 static const char *const models[] = {"llama-3.2-1b", "qwen2.5-0.5b", "gemma-3-1b",
                                      "smollm2-135m", "gpt2",         "qwen3-0.6b",
-                                     "bert-base",    "t5-base",     "mixtral-8x7b"};
+                                     "bert-base",    "t5-base",      "mixtral-8x7b"};
 
 typedef void property(const char *request, const trainfit_result *result);
 
@@ -30,7 +30,7 @@ static void for_random_jobs(uint64_t seed, property *holds)
         trainfit_result *result = NULL;
         if (try_plan(request, &result, NULL) != TRAINFIT_OK)
             continue;
-        if (integer_at(result, "fit.max_batch") > 0) {
+        if (!is_unknown(result, "fit.max_batch") && integer_at(result, "fit.max_batch") > 0) {
             holds(request, result);
             planned++;
         }
@@ -179,6 +179,7 @@ static void a_saved_trace_gives_the_same_plan(const char *request, const trainfi
     const char *path = scratch_file("none");
     trainfit_result_free(plan_of("%s save-trace=%s", request, path));
     trainfit_result *again = plan_of("%s %s", path, strstr(request, "gpu="));
+    HOLDS(!is_unknown(again, "fit.max_batch"));
     for (size_t i = 0; i < COUNT(figures); i++)
         HOLDS(integer_at(again, figures[i]) == integer_at(result, figures[i]));
     assert_within(number_at(again, "speed.step_seconds"), number_at(result, "speed.step_seconds"),

@@ -240,7 +240,8 @@ const char *recording_mismatch(const recording *r, const hardware *h)
         return here == FOR_CPU ? "a GPU" : "a CPU";
     if (r->kernels != FOR_ANY_GPU && r->kernels != here)
         return "a GPU with other attention kernels";
-    for (int32_t i = 0; i < r->general.op_count && !h->has_bf16; i++)
+    bool emulated = r->kernels == FOR_MATH || r->kernels == FOR_EFFICIENT; /* when it was traced */
+    for (int32_t i = 0; i < r->general.op_count && !h->has_bf16 && !emulated; i++)
         if (r->general.ops[i].type == BF16 && has_dims(&r->general.ops[i]))
             return "a GPU with bf16";
     return NULL;
