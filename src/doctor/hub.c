@@ -36,7 +36,6 @@ static void has_no_home(check *c)
 
 void check_hub_cache(machine *m, check *c)
 {
-    (void)m;
     char path[CACHE_PATH];
     if (!hub_cache(path)) {
         has_no_home(c);
@@ -45,6 +44,7 @@ void check_hub_cache(machine *m, check *c)
     DIR *folder = opendir(path);
     if (!folder) {
         int code = errno;
+        m->failed |= code == ENOMEM;
         conclude_check(c, code == ENOENT ? CHECK_ABSENT : CHECK_FAILED,
                        "set HF_HUB_CACHE to a cache that you may read", "%s: %s", path,
                        reason_for(code).text);

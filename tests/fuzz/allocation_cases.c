@@ -148,9 +148,7 @@ const allocation_case allocation_cases[] = {
     {"fit with prices", trainfit_fit, "fit", "mlp:4,4", "prices=second steps=9",
      .files = "options/prices"},
     {"gpus", gpus, "plan", "Tesla T4", "", .files = NULL},
-    /* Its other checks report what the loader says, which may be that memory ran out. */
-    {"doctor", doctor, "plan", NULL, "", .machine = "amd",
-     .steady = "checks.2.detail|checks.5.detail"},
+    {"doctor", doctor, "plan", NULL, "", .machine = "amd"},
     {"models", models, "plan", NULL, "", .files = NULL},
     {"options", describe_options, "plan", "budget", "", .files = NULL},
     {"hardware", hardware, "plan", NULL, "gpu=t4", .files = NULL},
