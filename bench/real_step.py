@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from trainfit.pytorch.calling import Objective, call_model
+from trainfit._pytorch.calling import Objective, call_model
 
 Step = Callable[[], object]
 

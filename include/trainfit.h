@@ -1,8 +1,11 @@
 /* trainfit: will a training run fit, how long will it take, and what will it cost?
  *
- * The library never prints, exits or keeps global state. A pointer that a function stores through
+ * The library never prints, exits or keeps global state. A handle that a function stores through
  * `out` is the caller's to free, and is NULL on failure; a pointer that it returns is borrowed.
+ * Strings and options are copied, so they may be freed once the call returns. A NULL where none is
+ * allowed gives TRAINFIT_INVALID, or false, 0 or NULL from a function without a status.
  * Results never change, so threads may share them; so may options, while nobody sets one.
+ * What is declared here stays as it is in later releases: see docs/compatibility.md.
  * Numbers are read and written with a decimal point in every locale, and the caller's own functions
  * run in the caller's. A write that fails is an error, and raises neither SIGPIPE nor SIGXFSZ.
  */
@@ -28,6 +31,7 @@ TRAINFIT_API const char *trainfit_version(void);
 
 /* ---- Errors ---- */
 
+/* Later releases may add values; any but TRAINFIT_OK is a failure. */
 typedef enum trainfit_status {
     TRAINFIT_OK = 0,
     TRAINFIT_INVALID = 1,   /* bad input, a model that cannot be found included */
@@ -36,7 +40,8 @@ typedef enum trainfit_status {
     TRAINFIT_STOPPED = 4,   /* by one of the caller's functions, or by an interrupt */
 } trainfit_status;
 
-/* One line that names the cause and the remedy. Every `err` argument may be NULL. */
+/* After a failure, one line that names the cause and the remedy: for people, so its words may
+ * change. Every `err` argument may be NULL. */
 typedef struct trainfit_error {
     char message[512];
 } trainfit_error;
@@ -47,7 +52,8 @@ typedef struct trainfit_options trainfit_options;
 
 /* The options of one command: "plan", "fit", "devices", "budget", "run" (which a monitor takes),
  * "watch", "report", "calibrate", "calibrate-model" or "measure" (which a timer takes). Wherever a
- * function takes options, NULL stands for the defaults. */
+ * function takes options, NULL stands for the defaults. Options that were made for one command
+ * serve another, unless they set what that one does not take. */
 TRAINFIT_API trainfit_status trainfit_options_new(const char *command, trainfit_options **out,
                                                   trainfit_error *err);
 
@@ -64,16 +70,18 @@ TRAINFIT_API void trainfit_options_interrupt(trainfit_options *options);
 /* Accepts NULL. */
 TRAINFIT_API void trainfit_options_free(trainfit_options *options);
 
-/* Whether `key` names an option that needs a value: false for a switch or an unknown name. */
+/* Whether `key` names an option, of any command, that needs a value: false for a switch or an
+ * unknown name. */
 TRAINFIT_API bool trainfit_option_takes_value(const char *key);
 
 /* ---- Questions ---- */
 
 typedef struct trainfit_result trainfit_result;
 
-/* Plans a run. `target` is a config.json, a model folder, a built-in name, a size such as "7b",
- * an MLP such as "mlp:7,256,4", a training config or a trace file. A run that does not fit is a
- * success: read "fit.verdict". */
+/* Plans a run. `target` is a config.json, a model folder, a built-in or Hub name, a size such as
+ * "7b", an MLP such as "mlp:7,256,4", a training config or a trace file. A run that does not fit is
+ * a success: read "fit.verdict". A Hub name that is not in the cache is fetched, unless "offline".
+ */
 TRAINFIT_API trainfit_status trainfit_plan(const char *target, const trainfit_options *options,
                                            trainfit_result **out, trainfit_error *err);
 
@@ -82,7 +90,7 @@ TRAINFIT_API trainfit_status trainfit_plan(const char *target, const trainfit_op
 TRAINFIT_API trainfit_status trainfit_fit(const char *target, const trainfit_options *options,
                                           trainfit_result **out, trainfit_error *err);
 
-/* The GPU catalogue; or, given a `name`, the one entry that it resolves to. */
+/* The GPU catalogue if `name` is NULL; otherwise the one entry that it resolves to. */
 TRAINFIT_API trainfit_status trainfit_gpus(const char *name, trainfit_result **out,
                                            trainfit_error *err);
 
@@ -122,6 +130,7 @@ typedef struct trainfit_trace trainfit_trace;
 TRAINFIT_API trainfit_status trainfit_hardware(const trainfit_options *options,
                                                trainfit_result **out, trainfit_error *err);
 
+/* `text` is what a trace file holds. trainfit_plan takes the file itself. */
 TRAINFIT_API trainfit_status trainfit_trace_parse(const char *text, trainfit_trace **out,
                                                   trainfit_error *err);
 
@@ -153,7 +162,7 @@ typedef struct trainfit_region trainfit_region;
 TRAINFIT_API trainfit_status trainfit_monitor_start(const trainfit_options *options,
                                                     trainfit_monitor **out, trainfit_error *err);
 
-/* Regions may nest and overlap. Each end takes a reading of its own. */
+/* Regions may nest and overlap. Each end takes a reading of its own. `name` must not be empty. */
 TRAINFIT_API trainfit_status trainfit_region_begin(trainfit_monitor *monitor, const char *name,
                                                    trainfit_region **out, trainfit_error *err);
 
@@ -163,7 +172,8 @@ TRAINFIT_API trainfit_status trainfit_region_end(trainfit_region *region, trainf
 
 /* Frees the monitor and any region still open, also on failure, and gives the whole run's result.
  * `monitor` and `out` may be NULL. With a "plan" the result has a "comparison"; a profile is
- * corrected only if `out` is given, and if that fails the result says so. */
+ * corrected only if `out` is given, and if that fails the result says so. No other thread may
+ * be using the monitor or its regions. */
 TRAINFIT_API trainfit_status trainfit_monitor_stop(trainfit_monitor *monitor, trainfit_result **out,
                                                    trainfit_error *err);
 
@@ -172,19 +182,22 @@ TRAINFIT_API trainfit_status trainfit_monitor_stop(trainfit_monitor *monitor, tr
 TRAINFIT_API trainfit_status trainfit_monitor_check(const trainfit_options *options,
                                                     trainfit_error *err);
 
-/* For launchers: starts measuring what the process `launcher` starts, without that process or the
- * calling one. `command`, which ends in NULL, goes into the record with its secrets taken out. */
+/* For launchers: starts measuring what the process whose id is `launcher` starts, without that
+ * process or the calling one. `command`, which ends in NULL or is NULL, goes into the record with
+ * its secrets taken out. */
 TRAINFIT_API trainfit_status trainfit_monitor_command(const trainfit_options *options,
                                                       int64_t launcher, const char *const *command,
                                                       trainfit_monitor **out, trainfit_error *err);
 
-/* Passes on what the launcher learnt from `wait`, before the monitor is stopped. */
+/* Passes on what the launcher learnt from `wait`, before the monitor is stopped. Where it knows no
+ * more than the status, it passes NAN seconds and 0 bytes. */
 TRAINFIT_API void trainfit_monitor_exited(trainfit_monitor *monitor, int exit_code,
                                           double cpu_seconds, int64_t peak_memory_bytes);
 
 /* Readings of the devices at a steady pace, for one thread. */
 typedef struct trainfit_watch trainfit_watch;
 
+/* Of all devices, or of the one that the option "device" names. */
 TRAINFIT_API trainfit_status trainfit_watch_open(const trainfit_options *options,
                                                  trainfit_watch **out, trainfit_error *err);
 
@@ -198,7 +211,8 @@ TRAINFIT_API void trainfit_watch_close(trainfit_watch *watch);
 
 /* ---- Timing ---- */
 
-/* Each of the caller's functions returns 0 to go on; anything else gives TRAINFIT_STOPPED. */
+/* Each of the caller's functions runs on the calling thread, and returns 0 to go on; anything else
+ * gives TRAINFIT_STOPPED. None may throw or jump out of the library. */
 typedef int trainfit_call_fn(void *context);
 
 /* Warms `step` up, and then times each call of it. If the thread has a current CUDA context by
@@ -214,13 +228,15 @@ TRAINFIT_API trainfit_status trainfit_measure(trainfit_call_fn *step, void *cont
  */
 typedef struct trainfit_timer trainfit_timer;
 
+/* `stream` is as for trainfit_measure. The first calls are the warm-up. */
 TRAINFIT_API trainfit_status trainfit_timer_open(const trainfit_options *options, void *stream,
                                                  trainfit_timer **out, trainfit_error *err);
 
 /* False once there are enough calls, or after a fault, which trainfit_timer_close then gives. */
 TRAINFIT_API bool trainfit_timer_begin(trainfit_timer *timer);
 
-/* Whether another call is wanted, for a loop that prepares each one before it begins. */
+/* Ends the call. Gives whether another is wanted, for a loop that prepares each before it begins.
+ */
 TRAINFIT_API bool trainfit_timer_end(trainfit_timer *timer);
 
 /* Passes on the peak of the caller's own allocator, which is reported in place of the device's. */
@@ -232,19 +248,23 @@ TRAINFIT_API trainfit_status trainfit_timer_close(trainfit_timer *timer, trainfi
 
 /* ---- Calibrating ---- */
 
-/* A model that can be trained. Only `size` and `train` are required. */
+/* A model that can be trained. Only `size` and `train` are required; the rest must be zero where it
+ * is not set. Each function returns as a trainfit_call_fn does. */
 typedef struct trainfit_trainer {
     size_t size; /* sizeof(trainfit_trainer), so that later versions can add to its end */
     void *context;
     void *stream; /* as for trainfit_measure */
 
-    /* One optimizer step on the data's items at those positions. */
+    /* One optimizer step on the data's items at those positions, which are below "samples". */
     int (*train)(void *context, const int64_t *items, int64_t count, double *loss);
-    trainfit_call_fn *validate;
+    trainfit_call_fn *validate; /* one validation pass */
+
+    /* Writes one file, which is measured and then removed. */
     int (*save_checkpoint)(void *context, const char *path);
 
     /* Called first; and last, also after a failure of any other. */
-    trainfit_call_fn *keep_state, *restore_state;
+    trainfit_call_fn *keep_state;
+    trainfit_call_fn *restore_state;
 
     /* What the GPU's allocator holds, in bytes. */
     int (*gpu_memory)(void *context, int64_t *allocated, int64_t *reserved, int64_t *peak);
@@ -256,10 +276,11 @@ TRAINFIT_API trainfit_status trainfit_calibrate_model(const trainfit_trainer *tr
                                                       const trainfit_options *options,
                                                       trainfit_result **out, trainfit_error *err);
 
-/* `done` goes from 0 to 1. */
+/* `done` goes from 0 to 1, and `doing` lasts for the call. Returns as a trainfit_call_fn does. */
 typedef int trainfit_progress_fn(void *context, double done, const char *doing);
 
-/* Measures one of this machine's devices; the result is a profile. `progress` may be NULL. */
+/* Measures one of this machine's devices; the result is a profile, which is written to a file only
+ * if the option "output" is set. `progress` may be NULL. */
 TRAINFIT_API trainfit_status trainfit_calibrate(const trainfit_options *options,
                                                 trainfit_progress_fn *progress, void *context,
                                                 trainfit_result **out, trainfit_error *err);
@@ -273,7 +294,8 @@ TRAINFIT_API const char *trainfit_result_json(const trainfit_result *result);
 TRAINFIT_API const char *trainfit_result_text(const trainfit_result *result, bool color);
 
 /* One value of the JSON, by a path such as "memory.peak_allocated_bytes" or "gpus.0.id". These
- * give false (or NULL) and leave `*value` alone if it is unknown, absent or of another type. */
+ * give false (or NULL) and leave `*value` alone if it is unknown, absent or of another type.
+ * An integer is a number too. `value` may be NULL. */
 TRAINFIT_API bool trainfit_result_integer(const trainfit_result *result, const char *path,
                                           int64_t *value);
 TRAINFIT_API bool trainfit_result_number(const trainfit_result *result, const char *path,
@@ -285,8 +307,8 @@ TRAINFIT_API const char *trainfit_result_string(const trainfit_result *result, c
 /* The number of items in the list at `path`; 0 if there is no list. */
 TRAINFIT_API size_t trainfit_result_length(const trainfit_result *result, const char *path);
 
-/* Writes a result's JSON with its keys sorted, whole or not at all, and makes the file's folders.
- */
+/* Writes a JSON object, such as a result's, with its keys sorted, whole or not at all, and makes
+ * the file's folders. */
 TRAINFIT_API trainfit_status trainfit_save_json(const char *json, const char *path,
                                                 trainfit_error *err);
 

@@ -138,7 +138,7 @@ static void other_files_are_refused(void **state)
     static const char *const cases[][2] = {
         {"", "not a trainfit record"},
         {"{\"format\": \"trainfit-plan\"}", "not a trainfit record"},
-        {"{\"format\": \"trainfit-record\", \"version\": 2}", "version 2, from a newer trainfit"},
+        {"{\"format\": \"trainfit-record\", \"version\": 2}", "version 2 of trainfit-record"},
         {"{\"format\": \"trainfit-record\", \"version\": 1}", "damaged"},
         {HEADER HEADER, ":2: another record begins"},
     };

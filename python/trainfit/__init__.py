@@ -1,38 +1,43 @@
 """Whether a training run fits on a GPU, how long it takes, and what it costs.
 
 Importing this does not import PyTorch: the functions that need it do so when first used.
+All that is public is named here; the modules are not.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import importlib as _importlib
+import typing as _typing
 
+from ._checkpoint import checkpoint_size
+from ._errors import DataDependentError, FaultError, FitWarning, InputError, TrainfitError
 from ._library import version as _version
-from .checkpoint import checkpoint_size
-from .errors import DataDependentError, FaultError, FitWarning, InputError, TrainfitError
-from .machine import Monitor, budget, devices, doctor, gpu_memory, report
-from .planning import Trace, fit, gpus, models, plan
-from .results import (
+from ._machine import Monitor, budget, devices, doctor, gpu_memory, report
+from ._planning import Trace, TracedPlan, fit, gpus, models, plan
+from ._results import (
     Budget,
     Calibration,
+    Candidate,
     Candidates,
+    Check,
     Checks,
+    Device,
     Devices,
+    Gpu,
     GpuMemory,
     Gpus,
     Models,
     ModelTiming,
     Plan,
-    Result,
     Timing,
     Usage,
 )
-from .timing import measure
+from ._section import Result, Section
+from ._timing import measure
 
-if TYPE_CHECKING:
-    from .pytorch.calibration import calibrate as calibrate
-    from .pytorch.callback import TrainfitCallback as TrainfitCallback
-    from .pytorch.planning import plan_model as plan_model
-    from .pytorch.timing import measure_model as measure_model
+if _typing.TYPE_CHECKING:
+    from ._pytorch.calibration import calibrate as calibrate
+    from ._pytorch.callback import TrainfitCallback as TrainfitCallback
+    from ._pytorch.planning import plan_model as plan_model
+    from ._pytorch.timing import measure_model as measure_model
 
 __version__ = _version()
 
@@ -47,12 +52,16 @@ _NEED_TORCH = {
 __all__ = [
     "Budget",
     "Calibration",
+    "Candidate",
     "Candidates",
+    "Check",
     "Checks",
     "DataDependentError",
+    "Device",
     "Devices",
     "FaultError",
     "FitWarning",
+    "Gpu",
     "GpuMemory",
     "Gpus",
     "InputError",
@@ -61,8 +70,10 @@ __all__ = [
     "Monitor",
     "Plan",
     "Result",
+    "Section",
     "Timing",
     "Trace",
+    "TracedPlan",
     "TrainfitError",
     "Usage",
     "budget",
@@ -78,13 +89,13 @@ __all__ = [
     "report",
 ]
 
-if not TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> _typing.Any:
         if name not in _NEED_TORCH:
             raise AttributeError(f"module 'trainfit' has no attribute {name!r}")
         try:
-            module = importlib.import_module(f".pytorch.{_NEED_TORCH[name]}", __name__)
+            module = _importlib.import_module(f"._pytorch.{_NEED_TORCH[name]}", __name__)
         except ModuleNotFoundError as missing:
             message = f"trainfit.{name} needs {missing.name}; install it with pip"
             raise ModuleNotFoundError(message, name=missing.name) from missing

@@ -12,7 +12,7 @@ from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_double, c_int, c_int6
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .errors import FaultError, InputError, TrainfitError
+from ._errors import FaultError, InputError, TrainfitError
 
 StrPath = str | os.PathLike[str]
 

@@ -8,7 +8,8 @@
 
 static trainfit_status answer_devices(const void *options, writers *out, trainfit_error *err)
 {
-    job j = options_or_defaults(options, FOR_DEVICES);
+    job j;
+    TRY(take_options(options, FOR_DEVICES, &j, err));
     survey *s = NULL;
     trainfit_status status = survey_open(&j, false, &s, err);
     if (status == TRAINFIT_OK) {
@@ -28,7 +29,8 @@ trainfit_status trainfit_devices(const trainfit_options *options, trainfit_resul
 
 static trainfit_status answer_budget(const void *options, writers *out, trainfit_error *err)
 {
-    job j = options_or_defaults(options, FOR_BUDGET);
+    job j;
+    TRY(take_options(options, FOR_BUDGET, &j, err));
     budget b = {0};
     trainfit_status status = make_budget(&j, &b, err);
     if (status == TRAINFIT_OK)
@@ -48,8 +50,10 @@ trainfit_status trainfit_watch_open(const trainfit_options *options, trainfit_wa
 {
     if (!out)
         return refuse(err, "the place for the watch is NULL");
+    *out = NULL;
+    job j;
+    TRY(take_options(options, FOR_WATCH, &j, err));
     locale_t callers = enter_c_locale();
-    job j = options_or_defaults(options, FOR_WATCH);
     trainfit_status status = survey_open(&j, *j.device != '\0', out, err);
     leave_c_locale(callers);
     if (status != TRAINFIT_OK) {

@@ -21,7 +21,8 @@ typedef struct {
 static trainfit_status answer_plan(const void *question, writers *out, trainfit_error *err)
 {
     const plan_question *asked = question;
-    job j = options_or_defaults(asked->options, FOR_PLAN);
+    job j;
+    TRY(take_options(asked->options, FOR_PLAN, &j, err));
     side_files files;
     TRY(take_side_files(&j, &files, err));
     TRY(spare_input(&files, asked->target, err));
@@ -54,7 +55,8 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
 static trainfit_status answer_fit(const void *question, writers *out, trainfit_error *err)
 {
     const plan_question *asked = question;
-    job j = options_or_defaults(asked->options, FOR_FIT);
+    job j;
+    TRY(take_options(asked->options, FOR_FIT, &j, err));
     side_files files;
     TRY(take_side_files(&j, &files, err));
     TRY(spare_input(&files, asked->target, err));

@@ -14,13 +14,21 @@ struct trainfit_result {
     char *colored, *plain;
 };
 
-job options_or_defaults(const job *options, unsigned command)
+trainfit_status take_options(const job *options, unsigned command, job *out, trainfit_error *err)
 {
-    job defaults;
-    if (options)
-        return *options;
-    job_init(&defaults, command);
-    return defaults;
+    if (!options) {
+        locale_t callers = enter_c_locale();
+        job_init(out, command);
+        leave_c_locale(callers);
+        return TRAINFIT_OK;
+    }
+    *out = *options;
+    out->command = command;
+    for (size_t i = 0; i < option_count; i++)
+        if (options->origins[i] == FROM_FLAG && !option_is_for(&option_table[i], command))
+            return refuse(err, "--%s is set, and is an option of another command; leave it out",
+                          option_table[i].name);
+    return TRAINFIT_OK;
 }
 
 trainfit_status make_result(answer_fn *answer, const void *question, trainfit_result **out,

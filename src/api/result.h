@@ -15,8 +15,9 @@ typedef struct {
 /* Writes a result from whatever `question` points to. */
 typedef trainfit_status answer_fn(const void *question, writers *out, trainfit_error *err);
 
-/* A copy of the options, or the command's defaults for NULL. */
-job options_or_defaults(const job *options, unsigned command);
+/* Copies the options, or the command's defaults for NULL. They may have been made for another
+ * command, but what is set in them must be this one's too. */
+trainfit_status take_options(const job *options, unsigned command, job *out, trainfit_error *err);
 
 /* Runs `answer` in the C locale, and wraps what it wrote. */
 trainfit_status make_result(answer_fn *answer, const void *question, trainfit_result **out,

@@ -1,5 +1,6 @@
 /* The public functions that time and calibrate. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/result.h"
 #include "base/c_locale.h"
@@ -13,8 +14,10 @@ trainfit_status trainfit_timer_open(const trainfit_options *options, void *strea
 {
     if (!out)
         return refuse(err, "the place for the timer is NULL");
+    *out = NULL;
+    job j;
+    TRY(take_options(options, FOR_MEASURE, &j, err));
     locale_t callers = enter_c_locale();
-    job j = options_or_defaults(options, FOR_MEASURE);
     trainfit_status status = timer_open(&j, stream, out, err);
     leave_c_locale(callers);
     return status;
@@ -98,6 +101,22 @@ static trainfit_status answer_calibration(const void *question, writers *out, tr
     return TRAINFIT_OK;
 }
 
+/* A caller that was built with another header has a shorter or a longer struct. */
+static trainfit_status take_trainer(const trainfit_trainer *given, trainfit_trainer *out,
+                                    trainfit_error *err)
+{
+    const size_t first_size = offsetof(trainfit_trainer, gpu_memory) + sizeof given->gpu_memory;
+    if (!given || given->size < first_size || !given->train)
+        return refuse(err, "a trainer needs its `train`, and `size` set to its sizeof");
+    for (size_t at = sizeof *out; at < given->size; at++)
+        if (((const unsigned char *)given)[at])
+            return refuse(err, "the trainer sets a member that trainfit " TRAINFIT_VERSION
+                               " does not have; upgrade the library");
+    *out = (trainfit_trainer){0};
+    memcpy(out, given, given->size < sizeof *out ? given->size : sizeof *out);
+    return TRAINFIT_OK;
+}
+
 trainfit_status trainfit_calibrate_model(const trainfit_trainer *trainer,
                                          const trainfit_options *options, trainfit_result **out,
                                          trainfit_error *err)
@@ -105,11 +124,12 @@ trainfit_status trainfit_calibrate_model(const trainfit_trainer *trainer,
     if (!out)
         return refuse(err, "the place for the result is NULL");
     *out = NULL;
-    locale_t callers = enter_c_locale();
-    job j = options_or_defaults(options, FOR_CALIBRATE_MODEL);
-    leave_c_locale(callers);
+    job j;
+    TRY(take_options(options, FOR_CALIBRATE_MODEL, &j, err));
+    trainfit_trainer whole;
+    TRY(take_trainer(trainer, &whole, err));
     calibration c = {0};
-    trainfit_status status = calibrate_model(trainer, &j, &c, err);
+    trainfit_status status = calibrate_model(&whole, &j, &c, err);
     if (status == TRAINFIT_OK)
         status = make_result(answer_calibration, &c, out, err);
     timing_free(&c.steps);
@@ -136,7 +156,8 @@ static int pass_on_progress(void *question, double done, const char *doing)
 static trainfit_status answer_profile(const void *question, writers *out, trainfit_error *err)
 {
     const profile_question *asked = question;
-    job j = options_or_defaults(asked->options, FOR_CALIBRATE);
+    job j;
+    TRY(take_options(asked->options, FOR_CALIBRATE, &j, err));
     if (*j.output)
         TRY(check_writable(j.output, err));
     profile p = {0};

@@ -9,7 +9,8 @@
 
 static trainfit_status answer_hardware(const void *options, writers *out, trainfit_error *err)
 {
-    job j = options_or_defaults(options, FOR_PLAN);
+    job j;
+    TRY(take_options(options, FOR_PLAN, &j, err));
     hardware_sources from = {0};
     hardware h;
     trainfit_status status = choose_hardware(&j, &from, &h, NULL, err);
@@ -46,24 +47,32 @@ trainfit_status trainfit_trace_parse(const char *text, trainfit_trace **out, tra
     return status;
 }
 
-trainfit_status trainfit_trace_forward_flops(const trainfit_trace *step, double *out,
-                                             trainfit_error *err)
+static trainfit_status count_items(const recording *step, double *items, trainfit_error *err)
 {
-    if (!step || !out)
-        return refuse(err, "the trace or the place for its FLOPs is NULL");
-    double items = (double)step->batch;
-    locale_t callers = enter_c_locale();
+    *items = (double)step->batch;
     for (const setting *s = step->settings; s; s = s->next) {
         double count = 1;
         if (position_in("seq|grad-accum", s->key) >= 0 &&
             !(parse_number(s->value, &count) && count >= 1))
             return refuse(err, "the trace's %s is %s; it must be a count from 1 up", s->key,
                           s->value);
-        items *= count;
+        *items *= count;
     }
+    return TRAINFIT_OK;
+}
+
+trainfit_status trainfit_trace_forward_flops(const trainfit_trace *step, double *out,
+                                             trainfit_error *err)
+{
+    if (!step || !out)
+        return refuse(err, "the trace or the place for its FLOPs is NULL");
+    double items = 0;
+    locale_t callers = enter_c_locale();
+    trainfit_status status = count_items(step, &items, err);
     leave_c_locale(callers);
+    TRY(status);
     workload w;
-    trainfit_status status = workload_build(trace_for(step, step->batch), &w, err);
+    status = workload_build(trace_for(step, step->batch), &w, err);
     if (status == TRAINFIT_OK) {
         flop_counts flops = count_flops(&w, step->batch);
         *out = (flops.forward + flops.forward_bias) / items;

@@ -62,6 +62,8 @@ static trainfit_status answer_usage(const void *question, writers *out, trainfit
 
 static trainfit_status find_usage(usage_source from, usage_question *asked, trainfit_error *err)
 {
+    if (from.region || from.monitor)
+        asked->options = *from.options;
     if (from.region)
         return region_end(from.region, &asked->usage, err);
     if (from.monitor) {
@@ -69,6 +71,7 @@ static trainfit_status find_usage(usage_source from, usage_question *asked, trai
         from.monitor->plan = NULL;
         return monitor_stop(from.monitor, &asked->usage, err);
     }
+    TRY(take_options(from.options, FOR_REPORT, &asked->options, err));
     TRY(take_side_files(&asked->options, &asked->files, err));
     for (const char *const *path = from.paths; path && *path; path++)
         TRY(spare_input(&asked->files, *path, err));
@@ -95,7 +98,7 @@ static trainfit_status compare(usage_question *asked, bool live, trainfit_error 
 static trainfit_status usage_result(usage_source from, trainfit_result **out, trainfit_error *err)
 {
     locale_t callers = enter_c_locale();
-    usage_question asked = {.options = options_or_defaults(from.options, FOR_REPORT)};
+    usage_question asked = {0};
     trainfit_status status = find_usage(from, &asked, err);
     if (out && status == TRAINFIT_OK && asked.plan)
         status = compare(&asked, from.monitor != NULL, err);
@@ -113,12 +116,15 @@ static trainfit_status usage_result(usage_source from, trainfit_result **out, tr
 trainfit_status trainfit_report(const char *const *paths, const trainfit_options *options,
                                 trainfit_result **out, trainfit_error *err)
 {
+    if (!out)
+        return refuse(err, "the place for the result is NULL");
     return usage_result((usage_source){.paths = paths, .options = options}, out, err);
 }
 
 trainfit_status trainfit_monitor_check(const trainfit_options *options, trainfit_error *err)
 {
-    job j = options_or_defaults(options, FOR_RUN);
+    job j;
+    TRY(take_options(options, FOR_RUN, &j, err));
     struct stat info;
     if (stat(j.plan, &info) == 0 && S_ISFIFO(info.st_mode))
         return refuse(err, "--plan %s: a pipe cannot be read twice; save the plan to a file",
@@ -140,10 +146,11 @@ trainfit_status trainfit_monitor_command(const trainfit_options *options, int64_
 {
     if (!out)
         return refuse(err, "the place for the monitor is NULL");
-    locale_t callers = enter_c_locale();
-    job j = options_or_defaults(options, FOR_RUN);
-    forecast *f = NULL;
     *out = NULL;
+    job j;
+    TRY(take_options(options, FOR_RUN, &j, err));
+    locale_t callers = enter_c_locale();
+    forecast *f = NULL;
     trainfit_status status = read_plan(&j, &f, err);
     if (status == TRAINFIT_OK)
         status = monitor_start(&j, launcher, command, out, err);

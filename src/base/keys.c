@@ -190,6 +190,17 @@ key_reader item_reader(const key_reader *r, const char *list, size_t position)
                         "a list of objects");
 }
 
+trainfit_status check_version(const char *source, const char *format, double version, int known,
+                              trainfit_error *err)
+{
+    if (version > known)
+        return refuse(err,
+                      "%s: version %.0f of %s is newer than version %d, which this trainfit "
+                      "reads; upgrade trainfit",
+                      source, version, format, known);
+    return TRAINFIT_OK;
+}
+
 void check_format(key_reader *r, const char *format, const char *what)
 {
     const char *found = json_object_get_string(key_value(r, "format"));
@@ -199,7 +210,6 @@ void check_format(key_reader *r, const char *format, const char *what)
     }
     require_keys(r, "version");
     int64_t version = whole_key(r, "version", 1, 1);
-    if (version > FORMAT_VERSION)
-        r->status = refuse(r->err, "%s: version %lld of %s is newer than this trainfit; upgrade it",
-                           r->source, (long long)version, format);
+    if (r->status == TRAINFIT_OK)
+        r->status = check_version(r->source, format, (double)version, FORMAT_VERSION, r->err);
 }

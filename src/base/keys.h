@@ -52,5 +52,9 @@ size_t list_key(key_reader *r, const char *key, size_t least, size_t most); /* i
 key_reader object_reader(const key_reader *r, const char *key);
 key_reader item_reader(const key_reader *r, const char *list, size_t position);
 
+/* Refuses a `version` of the format above the `known` one. */
+trainfit_status check_version(const char *source, const char *format, double version, int known,
+                              trainfit_error *err);
+
 /* Refuses another kind of file, as not being `what`, and one from a newer version. */
 void check_format(key_reader *r, const char *format, const char *what);

@@ -330,6 +330,8 @@ void option_text(const option *o, const job *j, char text[OPTION_TEXT])
 trainfit_status trainfit_options_new(const char *command, trainfit_options **out,
                                      trainfit_error *err)
 {
+    if (!out)
+        return refuse(err, "the place for the options is NULL");
     *out = NULL;
     if (!command_named(command))
         return unknown_command(err);

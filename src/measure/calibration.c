@@ -19,11 +19,8 @@ static trainfit_status called(const char *name, int returned, trainfit_error *er
                : TRAINFIT_OK;
 }
 
-static trainfit_status check_request(const trainfit_trainer *trainer, const job *j,
-                                     trainfit_error *err)
+static trainfit_status check_request(const job *j, trainfit_error *err)
 {
-    if (!trainer || trainer->size < sizeof *trainer || !trainer->train)
-        return refuse(err, "a trainer needs its `train`, and `size` set to its sizeof");
     if (!j->samples || !j->steps || !job_given(j, "batch"))
         return refuse(err, "calibrating a model needs --samples (the data's size), --batch and "
                            "--steps");
@@ -168,7 +165,7 @@ static void project(calibration *c)
 trainfit_status calibrate_model(const trainfit_trainer *trainer, const job *options,
                                 calibration *out, trainfit_error *err)
 {
-    TRY(check_request(trainer, options, err));
+    TRY(check_request(options, err));
     out->options = *options;
     out->last_loss = out->validation_seconds = out->checkpoint_seconds = NAN;
     out->checkpoint_bytes = out->allocated_bytes = out->reserved_bytes = NAN;

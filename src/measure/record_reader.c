@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/keys.h"
 #include "base/strings.h"
-#include "measure/history.h"
 #include "base/tree.h"
+#include "measure/history.h"
 #include "measure/launcher.h"
 #include "measure/record.h"
 
@@ -101,10 +102,7 @@ static trainfit_status read_header(record_reader *r, json_object *header, usage 
             "%s: not a trainfit record; give a file that 'trainfit run --record' wrote, in UTF-8",
             r->path);
     double version = number_at(header, "version");
-    if (version > RECORD_VERSION)
-        return refuse(err,
-                      "%s: a record of version %.0f, from a newer trainfit; upgrade to read it",
-                      r->path, version);
+    TRY(check_version(r->path, RECORD_FORMAT, version, RECORD_VERSION, err));
     json_object *gpus = json_object_object_get(header, "gpus");
     r->run = (run_summary){.rank = count_at(header, "rank"),
                            .ranks = count_at(header, "ranks"),

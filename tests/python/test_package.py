@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 import trainfit
-from trainfit.result import Section
 
 DRIVER = Path(__file__).parents[2] / "build/tests/driver"
 
@@ -31,6 +30,13 @@ def run_python(code, **variables):
 def test_importing_and_planning_leave_torch_alone():
     code = "from trainfit import *; import sys; plan('gpt2'); measure(int); gpu_memory()"
     assert run_python(f"{code}; print('torch' in sys.modules)") == "False\n"
+
+
+def test_only_what_is_listed_is_public():
+    package = Path(trainfit.__file__).parent
+    assert not [*package.glob("[!_]*.py"), *package.glob("[!_]*/*.py")]
+    assert {name for name in dir(trainfit) if name[0] != "_"} == set(trainfit.__all__)
+    assert trainfit.InputError.__module__ == "trainfit"
 
 
 def test_keywords_are_flags():
@@ -66,7 +72,7 @@ def assert_typed(section):
         assert key.startswith("_") or key in section, f"{type(section).__name__}.{key}"
     for key in section.keys():  # noqa: SIM118
         for value in section[key] if isinstance(section[key], list) else [section[key]]:
-            if isinstance(value, Section):
+            if isinstance(value, trainfit.Section):
                 assert_typed(value)
 
 
@@ -88,6 +94,8 @@ def test_catalogues_and_budget():
         trainfit.gpus("NVIDIA GeForce RTX 4090").id == trainfit.gpus("rtx4090")[0].id == "rtx4090"
     )
     assert len(trainfit.gpus()) > 50
+    assert trainfit.gpus("t4")[0] in trainfit.gpus()
+    assert trainfit.gpus("t4")[0] not in trainfit.gpus("l4")
     assert [device.type for device in trainfit.devices()][-1] == "cpu"
     assert trainfit.budget("2GiB", "1GiB", free="10GiB").items == 6
     assert trainfit.gpu_memory("cpu").allocated_bytes is None

@@ -9,7 +9,7 @@ import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ..errors import DataDependentError
+from .._errors import DataDependentError
 from .calling import tensors_in
 from .operators import (
     CONVOLUTIONS,

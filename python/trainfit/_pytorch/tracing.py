@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from ..errors import InputError
+from .._errors import InputError
 from . import calling, like_cuda
 from .recorder import Recorder
 from .settings import without_fused_rnns

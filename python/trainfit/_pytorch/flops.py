@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ..planning import Trace
+from .._planning import Trace
 from .calling import call_model, tensors_in
 from .recorder import Recorder
 from .settings import without_fused_rnns

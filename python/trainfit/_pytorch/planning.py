@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
+from .._errors import InputError
 from .._library import ask, options_for
-from ..errors import InputError
-from ..planning import Trace, TracedPlan
+from .._planning import Trace, TracedPlan
 from . import calling
 from .like_cuda import Attention
 from .settings import has_rnn, seeded

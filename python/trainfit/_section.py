@@ -98,5 +98,8 @@ class Listing(Result, Generic[Entry]):
     def __len__(self) -> int:
         return len(self._data[self._list_key])
 
-    def __getitem__(self, key: str | int) -> Any:
+    def __contains__(self, key: object) -> bool:
+        return key in (self._data if isinstance(key, str) else list(self))
+
+    def __getitem__(self, key: str | int | slice) -> Any:
         return super().__getitem__(key) if isinstance(key, str) else list(self)[key]

@@ -10,11 +10,11 @@ from typing import Any
 
 from transformers import TrainerCallback
 
+from .._errors import FitWarning, InputError
 from .._library import StrPath
-from ..errors import FitWarning, InputError
-from ..machine import Monitor
-from ..result import Section
-from ..results import Plan
+from .._machine import Monitor
+from .._results import Plan
+from .._section import Section
 from .accelerator import accelerator_in_use
 from .trainer_job import plan_trainer
 
@@ -56,7 +56,7 @@ class TrainfitCallback(TrainerCallback):
     each step as a region, for `trainfit.report(file, plan=callback.plan)`.
     """
 
-    def __init__(self, record: StrPath | None = None, **options: object) -> None:
+    def __init__(self, *, record: StrPath | None = None, **options: object) -> None:
         self._record = record
         self._recording: Monitor | None = None
         self._step = contextlib.ExitStack()

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
+from .._errors import InputError
 from .._library import options_for, version
-from ..errors import InputError
-from ..results import ModelTiming, Timing
-from ..timing import measure
+from .._results import ModelTiming, Timing
+from .._timing import measure
 from . import calling
 from .settings import seeded, tf32_set_to
 from .snapshot import Snapshot

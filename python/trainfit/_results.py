@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .result import Listing, Section
-from .result import Result as Result
+from ._section import Listing, Result, Section
 
 
 class Model(Section):
@@ -259,11 +258,19 @@ class Comparison(Section):
 class Usage(Explained, Figures):
     region: str | None
     complete: bool
+    exit_code: int | None
     samples: int
+    cost: float | None
+    co2_grams: float | None
     devices: list[Figures]
     host: Section
     regions: list[Section]
+    ranks: list[Section]
+    fullest_rank: int | None
+    slowest_rank: int | None
+    missing_ranks: list[int]
     comparison: Comparison | None
+    record: str | None
 
 
 class Timing(Explained):

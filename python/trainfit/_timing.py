@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ._errors import InputError
 from ._library import ask, library, make, options_for
-from .errors import InputError
-from .results import Timing
+from ._results import Timing
 
 if TYPE_CHECKING:
-    from .pytorch.accelerator import Accelerator
+    from ._pytorch.accelerator import Accelerator
 
 Function = Callable[[], object]
 
@@ -18,7 +18,7 @@ Function = Callable[[], object]
 def _accelerator(device: object) -> "Accelerator | None":
     if "torch" not in sys.modules:
         return None
-    from .pytorch.accelerator import accelerator_in_use
+    from ._pytorch.accelerator import accelerator_in_use
 
     return accelerator_in_use(device)
 

@@ -10,7 +10,7 @@ class InputError(TrainfitError, ValueError):
 
 
 class FaultError(TrainfitError, OSError):
-    """A fault of the disk or of a driver."""
+    """A fault of the disk, the network or a driver."""
 
 
 class DataDependentError(InputError):
@@ -22,3 +22,8 @@ class DataDependentError(InputError):
 
 class FitWarning(UserWarning):
     """A run is not expected to fit, or only just."""
+
+
+# So that a traceback shows the name to catch.
+for _each in (TrainfitError, InputError, FaultError, DataDependentError, FitWarning):
+    _each.__module__ = "trainfit"

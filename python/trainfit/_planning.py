@@ -4,7 +4,7 @@ import ctypes
 import weakref
 
 from ._library import StrPath, ask, ask_interruptibly, call, encode, library, make, options_for
-from .results import Candidates, Gpus, Models, Plan
+from ._results import Candidates, Gpus, Models, Plan
 
 
 def plan(target: StrPath, **options: object) -> Plan:
@@ -31,7 +31,7 @@ def models() -> Models:
 
 
 class Trace:
-    """A recorded step, which can be planned again in milliseconds."""
+    """A recorded step, which can be planned again in milliseconds. `plan_model` makes them."""
 
     def __init__(self, text: str) -> None:
         self._text = text

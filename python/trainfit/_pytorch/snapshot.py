@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..errors import InputError
+from .._errors import InputError
 from .calling import tensors_in
 
 

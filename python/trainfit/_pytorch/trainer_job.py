@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from ..errors import InputError
-from ..planning import plan
-from ..results import Plan
+from .._errors import InputError
+from .._planning import plan
+from .._results import Plan
 from .accelerator import accelerator_in_use
 from .planning import plan_model
 

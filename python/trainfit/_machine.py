@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from ctypes import c_char_p, c_void_p
 from pathlib import Path
 
+from ._errors import InputError
 from ._library import StrPath, ask, encode, library, make, options_for
-from .errors import InputError
-from .result import Result
-from .results import Budget, Checks, Devices, GpuMemory, Usage
+from ._results import Budget, Checks, Devices, GpuMemory, Usage
+from ._section import Result
 
 
 def devices(**options: object) -> Devices:
@@ -40,7 +40,7 @@ def gpu_memory(device: object = None) -> GpuMemory:
     label = f"cuda:{device}" if isinstance(device, int) else device
     held: tuple[int | None, ...] = (None, None, None)
     if "torch" in sys.modules:
-        from .pytorch.accelerator import accelerator_in_use
+        from ._pytorch.accelerator import accelerator_in_use
 
         if accelerator := accelerator_in_use(label):
             label, held = accelerator.label, accelerator.memory() or held
@@ -112,7 +112,6 @@ class Monitor:
         with self._lock:
             if key in self._open:
                 region, used = self._open.pop(key)
-
                 Usage.__init__(used, *ask("region_end", region))
 
     def close(self) -> Usage | None:

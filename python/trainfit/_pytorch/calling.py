@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ..errors import InputError
+from .._errors import InputError
 
 Loss = Callable[..., torch.Tensor]
 

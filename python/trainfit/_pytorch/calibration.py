@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from .. import _library
-from ..errors import InputError, TrainfitError
-from ..results import Calibration
+from .._errors import InputError, TrainfitError
+from .._results import Calibration
 from . import calling
 from .accelerator import Accelerator
 from .flops import forward_flops_per_item
