@@ -182,7 +182,8 @@ static void causes_follow_from_the_evidence(void **state)
         {"no run length", {.stretches = {STEADY(100)}, .speed = "\"step_seconds\": 1"}},
         {"has no speed", {.stretches = {STEADY(100)}, .speed = "\"step_seconds\": null"}},
         {"plan: Packing", {.stretches = {STEADY(50)}, .not_modelled = "\"Packing.\""}},
-        {"Nothing in the record explains",
+        {"explains the gap in power:", {.stretches = {{100, 99, 10, 90}}}},
+        {"the planned speed is off",
          {.stretches = {STEADY(110)},
           .speed = LENGTH ", \"step_seconds_low\": 0.95, \"step_seconds_high\": 1.05"}},
         /* Evidence without a gap is no cause. */
@@ -199,6 +200,30 @@ static void causes_follow_from_the_evidence(void **state)
                 fail_msg("scene %zu, '%s':\n%s", i, cases[j].cause, trainfit_result_text(r, false));
         trainfit_result_free(r);
     }
+}
+
+static void a_gap_in_the_step_is_stated_before_its_cause(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *gap, *cause;
+        scene scene;
+    } cases[] = {
+        {"slower", "Nothing", {.stretches = {STEADY(530)}}},
+        {"faster", "Nothing", {.stretches = {STEADY(20)}}},
+        {"slower", "50% busy", {.stretches = {{200, 50, 10, 60}}}},
+        {"faster", "was on l4", {.stretches = {STEADY(50)}, .gpu = "l4"}},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        trainfit_result *r = compared(&cases[i].scene);
+        assert_non_null(strstr(string_at(r, "comparison.causes.0"), cases[i].gap));
+        assert_non_null(strstr(string_at(r, "comparison.causes.1"), cases[i].cause));
+        trainfit_result_free(r);
+    }
+    trainfit_result *failed = compared(
+        &(scene){.stretches = {STEADY(99)}, .exit_code = 1, .steps = 9, .step_seconds = 5});
+    assert_true(says(failed, "comparison.causes", "the planned speed is off"));
+    trainfit_result_free(failed);
 }
 
 static void what_one_side_lacks_is_null(void **state)
@@ -290,6 +315,7 @@ int main(void)
         cmocka_unit_test(idle_gpus_and_earlier_memory_are_left_out),
         cmocka_unit_test(the_step_comes_from_the_best_source),
         cmocka_unit_test(causes_follow_from_the_evidence),
+        cmocka_unit_test(a_gap_in_the_step_is_stated_before_its_cause),
         cmocka_unit_test(what_one_side_lacks_is_null),
         cmocka_unit_test(a_calibrated_profile_keeps_the_rest_and_gives_the_measured_time),
         cmocka_unit_test(a_doubtful_run_corrects_nothing),

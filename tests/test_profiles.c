@@ -2,11 +2,30 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
+#include <time.h>
 
 #include "device/profile.h"
 #include "standin/queue.h"
 #include "standin_gpu.h"
 #include "support.h"
+
+static bool clock_is_simulated;
+
+/* Takes the C library's place, for the stand-in driver too. Simulated time moves only when it is
+ * read, so no load on the machine can stretch a call or use up a calibration's seconds. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+__attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *out)
+{
+    static long microseconds;
+    struct timeval now = {microseconds / 1000000, microseconds % 1000000};
+    (void)clock;
+    microseconds++;
+    if (!clock_is_simulated)
+        gettimeofday(&now, NULL);
+    *out = (struct timespec){now.tv_sec, now.tv_usec * 1000};
+    return 0;
+}
 
 typedef struct {
     double done, stop_at;
@@ -49,20 +68,24 @@ static void a_gpu_outside_the_catalogue_gets_a_speed(void **state)
     const char *path = profile_path();
     (void)state;
     attach_gpu("NVIDIA Unheard Of:40960:90", false);
-    assert_int_equal(calibrate("seconds=4", &w, NULL), TRAINFIT_OK);
+    clock_is_simulated = true;
+    trainfit_status status = calibrate("seconds=4", &w, NULL);
+    clock_is_simulated = false;
+    assert_int_equal(status, TRAINFIT_OK);
     assert_int_equal(detach_gpu(), 0);
     assert_true(w.done == 1);
 
-    /* A busy machine can only lower a rate. */
     assert_int_equal(profile_read(path, &p, NULL), TRAINFIT_OK);
     const char *const types[] = {"fp64", "fp32", "tf32", "bf16"};
     for (size_t i = 0; i < COUNT(types); i++) {
-        double share =
-            best_product(&p, types[i])->flops_per_second / ldexp(STANDIN_FP32_FLOPS, (int)i - 1);
-        assert_true(share > 0.05 && share <= 1);
+        const product_rate *best = best_product(&p, types[i]);
+        double flops = 2.0 * best->m * best->n * best->k;
+        double seconds = STANDIN_KERNEL_SECONDS + flops / ldexp(STANDIN_FP32_FLOPS, (int)i - 1);
+        assert_true(flops == 2.0 * 8192 * 8192 * 8192);
+        assert_within(best->flops_per_second, flops / seconds, 0.01);
     }
-    assert_true(p.streams[p.stream_count - 1].bytes_per_second <= STANDIN_BANDWIDTH);
-    assert_true(p.launch_seconds >= STANDIN_KERNEL_SECONDS);
+    assert_within(p.streams[p.stream_count - 1].bytes_per_second, STANDIN_BANDWIDTH, 0.01);
+    assert_within(p.launch_seconds, STANDIN_KERNEL_SECONDS, 0.01);
     assert_string_equal(p.library, "cuBLAS 12.8.4");
     profile_free(&p);
 

@@ -29,11 +29,29 @@ typedef struct {
     unsigned explained;
 } inquiry;
 
+static unsigned open_gaps(const inquiry *q)
+{
+    return (q->above | q->below) & ~q->explained;
+}
+
+/* Time, energy and cost all follow from the step, so its gap is spelt out before its first cause.
+ */
+static void state_step_gap(inquiry *q)
+{
+    const compared *row = &q->out->rows[COMPARED_STEP];
+    add_note(&q->out->causes, NOTE_WARNING,
+             "Steps were %s than planned: %s, where %s to %s was expected.",
+             q->above & FOR_STEP ? "slower" : "faster", duration_label(row->measured).text,
+             duration_label(row->low).text, duration_label(row->high).text);
+}
+
 /* Gives the cause only if it accounts for some gap. */
 static void PRINTF_LIKE(3) blame(inquiry *q, unsigned gaps, const char *format, ...)
 {
     if (!gaps)
         return;
+    if (gaps & open_gaps(q) & FOR_STEP)
+        state_step_gap(q);
     char sentence[1024];
     FORMAT_INTO(sentence, format);
     add_note(&q->out->causes, NOTE_WARNING, "%s", sentence);
@@ -46,11 +64,12 @@ static void check_the_job(inquiry *q)
     const forecast *f = q->plan;
     const evidence *e = q->seen;
     double code = exit_code_of(q->run);
+    const unsigned cut_short = FOR_ALL & ~FOR_STEP; /* the steps that did run keep their pace */
     if (fabs(code) > 0)
-        blame(q, FOR_ALL, "The run failed with status %.0f, so it did only part of the work%s.",
+        blame(q, cut_short, "The run failed with status %.0f, so it did only part of the work%s.",
               code, f->short_of_memory ? "; the plan warned that memory was short" : "");
     else if (!is_complete(q->run))
-        blame(q, FOR_ALL, "The record is incomplete, so it covers only part of the work.");
+        blame(q, cut_short, "The record is incomplete, so it covers only part of the work.");
 
     if (f->on_cpu) {
         blame(q, e->holds_gpu ? FOR_ALL : 0, "The plan is for the CPU, but the run used a GPU.");
@@ -188,7 +207,7 @@ static void check_pace(inquiry *q)
 static void check_the_plan(inquiry *q)
 {
     const notes *said = &q->plan->notes;
-    unsigned open = (q->above | q->below) & ~q->explained & (FOR_MEMORY | FOR_TIME);
+    unsigned open = open_gaps(q) & (FOR_MEMORY | FOR_TIME);
     for (const note *n = said->items; n && n < said->items + said->count; n++)
         if (n->kind == NOTE_NOT_MODELLED)
             blame(q, open, "Not modelled in the plan: %s", n->sentence);
@@ -224,7 +243,12 @@ static name_list names_of(unsigned set)
 static void conclude(inquiry *q)
 {
     const forecast *f = q->plan;
-    unsigned open = without_consequences(q, (q->above | q->below) & ~q->explained);
+    bool counted = q->out->step_from == STEP_GIVEN || q->out->step_from == STEP_REGIONS;
+    blame(q, open_gaps(q) & FOR_STEP,
+          "Nothing in the record explains that. If the run had the plan's %s, the planned speed "
+          "is off, and --correct-profile mends the next plan.",
+          counted ? "batch, length and kernels" : "batch, length, kernels and number of steps");
+    unsigned open = without_consequences(q, open_gaps(q));
     blame(q, open,
           "Nothing in the record explains the gap in %s: check that the job ran as planned.",
           names_of(open).text);
