@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/strings.h"
 
 enum { LINE = 4096 };
@@ -155,4 +156,12 @@ const char *scratch_file(const char *format, ...)
     char text[LINE];
     FORMAT_INTO(text, format);
     return scratch_bytes_file(text, strlen(text));
+}
+
+char *text_in(const char *path)
+{
+    char *text = NULL;
+    size_t length = 0;
+    assert_int_equal(read_text_file(path, 64, &text, &length, NULL), TRAINFIT_OK);
+    return text;
 }

@@ -40,3 +40,6 @@ void check_within(double got, double wanted, double share, const char *what);
 /* Writes this process's one scratch file, and returns its path. */
 const char *scratch_bytes_file(const void *bytes, size_t length);
 const char *scratch_file(const char *format, ...) PRINTF_LIKE(1);
+
+/* The whole of a file. The caller's to free. */
+char *text_in(const char *path);

@@ -137,14 +137,12 @@ static void state_is_restored_after_any_failure(void **state)
 
 static void saving_sorts_keys_and_makes_folders(void **state)
 {
-    char *text = NULL;
-    size_t length = 0;
     (void)state;
     const char *path = "saved/inner/report.json";
     assert_int_equal(trainfit_save_json("{\"b\":[{\"z\":0.1,\"y\":null}],\"a\":true}", path, NULL),
                      0);
     assert_int_equal(trainfit_save_json("[", path, NULL), TRAINFIT_INVALID);
-    assert_int_equal(read_text_file(path, 1, &text, &length, NULL), TRAINFIT_OK);
+    char *text = text_in(path);
     assert_string_equal(text, "{\n  \"a\": true,\n  \"b\": [\n    {\n      \"y\": null,\n"
                               "      \"z\": 0.1\n    }\n  ]\n}\n");
     free(text);

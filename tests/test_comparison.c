@@ -277,9 +277,7 @@ static void a_calibrated_profile_keeps_the_rest_and_gives_the_measured_time(void
     trainfit_result_free(before);
     trainfit_result_free(after);
 
-    char *text = NULL;
-    size_t length = 0;
-    assert_int_equal(read_text_file(profile_path, 1, &text, &length, NULL), TRAINFIT_OK);
+    char *text = text_in(profile_path);
     assert_true(strstr(text, "\"owner\": \"lab\"") && strstr(text, "3.1234567e-06"));
     free(text);
     unlink(profile_path);

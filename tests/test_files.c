@@ -54,9 +54,7 @@ static void start_with_an_old_file(bool named)
 
 static void assert_only_file_holds(const char *wanted)
 {
-    char *text = NULL;
-    size_t length = 0;
-    assert_int_equal(read_text_file(path, 1, &text, &length, NULL), TRAINFIT_OK);
+    char *text = text_in(path);
     assert_string_equal(text, wanted);
     free(text);
     glob_t hidden = {0};

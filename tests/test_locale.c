@@ -70,18 +70,9 @@ static void inspect(trainfit_status status, const char *expected)
     trainfit_result_free(result);
 }
 
-/* The caller's to free. */
-static char *text_of(const char *file)
-{
-    char *text = NULL;
-    size_t length = 0;
-    assert_int_equal(read_text_file(machine_path(file), 64, &text, &length, NULL), TRAINFIT_OK);
-    return text;
-}
-
 static void keep_file(const char *file)
 {
-    char *text = text_of(file);
+    char *text = text_in(machine_path(file));
     write_text(&transcript, "%s", text);
     free(text);
 }
@@ -136,7 +127,7 @@ static void save_and_read(void)
 
     trainfit_trace *step = NULL;
     double flops = 0;
-    char *text = text_of("trace");
+    char *text = text_in(machine_path("trace"));
     succeed(trainfit_trace_parse(text, &step, &err));
     free(text);
     succeed(trainfit_trace_forward_flops(step, &flops, &err));
@@ -183,7 +174,7 @@ static void measure(void)
         trainfit_watch_open(choose("watch", "interval=0.05s", "prometheus", "prom"), &watch, &err));
     inspect(trainfit_watch_next(watch, &result, &err), "Tesla T4");
     trainfit_watch_close(watch);
-    char *metrics = text_of("prom");
+    char *metrics = text_in(machine_path("prom"));
     assert_points(metrics);
     assert_non_null(strstr(metrics, "} 0."));
     free(metrics);

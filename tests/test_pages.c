@@ -243,9 +243,7 @@ static void a_refusal_leaves_the_file_as_it_was(void **state)
     assert_refused(request, "which this command reads");
     assert_refused("gpt2 html=.", "not a regular file");
 
-    char *text = NULL;
-    size_t length = 0;
-    assert_int_equal(read_text_file(path, 1, &text, &length, NULL), TRAINFIT_OK);
+    char *text = text_in(path);
     assert_string_equal(text, "kept");
     free(text);
 }

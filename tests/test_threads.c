@@ -78,10 +78,7 @@ static void lay_out_targets(void)
     setenv("HF_HUB_OFFLINE", "1", 1);
     trainfit_result_free(
         plan_of("someone/cached gpu=a100 save-trace=%s", machine_path("trace.json")));
-    char *text = NULL;
-    size_t length = 0;
-    assert_int_equal(read_text_file(machine_path("trace.json"), 64, &text, &length, NULL),
-                     TRAINFIT_OK);
+    char *text = text_in(machine_path("trace.json"));
     assert_int_equal(trainfit_trace_parse(text, &shared_trace, NULL), TRAINFIT_OK);
     free(text);
     for (size_t i = 0; i < QUESTIONS; i++) {
