@@ -38,6 +38,9 @@ foreach(script hub outputs)
            COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/test_${script}.py $<TARGET_FILE:trainfit>)
 endforeach()
 
+add_test(NAME test_compatibility
+         COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/compat/test_compatibility.py ${PROJECT_BINARY_DIR})
+
 add_subdirectory(fuzz)
 
 function(add_standin target source library folder)

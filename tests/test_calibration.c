@@ -3,6 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <json.h>
+
 #include "base/file.h"
 #include "base/strings.h"
 #include "mlp.h"
@@ -99,6 +101,26 @@ static void the_report_follows_from_the_steps(void **state)
     assert_within(number_at(r, "gpu_memory_peak_allocated_mb"), 1.5, 0);
     *strrchr(d.checkpoint, '/') = '\0';
     assert_int_not_equal(access(d.checkpoint, F_OK), 0);
+    trainfit_result_free(r);
+}
+
+static void a_report_has_every_key_of_a_released_one(void **state)
+{
+    (void)state;
+    diary d = {0};
+    trainfit_result *r = NULL;
+    assert_int_equal(calibrate(&d, JOB, &r, NULL), TRAINFIT_OK);
+    json_object *now = json_tokener_parse(trainfit_result_json(r));
+    json_object *released = json_object_from_file(TEST_DATA "/../compat/0.1/calibration.json");
+    assert_non_null(released);
+    json_object_object_foreach(released, key, then)
+    {
+        (void)then;
+        if (!json_object_object_get_ex(now, key, NULL))
+            fail_msg("%s has gone", key);
+    }
+    json_object_put(released);
+    json_object_put(now);
     trainfit_result_free(r);
 }
 
@@ -206,6 +228,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_report_follows_from_the_steps),
+        cmocka_unit_test(a_report_has_every_key_of_a_released_one),
         cmocka_unit_test(the_seed_decides_the_batches),
         cmocka_unit_test(state_is_restored_after_any_failure),
         cmocka_unit_test(saving_sorts_keys_and_makes_folders),

@@ -140,6 +140,10 @@ static trainfit_status read_family(config_reader *c)
     model *m = c->m;
     const char *type = string_key(r, "model_type", NULL);
     TRY(r->status);
+    const char *format = json_object_get_string(key_value(r, "format"));
+    if (!type && format && strncmp(format, "trainfit-", strlen("trainfit-")) == 0)
+        return refuse(r->err, "%s: a %s file, not a model; give a model's config.json", r->source,
+                      format);
     if (!type)
         return refuse(r->err, "%s: model_type is missing; give a model's config.json", r->source);
     m->wrapper = wrapper_named(type);
