@@ -28,7 +28,7 @@ foreach(tool list_ops options_page count_signals write_record)
   target_link_libraries(${tool} PRIVATE test_support)
 endforeach()
 
-foreach(script cli docs run loop)
+foreach(script cli run loop)
   add_test(NAME test_${script} COMMAND sh tests/test_${script}.sh ${PROJECT_BINARY_DIR}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
@@ -38,8 +38,10 @@ foreach(script hub outputs)
            COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/test_${script}.py $<TARGET_FILE:trainfit>)
 endforeach()
 
-add_test(NAME test_compatibility
-         COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/compat/test_compatibility.py ${PROJECT_BINARY_DIR})
+foreach(script test_manual compat/test_compatibility)
+  get_filename_component(name ${script} NAME)
+  add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py ${PROJECT_BINARY_DIR})
+endforeach()
 
 add_subdirectory(fuzz)
 

@@ -29,7 +29,8 @@ static kernel_group *group_of(builder *b, const trace_op *op)
     enum { LONGEST_SEARCH = 32 }; /* giving up only costs an extra group */
     workload *w = b->workload;
     int32_t *latest = &b->latest[hash(op)];
-    for (int32_t id = *latest, i = 0; id && i < LONGEST_SEARCH; id = w->groups[id - 1].same_hash, i++)
+    for (int32_t id = *latest, i = 0; id && i < LONGEST_SEARCH;
+         id = w->groups[id - 1].same_hash, i++)
         if (same_work(w->groups[id - 1].op, op))
             return &w->groups[id - 1];
     if (w->count == w->capacity) {

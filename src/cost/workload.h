@@ -8,7 +8,7 @@ typedef struct {
     const trace_op *op;
     double count;
     int32_t once, repeated; /* outside the micro-step that repeats, and inside it */
-    int32_t same_hash; /* the group before it that has, plus one */
+    int32_t same_hash;      /* the group before it that has, plus one */
 } kernel_group;
 
 typedef struct {

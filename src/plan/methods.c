@@ -12,8 +12,10 @@ static void note_sharding(plan *p)
                  "NCCL's own buffers, outside PyTorch's allocator: some hundreds of MiB, which the "
                  "headroom has to cover.");
     if (j->gpus > 1 && j->sharding != SHARDING_DDP)
-        add_note(&p->notes, NOTE_NOT_MODELLED,
-                 "Blocks that wait for another stream, so reserved memory is too low: by up to 30%% in published sharded runs.");
+        add_note(
+            &p->notes, NOTE_NOT_MODELLED,
+            "Blocks that wait for another stream, so reserved memory is too low: by up to 30%% "
+            "in published sharded runs.");
     if (job_uses_fsdp(j))
         ASSUME(p, "FSDP wraps each layer, and prefetches one in backward.");
     if (job_uses_fsdp(j) && j->grad_accum > 1 && job_data_ranks(j) > 1)

@@ -34,8 +34,7 @@ void list_figures(const fit_search *f, const candidate *c, const plan *p, char *
     char item[200];
     const job *j = &p->job;
     if (f->compares_gpus || c->kind == MORE_GPUS)
-        snprintf(list, size, "%s x %.128s", grouped_label((double)j->gpus).text,
-                 p->hardware.name);
+        snprintf(list, size, "%s x %.128s", grouped_label((double)j->gpus).text, p->hardware.name);
     if (j->maximize)
         snprintf(list, size, "%s %s", j->maximize == MAXIMIZE_SEQ ? "length" : "batch",
                  grouped_label((double)(j->maximize == MAXIMIZE_SEQ ? j->seq : j->batch)).text);

@@ -54,7 +54,8 @@ static void deal_columns(const op_range *ranges, memory_curve *out)
     int spare = MEMORY_COLUMNS - NARROWEST_PASS * out->pass_count;
     int left = MEMORY_COLUMNS;
     for (int i = 0; i < out->pass_count; i++) {
-        out->passes[i].columns = NARROWEST_PASS + (total > 0 ? (int)(spare * weights[i] / total) : 0);
+        out->passes[i].columns =
+            NARROWEST_PASS + (total > 0 ? (int)(spare * weights[i] / total) : 0);
         left -= out->passes[i].columns;
     }
     out->passes[widest].columns += left;
