@@ -9,6 +9,7 @@ enum { RANDOM_JOB = 1024 };
 static inline void random_job(uint64_t *seed, char words[RANDOM_JOB])
 {
     static const char *const choices[] = {
+        /* NOLINTNEXTLINE(bugprone-suspicious-missing-comma): one string of choices */
         "method=full|method=lora|method=qlora|method=lora quant=8bit|method=lora dora|"
         "method=qlora no-kbit-upcast lora-dropout=0.1|method=lora train-modules=norm|"
         "method=lora lora-targets=layers.7.self_attn.o_proj|method=lora lora-targets=o_proj",

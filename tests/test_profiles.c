@@ -79,7 +79,7 @@ static void a_gpu_outside_the_catalogue_gets_a_speed(void **state)
     const char *const types[] = {"fp64", "fp32", "tf32", "bf16"};
     for (size_t i = 0; i < COUNT(types); i++) {
         const product_rate *best = best_product(&p, types[i]);
-        double flops = 2.0 * best->m * best->n * best->k;
+        double flops = 2.0 * (double)(best->m * best->n * best->k);
         double seconds = STANDIN_KERNEL_SECONDS + flops / ldexp(STANDIN_FP32_FLOPS, (int)i - 1);
         assert_true(flops == 2.0 * 8192 * 8192 * 8192);
         assert_within(best->flops_per_second, flops / seconds, 0.01);

@@ -30,7 +30,7 @@ static int32_t size_of(builder *b, const trace_tensor *t)
 {
     timeline *line = b->line;
     uint64_t key = (uint64_t)t->bytes.fixed * 3 + (uint64_t)t->bytes.per_sample + t->stream +
-                   4U * (t->role == ROLE_SCRATCH);
+                   (t->role == ROLE_SCRATCH ? 4 : 0);
     int32_t *slot = &b->recent[key * 0x9e3779b97f4a7c15U >> (64 - RECENT_BITS)];
     if (line->size_count && same_size(line->sizes[*slot].example, t) &&
         (line->sizes[*slot].example->role == ROLE_SCRATCH) == (t->role == ROLE_SCRATCH))
@@ -145,8 +145,8 @@ trainfit_status timeline_build(const trace *t, bool on_cpu, timeline *out, train
     *out = (timeline){
         .trace = t, .on_cpu = on_cpu, .events = malloc((2 * tensors + ops) * sizeof(event))};
     builder b = {.line = out,
-                 .first_death = malloc(ops * sizeof *b.first_death),
-                 .of = malloc((tensors + 1) * sizeof *b.of)};
+                 .first_death = calloc(ops + 1, sizeof *b.first_death),
+                 .of = calloc(tensors + 1, sizeof *b.of)};
     bool built = out->events && b.first_death && b.of && find_all_sizes(&b);
     if (built) {
         chain_deaths(&b);

@@ -1,0 +1,138 @@
+#!/usr/bin/env python3
+"""Time whole trainfit commands, and print every ratio that has a target.
+
+    bench/speed.py path/to/Llama-3.1-8B [--tracer path/to/torch_step.py --python PYTHON]
+
+The folder needs only a config.json. PYTHON needs torch, transformers and peft; without a tracer,
+that ratio is left out. Memory is measured with GNU time. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+JOB = ["--method", "lora", "--checkpointing"]
+ON_H100 = [*JOB, "--gpu", "h100"]
+HUGE = "--gpu h100 --gpus 1024 --checkpointing"
+HUGE_PLANS = [
+    "llama-3.1-405b --sharding fsdp2",
+    "llama-3.1-405b --sharding zero3",
+    "llama-3.1-405b --sharding ddp",
+    "deepseek-v3 --sharding fsdp2 --quant none",
+]
+LARGE = "llama-3.1-70b --gpu h100 --gpus 8"
+SEARCHES = [
+    "",
+    "--seq 4096 --batch 2 --grad-accum 4",
+    "--seq 4096 --batch 2 --grad-accum 4 --method lora --sharding fsdp2 --checkpointing",
+]
+
+
+class Ratio(NamedTuple):
+    name: str
+    above: float
+    below: float
+    unit: str
+    least: float = 0
+    most: float = float("inf")
+
+
+def seconds(command: list[str]) -> float:
+    start = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, check=False)
+    elapsed = time.perf_counter() - start
+    # 1 is a plan that does not fit, which says so on standard output.
+    if done.returncode != 0 and not (done.returncode == 1 and done.stdout):
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr.decode()}")
+    return elapsed
+
+
+def median_ms(first: list[str], second: list[str], rounds: int, repeat: int = 1) -> list[float]:
+    """The two take turns, so that a machine whose speed drifts slows both alike."""
+    samples: tuple[list[float], list[float]] = ([], [])
+    for _ in range(rounds):
+        samples[0].append(seconds(first))
+        samples[1].extend(seconds(second) for _ in range(repeat))
+    return [statistics.median(each) * 1e3 for each in samples]
+
+
+def time_ratio(name: str, first: list[str], second: list[str], most: float) -> Ratio:
+    above, below = median_ms(first, second, rounds=11)
+    return Ratio(name, above, below, "ms", most=most)
+
+
+def peak_mib(command: list[str]) -> float:
+    done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], capture_output=True, check=False)
+    return int(done.stderr.split()[-1]) / 1024
+
+
+def against_python(args: argparse.Namespace, plan: list[str]) -> Iterator[Ratio]:
+    if args.tracer:
+        tracer = [args.python, args.tracer, args.model, *JOB]
+        theirs, ours = median_ms(tracer, plan, rounds=5, repeat=41)
+        yield Ratio("tracing in PyTorch / plan", theirs, ours, "ms", least=2000)
+    theirs, ours = median_ms([sys.executable, "-S", "-c", "pass"], plan, rounds=301)
+    yield Ratio("python3 -S -c pass / plan", theirs, ours, "ms", least=1)
+
+
+def with_more_layers(args: argparse.Namespace) -> Iterator[Ratio]:
+    config = json.loads(Path(args.model, "config.json").read_text())
+    layers = config["num_hidden_layers"]
+    with tempfile.TemporaryDirectory() as folder:
+        plans = {}
+        for count in (layers, layers * 10, layers * 100):
+            file = Path(folder, f"{count}.json")
+            file.write_text(json.dumps(config | {"num_hidden_layers": count}))
+            plans[count] = [args.program, "plan", str(file), *ON_H100]
+        for count in (layers, layers * 10):
+            name, more, fewer = f"{count * 10} layers / {count}", plans[count * 10], plans[count]
+            yield time_ratio(name, more, fewer, most=12)
+            yield Ratio(name, peak_mib(more), peak_mib(fewer), "MiB", most=12)
+
+
+def larger_questions(program: str, plan: list[str]) -> Iterator[Ratio]:
+    for job in HUGE_PLANS:
+        huge = [program, "plan", *job.split(), *HUGE.split()]
+        yield time_ratio(f"{job} on 1,024 GPUs / plan", huge, plan, most=10)
+    for flags in SEARCHES:
+        fit, one = ([program, verb, *f"{LARGE} {flags}".split()] for verb in ("fit", "plan"))
+        yield time_ratio(f"fit / plan of {LARGE} {flags}", fit, one, most=50)
+
+
+def show(ratio: Ratio) -> bool:
+    value = ratio.above / ratio.below
+    met = ratio.least <= value <= ratio.most
+    target = f">= {ratio.least:g}" if ratio.least else f"<= {ratio.most:g}"
+    figures = f"{ratio.above:8.1f} /{ratio.below:6.1f} {ratio.unit:3} ={value:8.2f}"
+    print(f"{figures}  {target:8}{'met' if met else 'MISSED':8}{ratio.name}", flush=True)
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Time trainfit, and print each ratio.")
+    parser.add_argument("model", help="a folder with the config.json of Llama-3.1-8B")
+    parser.add_argument("--tracer", help="the path of torch_step.py")
+    parser.add_argument("--python", default=sys.executable, help="the interpreter for the tracer")
+    parser.add_argument("--program", default=str(Path(__file__).parents[1] / "build/trainfit"))
+    args = parser.parse_args()
+
+    plan = [args.program, "plan", "llama-3.1-8b", *ON_H100]
+    print(f"plan is: trainfit {' '.join(plan[1:])}")
+    parts = (
+        against_python(args, plan),
+        with_more_layers(args),
+        larger_questions(args.program, plan),
+    )
+    met = [show(ratio) for part in parts for ratio in part]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
