@@ -210,6 +210,22 @@ static void note_search(fit_search *f)
                  HOST_TIMES_GPU);
 }
 
+/* The counts only spare simulations, so a job that the simulator refuses goes without. */
+static trainfit_status count_parameters(search_space *s)
+{
+    const subject *of = &s->basis->subject;
+    job j = s->settled;
+    trace_inventory counts;
+    trainfit_error ignored;
+    if (of->recorded)
+        return TRAINFIT_OK;
+    job_set_precision(&j, job_precision(&j, true));
+    trainfit_status status = take_inventory(&of->model, &j, &counts, &ignored);
+    if (status == TRAINFIT_OK)
+        s->counts = counts;
+    return status == TRAINFIT_NO_MEMORY ? out_of_memory(s->err) : TRAINFIT_OK;
+}
+
 static trainfit_status open_space(const basis *b, fit_search *f, bool *doubtful,
                                   trainfit_error *err)
 {
@@ -221,6 +237,7 @@ static trainfit_status open_space(const basis *b, fit_search *f, bool *doubtful,
     copy_notes(&f->notes, &b->notes);
     TRY(subject_settle(&b->subject, j, doubtful, &f->notes, err));
     s->own = variation_of(j);
+    TRY(count_parameters(s));
     f->compares_gpus = strcasecmp(j->gpu, "any") == 0 || strchr(j->gpu, ',') ||
                        (*j->prices && !job_given(j, "gpu"));
     if (f->compares_gpus && (j->maximize || *j->profile || *j->device))

@@ -42,6 +42,11 @@ static trainfit_status try_on(trial *t, planner *p, variation v, outcome *best, 
     step_cost cost;
     if (!planner_supports(p, &h))
         return TRAINFIT_OK;
+    bool decides = v.grad_accum == 1 && v.allocator == t->space->own.allocator;
+    if (least_weight_bytes(t->space, &v) > h.usable_bytes) {
+        seen->settled &= !decides;
+        return TRAINFIT_OK;
+    }
     TRY(planner_simulate(p, &h, v.batch, &s));
     const trace_inventory *n = &s->trace->inventory;
     seen->hopeless &= n->local_weight_bytes + n->reference_bytes + n->state_bytes -
@@ -52,7 +57,6 @@ static trainfit_status try_on(trial *t, planner *p, variation v, outcome *best, 
     double sample_seconds = 1 / samples_per_second(&p->job, cost.seconds);
     double score = score_of(t->space, &v, sample_seconds, t->by);
     bool fits = false;
-    bool decides = v.grad_accum == 1 && v.allocator == t->space->own.allocator;
     if (score < best->score || (decides && seen->settled))
         TRY(fits_machine(p, &h, &fits));
     seen->settled &= fits || !decides;

@@ -80,6 +80,20 @@ hardware hardware_for(const search_space *s, const variation *v)
     return v->gpu ? hardware_of(v->gpu, s->settled.gpu_memory) : s->hardware;
 }
 
+int64_t least_weight_bytes(const search_space *s, const variation *v)
+{
+    if (v->offload == OFFLOAD_ALL)
+        return 0;
+    const trace_inventory *n = &s->counts;
+    int64_t base = n->parameters - (s->own.method == METHOD_FULL ? 0 : n->trainable_parameters);
+    int64_t narrow = v->quant == s->own.quant ? n->quantized_parameters : base;
+    bool shards_weights = v->sharding == SHARDING_FSDP1 || v->sharding == SHARDING_FSDP2 ||
+                          v->sharding == SHARDING_ZERO3;
+    /* Nothing is kept in fewer than 4 bits, or unquantized in fewer than 16. */
+    return size_add(narrow / 2, size_mul(base - narrow, 2)) /
+           (shards_weights ? v->gpus : s->settled.tensor_parallel);
+}
+
 int64_t host_capacity(const job *j, const hardware *h)
 {
     return j->host_memory

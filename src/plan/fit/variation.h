@@ -22,6 +22,7 @@ typedef struct {
     job settled; /* the user's own */
     variation own;
     hardware hardware;
+    trace_inventory counts; /* of the user's own job; zero if they are not known */
     trainfit_error *err;
 } search_space;
 
@@ -38,6 +39,9 @@ bool is_changed(const search_space *s, const job *wanted, const char *knob);
 int count_changes(const variation *own, const variation *v);
 
 hardware hardware_for(const search_space *s, const variation *v);
+
+/* No more than the weights that one GPU keeps, and known without simulating. */
+int64_t least_weight_bytes(const search_space *s, const variation *v);
 
 /* Whether it fits the GPU with headroom, and what it offloads fits the host. */
 trainfit_status fits_machine(planner *p, const hardware *h, bool *fits);
