@@ -118,6 +118,7 @@ static void lay_out(const allocation_case *c)
     put_text_file("hub/models--a--b/refs/main", "abc");
     put_text_file("hub/models--a--b/snapshots/abc/config.json", TINY_CONFIG);
     setenv("HF_HUB_CACHE", "hub", 1);
+    setenv("OPENBLAS_NUM_THREADS", "1", 1); /* whose threads would meet failures as they start */
     if (c->files) {
         snprintf(path, sizeof path, CASES "/%s", c->files);
         assert_int_equal(read_text_file(path, 1, &text, &length, NULL), TRAINFIT_OK);
