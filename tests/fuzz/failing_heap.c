@@ -33,7 +33,7 @@ static atomic_bool armed, locked;
 static atomic_long asked;
 static long first_failure;
 static bool fails_for_good;
-static _Thread_local bool in_leaky_call;
+static _Thread_local bool in_leaky_call, on_testing_thread;
 static heap_report report;
 static void *live[MOST_LIVE];
 static int live_count;
@@ -52,7 +52,8 @@ static uint64_t stack_hash(void)
 
 UNCHECKED static bool fails(void)
 {
-    if (!armed)
+    /* A sanitizer aborts if an allocation fails while it sets up a new thread. */
+    if (!armed || (sanitizer_malloc && !on_testing_thread))
         return false;
     long number = asked++;
     if (number < noted_room)
@@ -154,6 +155,7 @@ void fail_allocation(long first, bool for_good)
     live_count = 0;
     first_failure = first;
     fails_for_good = for_good;
+    on_testing_thread = true;
     armed = true;
 }
 
