@@ -41,6 +41,14 @@ static int live_count;
 static uint64_t *noted;
 static long noted_room;
 
+/* glibc's loader drops a list of its own when it opens a library that is loaded already. That
+ * happens once, and the counts here would show a leak that recurs. */
+const char *leak_suppressions(void) __asm__("__lsan_default_suppressions");
+EXPORTED const char *leak_suppressions(void)
+{
+    return "leak:ld-linux";
+}
+
 static uint64_t stack_hash(void)
 {
     void *frames[64];
