@@ -11,7 +11,7 @@
 #include "measure/statistics.h"
 #include "measure/survey.h"
 
-enum { SIZES = 5, SHAPES = SIZES * SIZES * SIZES, SAMPLES = 5, CHUNK_BYTES = 4 << 20 };
+enum { SIZES = 5, SHAPES = SIZES * SIZES * SIZES, SAMPLES = 5, ROUNDS = 3, CHUNK_BYTES = 4 << 20 };
 enum { STREAM_BYTES_PER_ELEMENT = 12 }; /* two floats read, and one written */
 
 static const char *const type_names[BLAS_TYPES] = {"fp32", "tf32", "fp16", "bf16", "fp64"};
@@ -22,6 +22,7 @@ typedef struct {
     profile *profile;
     int largest; /* m, n or k */
     double start, seconds;
+    int round;
     int skipped;
     bool too_few; /* shapes of some type */
     trainfit_progress_fn *progress;
@@ -44,7 +45,7 @@ static double now(const bench *b)
 
 static trainfit_status tell(const bench *b, double done, const char *doing)
 {
-    if (b->progress && b->progress(b->context, done, doing) != 0)
+    if (b->progress && b->progress(b->context, (b->round + done) / ROUNDS, doing) != 0)
         return fail_with(b->err, TRAINFIT_STOPPED, "calibration was stopped");
     return TRAINFIT_OK;
 }
@@ -117,7 +118,7 @@ static trainfit_status measure_streams(bench *b, double share)
 {
     enum { SMALLEST = 4096, POINTS = 12 };
     profile *p = b->profile;
-    double slice = share * b->seconds / POINTS;
+    double slice = share * b->seconds / POINTS / ROUNDS;
     TRY(tell(b, 0, "launches"));
     TRY(fill_operands(b, AS_FP32, b->blas->operand_bytes));
     TRY(time_work(b, (work){.n = 1}, slice, &p->launch_seconds));
@@ -184,17 +185,19 @@ static trainfit_status measure_products(bench *b, blas_type type, double from, d
     list_shapes(type, b->largest, shapes);
     snprintf(doing, sizeof doing, "%s products", type_names[type]);
     TRY(fill_operands(b, type, (int64_t)b->largest * b->largest * (int64_t)sizeof(double)));
+    /* Every shape once is worth more than some of them thrice. */
+    double deadline = (b->round ? 1 : from + share) * b->seconds;
     double best = 0;
     for (int i = 0; i < SHAPES; i++) {
         const work *w = &shapes[i];
-        if (best > 0 && now(b) + 3 * flops_of(w) / best > (from + share) * b->seconds) {
+        if (best > 0 && now(b) + 3 * flops_of(w) / best > deadline) {
             b->skipped += SHAPES - i;
             b->too_few |= i < SHAPES / 2;
             break;
         }
         double seconds = 0;
         TRY(tell(b, from + share * i / SHAPES, doing));
-        TRY(time_work(b, *w, share * b->seconds / SHAPES / 2, &seconds));
+        TRY(time_work(b, *w, share * b->seconds / SHAPES / 2 / ROUNDS, &seconds));
         product_rate *rate = &p->products[p->product_count++];
         *rate = (product_rate){"", w->m, w->n, w->k, flops_of(w) / seconds};
         copy_string(rate->type, sizeof rate->type, type_names[type]);
@@ -209,7 +212,7 @@ static trainfit_status measure_products(bench *b, blas_type type, double from, d
     return TRAINFIT_OK;
 }
 
-static trainfit_status measure_all(bench *b)
+static trainfit_status measure_round(bench *b)
 {
     const double stream_share = 0.1;
     int types = 0;
@@ -222,6 +225,53 @@ static trainfit_status measure_all(bench *b)
     for (int type = 0, done = 0; type < BLAS_TYPES; type++)
         if (b->blas->has[type])
             TRY(measure_products(b, type, stream_share + share * done++, share));
+    return TRAINFIT_OK;
+}
+
+static void keep_median(double *first, double second, double third)
+{
+    *first = fmax(fmin(*first, second), fmin(fmax(*first, second), third));
+}
+
+static void keep_medians(profile *p, const profile *second, const profile *third)
+{
+#define KEEP_MEDIAN(field) keep_median(&p->field, second->field, third->field)
+    KEEP_MEDIAN(launch_seconds);
+    KEEP_MEDIAN(round_trip_seconds);
+    KEEP_MEDIAN(fresh_bytes_per_second);
+    for (int32_t i = 0; i < p->stream_count; i++)
+        KEEP_MEDIAN(streams[i].bytes_per_second);
+    for (int32_t i = 0; i < p->product_count; i++)
+        KEEP_MEDIAN(products[i].flops_per_second);
+    p->power_watts = fmax(p->power_watts, fmax(second->power_watts, third->power_watts));
+}
+
+/* A shared machine's speed changes from second to second, and one round sees one moment of it. */
+static trainfit_status measure_again(bench first)
+{
+    profile later[ROUNDS - 1] = {0};
+    trainfit_status status = TRAINFIT_OK;
+    bench b = first;
+    for (profile *p = later; p < later + COUNT(later) && status == TRAINFIT_OK && !b.skipped; p++) {
+        b.round++;
+        b.profile = p;
+        p->power_watts = NAN;
+        p->products = calloc(MOST_PRODUCTS, sizeof *p->products);
+        status = p->products ? measure_round(&b) : out_of_memory(b.err);
+        copy_notes(&first.profile->notes, &p->notes);
+    }
+    if (status == TRAINFIT_OK && !b.skipped)
+        keep_medians(first.profile, &later[0], &later[1]);
+    for (size_t i = 0; i < COUNT(later); i++)
+        profile_free(&later[i]);
+    return status;
+}
+
+static trainfit_status measure_all(bench *b)
+{
+    TRY(measure_round(b));
+    if (!b->skipped && now(b) * ROUNDS < b->seconds)
+        TRY(measure_again(*b));
     if (b->too_few)
         add_note(&b->profile->notes, NOTE_WARNING,
                  "Only small products were measured in the time, so plans will be far too slow; "
@@ -231,6 +281,7 @@ static trainfit_status measure_all(bench *b)
                  "%d large shapes did not fit in the time, and take their neighbours' rates; "
                  "--seconds allows more.",
                  b->skipped);
+    b->round = ROUNDS - 1;
     return tell(b, 1, "done");
 }
 
