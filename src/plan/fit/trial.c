@@ -112,7 +112,7 @@ trainfit_status run_trial(const search_space *s, variation v, ranking by, outcom
         t->planners[i].subject = &s->basis->subject;
         t->planners[i].err = &fault;
     }
-    trial_summary seen = {.hopeless = true, .settled = true};
+    trial_summary seen = {.hopeless = true, .settled = summary != NULL}; /* which takes replays */
     v.gpu = best->variation.gpu;
     trainfit_status status = try_splits(t, v, best, count, &seen);
     for (int i = 0; i < 2; i++)
