@@ -87,14 +87,18 @@ def with_more_layers(args: argparse.Namespace) -> Iterator[Ratio]:
     layers = config["num_hidden_layers"]
     with tempfile.TemporaryDirectory() as folder:
         plans = {}
-        for count in (layers, layers * 10, layers * 100):
-            file = Path(folder, f"{count}.json")
-            file.write_text(json.dumps(config | {"num_hidden_layers": count}))
-            plans[count] = [args.program, "plan", str(file), *ON_H100]
-        for count in (layers, layers * 10):
-            name, more, fewer = f"{count * 10} layers / {count}", plans[count * 10], plans[count]
-            yield time_ratio(name, more, fewer, most=12)
-            yield Ratio(name, peak_mib(more), peak_mib(fewer), "MiB", most=12)
+        for times in (1, 10, 100):
+            file = Path(folder, f"{times}.json")
+            file.write_text(json.dumps(config | {"num_hidden_layers": layers * times}))
+            plans[times] = [args.program, "plan", str(file), *ON_H100]
+        # On one H100 the larger models do not fit, and their plans search for a remedy too.
+        roomy = {times: [*plan, f"--gpu-memory={80 * times}GiB"] for times, plan in plans.items()}
+        for where, commands in (("with memory to match", roomy), ("on one H100", plans)):
+            for times in (1, 10):
+                name = f"{layers * times * 10} layers / {layers * times}, {where}"
+                more, fewer = commands[times * 10], commands[times]
+                yield time_ratio(name, more, fewer, most=12)
+                yield Ratio(name, peak_mib(more), peak_mib(fewer), "MiB", most=12)
 
 
 def larger_questions(program: str, plan: list[str]) -> Iterator[Ratio]:
