@@ -11,7 +11,7 @@ static const char what[] = "a plan; give what 'trainfit plan --json' or 'fit --j
 static double figure_key(key_reader *r, const char *key)
 {
     double value = key_value(r, key) ? real_key(r, key, 1e30, NAN) : NAN;
-    return value > 0 ? value : NAN;
+    return value > 1e-30 ? value : NAN; /* so that no quotient of two overflows */
 }
 
 static prediction prediction_key(key_reader *r, const char *key)

@@ -144,10 +144,11 @@ trainfit_status timeline_build(const trace *t, bool on_cpu, timeline *out, train
     size_t tensors = (size_t)t->tensor_count;
     *out = (timeline){
         .trace = t, .on_cpu = on_cpu, .events = malloc((2 * tensors + ops) * sizeof(event))};
+    out->sizes = grow_array(NULL, &out->size_capacity, sizeof *out->sizes); /* also with none */
     builder b = {.line = out,
                  .first_death = calloc(ops + 1, sizeof *b.first_death),
                  .of = calloc(tensors + 1, sizeof *b.of)};
-    bool built = out->events && b.first_death && b.of && find_all_sizes(&b);
+    bool built = out->events && out->sizes && b.first_death && b.of && find_all_sizes(&b);
     if (built) {
         chain_deaths(&b);
         add_all_events(&b);

@@ -64,6 +64,9 @@ trainfit_status workload_build(const trace *t, workload *out, trainfit_error *er
 {
     builder b = {.workload = out};
     *out = (workload){.trace = t, .accumulates = t->micro_begin > t->step_begin};
+    out->groups = grow_array(NULL, &out->capacity, sizeof *out->groups); /* also with no kernels */
+    if (!out->groups)
+        return out_of_memory(err);
     int32_t next = t->step_begin;
     for (const repetition *r = t->repetitions; r < t->repetitions + t->repetition_count; r++) {
         if (!add_ops(&b, next, r->op, 1) || !add_ops(&b, r->op, r->op + r->ops, 1 + r->copies))

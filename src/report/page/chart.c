@@ -15,7 +15,7 @@ static double round_step(double least)
 
 static axis scaled_axis(double highest, int steps, double scale, const char *unit)
 {
-    highest = highest > 1e-9 ? highest : scale;
+    highest = highest > 1e-9 ? fmin(highest, 1e300) : scale;
     double step = round_step(highest / scale / steps) * scale;
     return (axis){ceil(highest / step) * step, step, scale, unit};
 }
