@@ -30,17 +30,16 @@ typedef struct profile {
     char gpu[32]; /* its catalogue id, or empty */
     char library[160];
     architecture_id architecture;
-    int64_t memory_bytes; /* 0 if unknown */
     bool has_bf16;
+    int64_t memory_bytes;          /* 0 if unknown */
     double threads, power_watts;   /* NAN if unknown; the power is the highest that was seen */
     double launch_seconds;         /* for each of many empty calls in a row */
     double round_trip_seconds;     /* for one, and the wait for it */
     double fresh_bytes_per_second; /* of pages that a CPU touches for the first time; or 0 */
 
-    product_rate *products; /* room for MOST_PRODUCTS */
-    int32_t product_count;
+    product_rate *products;            /* room for MOST_PRODUCTS */
     stream_rate streams[MOST_STREAMS]; /* smallest first */
-    int32_t stream_count;
+    int32_t product_count, stream_count;
     step_correction correction;
     notes notes;
 } profile;
