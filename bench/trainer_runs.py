@@ -6,15 +6,13 @@
 Needs trainfit, torch, transformers, peft and trl. Exits with 1 if a plan misses the target.
 """
 
-import contextlib
 import dataclasses
-import functools
+import logging
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # or TRL reports each trainer to the Hub
 
@@ -25,12 +23,10 @@ import torch
 import transformers
 import trl
 from real_step import allocator_peak
-from trl.kernels import chunked_logprob
 
 import trainfit
 
-TARGET = 0.02
-FOLDED_LOGITS = 8192
+TARGET = 0.01
 SEQ, ROWS, VOCABULARY = 128, 8, 2000
 SIZES = {"hidden_size": 128, "intermediate_size": 352, "num_hidden_layers": 2}
 HEADS = {"num_attention_heads": 4, "num_key_value_heads": 2}
@@ -114,11 +110,16 @@ def amsgrad(model: Any) -> dict[str, Any]:
 
 UNCHECKPOINTED = {"gradient_checkpointing": False}
 EVALUATED = {"eval_strategy": "steps", "eval_steps": 1, "per_device_eval_batch_size": ROWS}
+ONE_ROW = {"per_device_train_batch_size": 1}
 RUNS = {
     "plain": Run(),
     "plain-lora": Run(lora={}, arguments={"gradient_checkpointing": True}),
     "plain-sgd": Run(arguments={"optim": "sgd"}, lengths=(SEQ, 40), parts=padding),
     "plain-amsgrad": Run(lengths=(SEQ, 40), parts=lambda m: padding(m) | amsgrad(m)),
+    "plain-smoothed": Run(arguments={"label_smoothing_factor": 0.1}),
+    "plain-metrics": Run(
+        arguments=EVALUATED | ONE_ROW, parts=lambda _: {"compute_metrics": lambda _: {}}
+    ),
     "plain-cache": Run(arguments={"use_cache": True}),
     "plain-bf16": Run(arguments={"bf16": True}),
     "plain-bf16-sgd": Run(
@@ -136,7 +137,7 @@ RUNS = {
     "sft-padding-free": Run("SFT", {"padding_free": True, "max_length": None} | UNCHECKPOINTED),
     "sft-lora": Run("SFT", lora={"lora_dropout": 0.1}),
     "sft-accumulated": Run("SFT", {"gradient_accumulation_steps": 2, "optim": "adafactor"}),
-    "sft-evaluated": Run("SFT", EVALUATED | {"per_device_train_batch_size": 1}),
+    "sft-evaluated": Run("SFT", EVALUATED | ONE_ROW),
     "sft-neftune": Run("SFT", {"neftune_noise_alpha": 5}),
     "sft-bf16": Run("SFT", {"bf16": True}),
     "sft-large-vocabulary": Run("SFT", model={"vocab_size": 40_000}, lora={}),
@@ -144,44 +145,16 @@ RUNS = {
     "dpo": Run("DPO"),
     "dpo-lora": Run("DPO", UNCHECKPOINTED, lora={"lora_dropout": 0.1}),
     "dpo-gpt2": Run("DPO", UNCHECKPOINTED, model={"model_type": "gpt2"}),
+    "kto": Run("KTO"),
     "reward": Run("Reward"),
     "reward-lora": Run("Reward", UNCHECKPOINTED, lora={}),
 }
 
 
-def _by_rows(fold: Callable[..., None], tile: Any, *arguments: Any, **keywords: Any) -> None:
-    count = max(1, FOLDED_LOGITS // tile.shape[1])
-    for start in range(0, len(tile), count):
-        rows = slice(start, start + count)
-        fold(tile[rows], *(a[rows] if torch.is_tensor(a) else a for a in arguments), **keywords)
-
-
-def _add_product(total: Any, a: Any, b: Any) -> None:
-    """CUDA adds a 16-bit product to an fp32 sum without upcasting the tile."""
-    if a.dtype == total.dtype:
-        total.addmm_(a, b)
-    else:
-        total.add_(a @ b)
-
-
-@contextlib.contextmanager
-def loss_as_on_a_gpu() -> Iterator[None]:
-    """TRL's two Triton kernels work in place. Its PyTorch ones nearly do, on a few rows at once."""
-    names = ("_forward_tile", "_backward_tile")
-    folds: dict[str, Any] = {
-        name: functools.partial(_by_rows, getattr(chunked_logprob, name)) for name in names
-    }
-    with (
-        mock.patch.multiple(chunked_logprob, _addmm_fp32=_add_product, **folds),
-        mock.patch("trl.trainer.utils._use_triton", return_value=True),
-    ):
-        yield
-
-
 def compare(run: Run) -> tuple[Any, int]:
     """The callback's plan, and the peak of the same run without it, whose tracing would count."""
     callback = trainfit.TrainfitCallback()
-    with tempfile.TemporaryDirectory() as folder, loss_as_on_a_gpu():
+    with tempfile.TemporaryDirectory() as folder:
         run.build(folder, callback).train()
 
         def prepare() -> Callable[[], object]:
@@ -193,6 +166,7 @@ def compare(run: Run) -> tuple[Any, int]:
 
 def main() -> int:
     torch.set_num_threads(1)
+    logging.getLogger("trainfit").addHandler(logging.NullHandler())
     datasets.disable_progress_bars()
     transformers.logging.set_verbosity_error()
     errors = []

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._pytree import tree_map_only
@@ -12,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 from .._errors import InputError
 from . import session
 from .hollow import facts_of, hollow_tensor
+from .patches import patch, undo
 
 
 def _weightless(like: torch.Tensor) -> torch.Tensor:
@@ -22,11 +24,16 @@ def _weightless(like: torch.Tensor) -> torch.Tensor:
     return made if session.current().has_gpu else made.clone()  # where the host is the device
 
 
+def _refuse_old_loader(*_: Any, **__: Any) -> None:
+    raise InputError("loading a model without its weights needs transformers 5.1 or later")
+
+
 def adapt_transformers(module: ModuleType) -> None:
     """Its own loader runs, on a checkpoint that has whatever the model asks for."""
     if not hasattr(module, "LoadStateDictConfig"):
-        raise InputError("a dry run needs transformers 5.1 or later")
-    os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
+        patch(module.PreTrainedModel, from_pretrained=_refuse_old_loader)
+        return
+    undo.enter_context(mock.patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"))
     load, find_type = module.PreTrainedModel._load_pretrained_model, module._get_dtype
 
     def load_weightless(model: Any, state: Any, files: Any, how: Any, *rest: Any) -> Any:
@@ -51,8 +58,8 @@ def adapt_transformers(module: ModuleType) -> None:
             dtype = torch.float32
         return find_type(dtype, files, config, *rest)
 
-    module.PreTrainedModel._load_pretrained_model = staticmethod(load_weightless)
-    vars(module).update(_get_resolved_checkpoint_files=lambda **_: (None, None), _get_dtype=type_of)
+    patch(module.PreTrainedModel, _load_pretrained_model=staticmethod(load_weightless))
+    patch(module, _get_resolved_checkpoint_files=lambda **_: (None, None), _get_dtype=type_of)
 
 
 def adapt_diffusers(module: ModuleType) -> None:
@@ -65,11 +72,11 @@ def adapt_diffusers(module: ModuleType) -> None:
         dtype = keywords.get("torch_dtype") or keywords.get("dtype") or torch.float32
         return torch.nn.Module.to(kind.from_config(config), dtype).eval()
 
-    module.ModelMixin.from_pretrained = classmethod(from_config)
+    patch(module.ModelMixin, from_pretrained=classmethod(from_config))
 
 
 def adapt_timm(module: ModuleType) -> None:
-    vars(module)["load_pretrained"] = lambda *_, **__: None
+    patch(module, load_pretrained=lambda *_, **__: None)
 
 
 def adapt_safetensors(module: ModuleType) -> None:
@@ -79,7 +86,7 @@ def adapt_safetensors(module: ModuleType) -> None:
             tensors = {}
         Path(filename).write_bytes(module.save(tensors, metadata))
 
-    vars(module)["save_file"] = save_file
+    patch(module, save_file=save_file)
 
 
 def adapt_torch() -> None:
@@ -91,7 +98,7 @@ def adapt_torch() -> None:
         session.current().on_save()
         save(tree_map_only(torch.Tensor, _shrunk, _tensors_of(saved)), file, *rest, **keywords)
 
-    torch.save = save_without_values
+    patch(torch, save=save_without_values)
 
 
 def _tensors_of(saved: Any) -> Any:

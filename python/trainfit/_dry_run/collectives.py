@@ -1,5 +1,6 @@
 """Collectives of a fake process group: their cost, and results that touch no hollow memory."""
 
+import functools
 from typing import Any
 
 import torch
@@ -13,11 +14,26 @@ from .hollow import facts_of
 _KINDS = {"gather": "all_gather", "scatter": "reduce_scatter", "reduce": "all_reduce"}
 
 
+def _is_group(value: Any) -> bool:
+    return isinstance(value, torch.ScriptObject) and value._type().name() == "ProcessGroup"
+
+
 def _group_size(arguments: Any) -> int:
-    for each in arguments:
-        if isinstance(each, torch.ScriptObject):
-            return int(torch.distributed.ProcessGroup.unbox(each).size())
+    for each in filter(_is_group, arguments):
+        return int(torch.distributed.ProcessGroup.unbox(each).size())
     return int(torch.distributed.get_world_size())
+
+
+@functools.cache
+def _group_without_peers(size: int) -> Any:
+    """A rehearsal's groups are real, and their other ranks are not waiting for it."""
+    c10d = torch._C._distributed_c10d
+    kind, fake = c10d.ProcessGroup.BackendType.CUSTOM, c10d.FakeProcessGroup
+    group = c10d.ProcessGroup(c10d.HashStore(), 0, size)
+    backend = getattr(fake, "_create_internal", fake)(0, size)
+    group._register_backend(torch.device("cpu"), kind, backend)
+    group._set_default_backend(kind)
+    return group
 
 
 def _kernel(operator: Any, arguments: Any) -> Kernel | None:
@@ -40,6 +56,8 @@ def run_collective(
         waits = "wait" in operator.name() or "wrap" in operator.name()
         result = inputs[0] if waits else execute(operator, arguments, keywords, inputs)
         return _kernel(operator, arguments), whole, result
+    alone = _group_without_peers(_group_size(arguments)).boxed()
+    arguments = [alone if _is_group(each) else each for each in arguments]
     if not any(facts_of(each).unknown for each in inputs):
         return _kernel(operator, arguments), whole, operator(*arguments, **keywords)
 

@@ -3,12 +3,16 @@
 import collections
 import contextlib
 import functools
+import logging
 import types
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from .patches import patch, undo
+
+_OF_OTHER_DEVICES = 80  # the capability, to a step that says "cuda" and is planned for another kind
 _NO_EFFECT = """init _lazy_init _lazy_call set_device synchronize empty_cache ipc_collect
     manual_seed manual_seed_all seed seed_all set_rng_state set_rng_state_all
     reset_max_memory_allocated reset_max_memory_cached reset_accumulated_memory_stats
@@ -81,7 +85,7 @@ def _generators_on_cpu() -> None:
         def __call__(cls, device: Any = None) -> Any:
             return real()
 
-    torch.Generator = AnyGenerator("Generator", (), {"__module__": "torch"})
+    patch(torch, Generator=AnyGenerator("Generator", (), {"__module__": "torch"}))
 
 
 def _autocast_on_cpu() -> None:
@@ -89,24 +93,44 @@ def _autocast_on_cpu() -> None:
         named = bool(arguments) and isinstance(arguments[0], str)
         return real("cpu", *arguments[named:])
 
+    undo.callback(torch.set_autocast_dtype, "cpu", torch.get_autocast_dtype("cpu"))
     torch.set_autocast_dtype("cpu", torch.float16)  # CUDA's default
     for name in _AUTOCAST_STATE.split():
-        setattr(torch, name, functools.partial(on_cpu, getattr(torch, name)))
-    torch.get_autocast_gpu_dtype = torch.get_autocast_dtype
+        patch(torch, **{name: functools.partial(on_cpu, getattr(torch, name))})
+    patch(torch, get_autocast_gpu_dtype=torch.get_autocast_dtype)
+    patch(torch.cuda.amp.common, amp_definitely_not_available=_always(False))
 
 
 def _replace(module: Any, functions: dict[str, Any]) -> None:
     def distinct(function: Any) -> Any:  # Dynamo refuses one object under two names
         return function if isinstance(function, type) else lambda *a, **k: function(*a, **k)
 
-    vars(module).update(
-        {name: distinct(f) for name, f in functions.items() if name in vars(module)}
-    )
+    patch(module, **{name: distinct(f) for name, f in functions.items() if name in vars(module)})
 
 
-def pretend(hardware: dict[str, Any], count: int, used_bytes: Callable[[], int]) -> None:
+def _replace_in_cuda(answers: dict[str, Any], functions: dict[str, Any]) -> None:
+    constant = {name: _always(answer) for name, answer in answers.items()}
+    for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.accelerator):
+        _replace(module, constant | functions)
+
+
+def show_gpus(count: int) -> None:
+    """Libraries ask this once and remember it, so it cannot be taken back."""
+    answers = {
+        "is_available": True,
+        "is_initialized": True,
+        "device_count": count,
+        "current_accelerator": torch.device("cuda"),
+    }
+    _replace_in_cuda(answers, {})
+    patch(torch._C, _get_accelerator=_always(torch.device("cuda")))
+    patch(torch.version, cuda=torch.version.cuda or "12.8")
+    logging.getLogger("bitsandbytes.cextension").disabled = True  # that it finds no CUDA
+
+
+def stand_in_for_driver(hardware: dict[str, Any], used_bytes: Callable[[], int]) -> None:
     total = hardware["total_bytes"] or 1 << 50
-    major, minor = divmod(hardware["compute_capability"], 10)
+    major, minor = divmod(hardware["compute_capability"] or _OF_OTHER_DEVICES, 10)
     properties = types.SimpleNamespace(
         name=hardware["driver_name"],
         major=major,
@@ -119,14 +143,10 @@ def pretend(hardware: dict[str, Any], count: int, used_bytes: Callable[[], int])
         return max(0, (hardware["usable_bytes"] or total) - used_bytes()), total
 
     answers = {
-        "is_available": True,
-        "is_initialized": True,
         "is_current_stream_capturing": False,
         "is_tf32_supported": major >= 8,
-        "device_count": count,
         "current_device": 0,
         "current_device_index": 0,
-        "current_accelerator": torch.device("cuda"),
         "get_device_name": properties.name,
         "get_device_capability": (major, minor),
         "get_device_properties": properties,
@@ -136,8 +156,7 @@ def pretend(hardware: dict[str, Any], count: int, used_bytes: Callable[[], int])
         "memory_stats": collections.defaultdict(int),
         "memory_summary": "",
     }
-    functions: dict[str, Any] = {name: _always(answer) for name, answer in answers.items()}
-    functions |= dict.fromkeys(_NO_EFFECT.split(), _nothing)
+    functions: dict[str, Any] = dict.fromkeys(_NO_EFFECT.split(), _nothing)
     functions |= dict.fromkeys(_USE_COUNTERS.split(), lambda *_, **__: used_bytes())
     functions |= {
         "is_bf16_supported": lambda including_emulation=True: including_emulation or major >= 8,
@@ -152,12 +171,9 @@ def pretend(hardware: dict[str, Any], count: int, used_bytes: Callable[[], int])
         "device_index": _Device,
         "device_of": _Device,
     }
-    for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.accelerator):
-        _replace(module, functions)
+    _replace_in_cuda(answers, functions)
     _replace(torch.cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "mark"), _nothing))
-    torch.Tensor.record_stream = _nothing
-    torch._C._get_accelerator = functions["current_accelerator"]
-    torch._C._cuda_getCurrentRawStream = _always(0)
-    torch.version.cuda = torch.version.cuda or "12.8"
+    patch(torch.Tensor, record_stream=_nothing)
+    patch(torch._C, _cuda_getCurrentRawStream=_always(0))
     _generators_on_cpu()
     _autocast_on_cpu()

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._pytree import tree_map, tree_map_only
 
-from .._pytorch.like_cuda import TINY_BYTES
-from .hollow import facts_of, hollow_tensor, tensors_among
+from .hollow import TINY_BYTES, facts_of, hollow_tensor, may_be_weights, tensors_among
 
 aten = torch.ops.aten
 
@@ -153,14 +152,10 @@ def _make(shapes: Any, truth: bool) -> Any:
     return made.fill_(stand_in(made))
 
 
-def _may_be_weights(dtype: torch.dtype) -> bool:
-    return bool(dtype.is_floating_point or dtype == torch.uint8)  # quantized ones are bytes
-
-
 def _is_worth_running(traits: Traits, results: list[_Result], from_weights: bool) -> bool:
     floats = TINY_BYTES if from_weights else _MOST_RANDOM if traits.is_random else _MOST_FLOATS
     return all(
-        _bytes(each) <= (floats if _may_be_weights(each.dtype) else _MOST_INTEGERS)
+        _bytes(each) <= (floats if may_be_weights(each.dtype) else _MOST_INTEGERS)
         for each in results
     )
 

@@ -6,16 +6,16 @@ from typing import Any
 import torch
 
 from .._errors import DataDependentError
-from .._pytorch.notes import Notes
 from .._pytorch.operators import Kernel, fetched_bytes
 from .._pytorch.recorder import Recorder
 from .._pytorch.tape import Storage, allocation
-from . import placement
+from . import placement, progress
 from .collectives import run_collective
 from .cuda_api import Stream
 from .execution import NeedsValues, execute, traits_of
 from .hollow import facts_of, tensors_among
 from .modules import RunPosition
+from .notes import Notes
 from .report import current_line
 
 aten = torch.ops.aten
@@ -35,6 +35,7 @@ class Follower(Recorder):
         super().__init__(position, on_gpu)
         self._notes = notes
         self.has_read_values = False
+        self.doing = "loading"
         self.streams: dict[Storage, Stream] = {}  # of those that are not the default one's
         self.ops.append(allocation("load"))
 
@@ -90,12 +91,14 @@ class Follower(Recorder):
                 "fail there."
             )
 
-    def _refusal(self, what: str) -> DataDependentError:
+    def _refusal(self, what: str, operator: Any) -> DataDependentError:
         module = self.position.module()
         place = f" in module '{module}'" if module else ""
         message = f"{what}{place} depends on the weights' values, which a dry run does not have"
         self._notes.leave_out(f"{current_line()}: {message}.")  # should the script catch it
-        return DataDependentError(message)
+        error = DataDependentError(message)
+        error.operator, error.module = str(operator), module
+        return error
 
     def note_read(self, tensor: torch.Tensor) -> None:
         """A stand-in will do for a loss or a metric, but not for a size."""
@@ -103,14 +106,16 @@ class Follower(Recorder):
             return
         whole = not (tensor.is_floating_point() or tensor.dtype == torch.bool)
         if whole and self.position.in_module():
-            raise self._refusal("a count or an index that is read")
+            raise self._refusal(
+                "a count or an index that is read", aten._local_scalar_dense.default
+            )
         self.has_read_values = True
 
     def _place(self, operator: Any, inputs: list[torch.Tensor], keywords: Any, result: Any) -> None:
         if operator is aten.lift_fresh.default:
-            on_gpu = placement.call.function is not None and placement.goes_to_gpu()
+            on_gpu = placement.call.function is not None and placement.goes_to_gpu(result)
         elif not inputs or ("device" in keywords and placement.call.to_gpu is not None):
-            on_gpu = placement.goes_to_gpu()
+            on_gpu = placement.goes_to_gpu(result)
         elif traits_of(operator).touches_no_data or traits_of(operator).written:
             return
         elif operator is aten._to_copy.default and placement.call.to_gpu is not None:
@@ -141,7 +146,8 @@ class Follower(Recorder):
             try:
                 result = execute(operator, arguments, keywords, inputs)
             except NeedsValues:
-                raise self._refusal(f"the size of {operator.overloadpacket}'s result") from None
+                what = f"the size of {operator.overloadpacket}'s result"
+                raise self._refusal(what, operator) from None
         if self._on_gpu:
             self._place(operator, inputs, keywords, result)
             traits = traits_of(operator)
@@ -159,6 +165,7 @@ class Follower(Recorder):
         self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
         keywords = keywords or {}
+        progress.show(self.doing)
         if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
             return operator(*arguments, **keywords)  # DTensor works out shapes in that mode
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):

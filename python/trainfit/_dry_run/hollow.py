@@ -7,13 +7,15 @@ one mapping that is never written, so whatever reads one directly finds zeros.
 import ctypes
 import itertools
 import mmap
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 
+TINY_BYTES = 4096  # up to which unknown tensors have memory, and stand-in values
 _SPAN = 1 << 40
-_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 _mapping = mmap.mmap(-1, 2 * _SPAN, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
 _start = ctypes.addressof(ctypes.c_char.from_buffer(_mapping))
 _places = itertools.count(0, 512)  # distinct, as libraries find tied weights by their address
@@ -24,7 +26,12 @@ torch.UntypedStorage.on_gpu = False
 torch.UntypedStorage.unknown = False  # its values come from weights, or were never worked out
 torch.UntypedStorage.hollow = False
 torch.UntypedStorage.made_empty = False
+torch.UntypedStorage.rehearsal = None  # a token of the one that made it
 torch.UntypedStorage.truth = False  # what stands for all the values of an unknown boolean one
+
+
+def may_be_weights(dtype: torch.dtype) -> bool:
+    return bool(dtype.is_floating_point or dtype == torch.uint8)  # quantized ones are bytes
 
 
 def hollow_tensor(shape: Sequence[int], stride: Sequence[int], dtype: torch.dtype) -> torch.Tensor:

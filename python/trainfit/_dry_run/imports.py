@@ -8,6 +8,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from .patches import undo
+
 Adapter = Callable[[ModuleType], None]
 
 
@@ -42,4 +44,9 @@ class _Finder(importlib.abc.MetaPathFinder):
 
 
 def when_imported(name: str, adapt: Adapter) -> None:
-    sys.meta_path.insert(0, _Finder(name, adapt))
+    if name in sys.modules:
+        adapt(sys.modules[name])
+        return
+    finder = _Finder(name, adapt)
+    sys.meta_path.insert(0, finder)
+    undo.callback(sys.meta_path.remove, finder)

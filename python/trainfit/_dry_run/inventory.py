@@ -25,6 +25,7 @@ def _elements(tensor: Any) -> int:
 class Inventory:
     model: dict[str, Any] = dataclasses.field(default_factory=dict)
     counts: dict[str, int] = dataclasses.field(default_factory=dict)
+    method: dict[str, Any] = dataclasses.field(default_factory=dict)
     weight_types: set[str] = dataclasses.field(default_factory=set)
     sharding: str = "ddp"
     updates_on_host: bool = False
@@ -55,6 +56,20 @@ def _describe(model: torch.nn.Module) -> dict[str, Any]:
     return {"name": name or type(model).__name__, "type": kind, **known}
 
 
+def _method(model: torch.nn.Module) -> dict[str, Any]:
+    """The settings that PEFT and transformers show on their modules, for the plan's readers."""
+    parts = [vars(each) for each in model.modules()]
+    found: dict[str, Any] = {}
+    if ranks := [
+        rank for each in parts if type(each.get("r")) is dict for rank in each["r"].values()
+    ]:
+        quantized = any(hasattr(each, "quant_state") for each in model.parameters())
+        found = {"method": "qlora" if quantized else "lora", "lora-rank": max(ranks)}
+    if any(each.get("gradient_checkpointing") for each in parts):
+        found["checkpointing"] = True
+    return found
+
+
 def _sharding(models: Iterable[torch.nn.Module]) -> str:
     kinds = {
         kind.__name__ for model in models for each in model.modules() for kind in type(each).__mro__
@@ -68,15 +83,12 @@ def _sharding(models: Iterable[torch.nn.Module]) -> str:
     )
 
 
-def take_inventory(follower: Follower, optimizers: list[Any]) -> Inventory:
+def take_inventory(
+    follower: Follower, optimizers: list[Any], also_trained: Iterable[Any]
+) -> Inventory:
     """As an optimizer ends its step, when the gradients are still there."""
-    trained = {
-        id(p): p
-        for each in optimizers
-        for group in each.param_groups
-        for p in group["params"]
-        if p.requires_grad
-    }
+    stepped = [p for each in optimizers for group in each.param_groups for p in group["params"]]
+    trained = {id(p): p for p in (*stepped, *also_trained) if p.requires_grad}
     models = [
         each
         for each in follower.position.models()
@@ -125,6 +137,7 @@ def take_inventory(follower: Follower, optimizers: list[Any]) -> Inventory:
     }
     largest = max(own, key=lambda each: whole(each.parameters()), default=None)
     found.model = {"name": "the script's tensors"} if largest is None else _describe(largest)
+    found.method = {} if largest is None else _method(largest)
     found.weight_types = {
         storage.dtype for each in weights.values() if (storage := follower.storage_of(_local(each)))
     }

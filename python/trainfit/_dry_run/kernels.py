@@ -4,6 +4,7 @@ The Python around each launch does the allocating, and runs as it is.
 """
 
 import functools
+import importlib.util
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 
 from . import placement, session
 from .hollow import tensors_among
+from .patches import patch, undo
 
 
 def _only_for_a_gpu(adapt: Callable[[ModuleType], None]) -> Callable[[ModuleType], None]:
@@ -38,16 +40,15 @@ class _Kernel:
 
 
 def adapt_triton(module: ModuleType) -> None:
-    module.KernelInterface.__getitem__ = _launcher
+    patch(module.KernelInterface, __getitem__=_launcher)
 
 
 @_only_for_a_gpu
 def adapt_trl_loss(module: ModuleType) -> None:
     """On a GPU it has Triton, which a CPU's PyTorch comes without."""
-    vars(module).setdefault("triton", SimpleNamespace(cdiv=lambda a, b: -(-a // b)))
-    vars(module).update(
-        _TRITON_AVAILABLE=True, _forward_kernel=_Kernel(), _backward_kernel=_Kernel()
-    )
+    if not hasattr(module, "triton"):
+        patch(module, triton=SimpleNamespace(cdiv=lambda a, b: -(-a // b)))
+    patch(module, _TRITON_AVAILABLE=True, _forward_kernel=_Kernel(), _backward_kernel=_Kernel())
 
 
 class _NativeLibrary:
@@ -65,10 +66,7 @@ class _NativeLibrary:
         return launch
 
 
-def _register_for_any_device(name: str, device: str, *rest: Any) -> Any:
-    if device != "cuda":
-        return torch.library.register_kernel(name, device, *rest)
-
+def _register_for_cpu(library: Any, name: str, _: str) -> Callable[[Callable[..., Any]], None]:
     def register(kernel: Callable[..., Any]) -> None:
         followed = session.current().placement.around(kernel)
 
@@ -80,36 +78,33 @@ def _register_for_any_device(name: str, device: str, *rest: Any) -> Any:
             finally:
                 placement.call.addressed = outer
 
-        torch.library.impl(name, "AutogradCPU")(run)
+        library.impl(name, run, "AutogradCPU")
 
     return register
 
 
-@_only_for_a_gpu
-def adapt_bnb_library(module: ModuleType) -> None:
-    vars(module)["lib"] = _NativeLibrary()
+def _paged(*shape: int, dtype: torch.dtype = torch.float32, **_: Any) -> torch.Tensor:
+    session.current().notes.leave_out(
+        "Paged optimizer state is counted on the GPU, from which it can move to the host.",
+        "nothing",
+        "training",
+    )
+    state = torch.empty(shape, dtype=dtype, device="cuda")
+    state.is_paged, state.page_deviceid = True, 0
+    return state
 
 
 @_only_for_a_gpu
-def adapt_bnb_registry(module: ModuleType) -> None:
-    vars(module)["register_kernel"] = _register_for_any_device
-
-
-def adapt_bnb_kernels(module: ModuleType) -> None:
+def adapt_bitsandbytes(module: ModuleType) -> None:
+    """A second copy of its CUDA backend is loaded, which registers itself for the CPU."""
+    library = undo.enter_context(torch.library._scoped_library("bitsandbytes", "IMPL"))
+    native = _NativeLibrary()
+    patch(module.cextension, lib=native)
+    patch(module.functional, lib=native, get_paged=_paged)
+    patch(module.functional.CUBLAS_Context, _instance=None)
+    patch(module._ops, register_kernel=functools.partial(_register_for_cpu, library))
+    spec: Any = importlib.util.find_spec("bitsandbytes.backends.cuda.ops")
+    backend = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(backend)
     # Its fused product for few rows hides the arithmetic, and saves only one weight's copy.
-    vars(module)["_gemm_4bit_custom_max_m"] = 0
-
-
-@_only_for_a_gpu
-def adapt_bnb_paging(module: ModuleType) -> None:
-    def get_paged(*shape: int, dtype: torch.dtype = torch.float32, **_: Any) -> torch.Tensor:
-        session.current().notes.leave_out(
-            "Paged optimizer state is counted on the GPU, from which it can move to the host.",
-            "nothing",
-            "training",
-        )
-        state = torch.empty(shape, dtype=dtype, device="cuda")
-        state.is_paged, state.page_deviceid = True, 0
-        return state
-
-    vars(module)["get_paged"] = get_paged
+    patch(backend, _gemm_4bit_custom_max_m=0)

@@ -3,13 +3,15 @@
 import copy
 import itertools
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.utils.data import DataLoader, IterableDataset, dataloader
 
-from .._pytorch.calling import plain, tensors_in
+from .._pytorch.calling import tensors_in
+from .notes import Notes
+from .patches import patch
 
 if TYPE_CHECKING:
     from .session import Session
@@ -59,35 +61,41 @@ def _row_sizes(data: Any) -> dict[int, int]:
     return sizes
 
 
+def collated(loader: Any, rows: Iterable[Any]) -> Any:
+    return loader.collate_fn([copy.copy(row) for row in rows])  # some collators take rows apart
+
+
+def largest_rows(loader: Any, count: int, notes: Notes) -> list[int] | None:
+    """None if all are alike."""
+    data = loader.dataset
+    sizes = _row_sizes(data)
+    if len(set(sizes.values())) < 2:
+        return None
+
+    def elements(i: int) -> int:  # only the collator knows how long a row becomes
+        return sum(each.numel() for each in tensors_in(collated(loader, [data[i]])))
+
+    order = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    rows = sorted(order[: max(count, _CANDIDATES)], key=elements, reverse=True)[:count]
+    if count > 1 and sizes[rows[-1]] == sizes[rows[0]]:  # padding takes a mask, and more memory
+        rows[-1] = next(i for i in order if sizes[i] != sizes[rows[0]])
+    notes.assume("Rows differ in size, so every batch, and the time, is that of the largest.")
+    if len(sizes) < len(data):
+        notes.leave_out(
+            f"Only {len(sizes):,} of {len(data):,} rows were measured, and a larger one may be "
+            "among the rest."
+        )
+    return rows
+
+
 class Loaders:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._largest: dict[tuple[int, int], list[int] | None] = {}
         self.are_cut_short = True  # in training; a Trainer is told to stop instead
-        DataLoader._get_iterator = lambda loader: self._batches(loader)
 
-    def _largest_rows(self, loader: Any, count: int) -> list[int] | None:
-        """None if all are alike."""
-        data, notes = loader.dataset, self._session.notes
-        sizes = _row_sizes(data)
-        if len(set(sizes.values())) < 2:
-            return None
-
-        def collated(i: int) -> int:  # only the collator knows how long a row becomes
-            alone = loader.collate_fn([copy.copy(data[i])])
-            return sum(each.numel() for each in tensors_in(plain(alone)))
-
-        order = sorted(sizes, key=sizes.__getitem__, reverse=True)
-        rows = sorted(order[: max(count, _CANDIDATES)], key=collated, reverse=True)[:count]
-        if count > 1 and sizes[rows[-1]] == sizes[rows[0]]:  # padding takes a mask, and more memory
-            rows[-1] = next(i for i in order if sizes[i] != sizes[rows[0]])
-        notes.assume("Rows differ in size, so every batch, and the time, is that of the largest.")
-        if len(sizes) < len(data):
-            notes.leave_out(
-                f"Only {len(sizes):,} of {len(data):,} rows were measured, and a larger one may "
-                "be among the rest."
-            )
-        return rows
+    def follow(self) -> None:
+        patch(DataLoader, _get_iterator=lambda loader: self._batches(loader))
 
     def _fetch_largest(self, loader: Any, fetcher: Any) -> None:
         fetch = fetcher.fetch
@@ -95,10 +103,13 @@ class Loaders:
         def fetch_largest(rows: list[int]) -> Any:
             key = id(loader.dataset), len(rows)
             if key not in self._largest:
-                self._largest[key] = self._largest_rows(loader, len(rows))
+                self._largest[key] = largest_rows(loader, len(rows), self._session.notes)
             return fetch(self._largest[key] or rows)
 
         fetcher.fetch = fetch_largest
+        fetcher.collate_fn = lambda rows: (
+            collated(loader, rows) if isinstance(rows, list) else loader.collate_fn(rows)
+        )
 
     def _ends_evaluation(self, used: list[int], loader: Any) -> bool:
         if len(used) < _LEAST_BATCHES:

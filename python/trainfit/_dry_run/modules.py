@@ -1,8 +1,9 @@
 """Finds a script's models as it builds and calls them."""
 
+import contextlib
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -28,7 +29,20 @@ class RunPosition(Position):
         self.vocabulary: int | None = None
         self.autocast_type: torch.dtype | None = None
         self.evaluations = self.forwards = 0
-        register_module_module_registration_hook(lambda parent, *_: self._parents.add(parent))
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        with (
+            register_module_module_registration_hook(lambda parent, *_: self._parents.add(parent)),
+            super().following(),
+        ):
+            yield
+
+    def meet(self, module: torch.nn.Module) -> None:
+        self._parents.add(module)
+        for model in self.models():
+            self.add_model(model)
+            self.vocabulary = getattr(config_of(model), "vocab_size", self.vocabulary)
 
     def models(self) -> list[torch.nn.Module]:
         """Those that are part of no other."""
@@ -44,10 +58,7 @@ class RunPosition(Position):
         if next(module.parameters(), None) is None:
             return
         if module not in self._paths:
-            self._parents.add(module)
-            for model in self.models():
-                self.add_model(model)
-                self.vocabulary = getattr(config_of(model), "vocab_size", self.vocabulary)
+            self.meet(module)
         self.forwards += 1
         if torch.is_grad_enabled():
             self._trained.add(module)

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from .._errors import InputError
 from .hollow import facts_of, tensors_among
+from .patches import patch
 
 _GPU = torch.device("cuda", 0)
 _ANSWERS_ON_GPU = {
@@ -32,26 +33,30 @@ class _Call(threading.local):
 
 
 call = _Call()
-
-
-def goes_to_gpu() -> bool:
-    """For an operator that is given a device, which is always the CPU by then."""
-    if call.to_gpu is not None:
-        return call.to_gpu
-    given = tensors_among(call.arguments)
-    return call.function is None or any(facts_of(tensor).on_gpu for tensor in given)
+gpu_types: Collection[str] | None = None  # the devices that stand for the GPU
+any_index = False  # whether cuda:1 may be that GPU
 
 
 def is_gpu(device: Any) -> bool:
     if isinstance(device, torch.Tensor):
         return bool(facts_of(device).on_gpu)
     named = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
-    if named.type == "cuda" and named.index:
+    if named.type == "cuda" and named.index and not any_index:
         raise InputError(
             f"it uses {named}, and a dry run follows one GPU for each process; launch the ranks "
             "with torchrun"
         )
-    return bool(named.type == "cuda")
+    return named.type in (gpu_types or ())
+
+
+def goes_to_gpu(made: Any) -> bool:
+    """For an operator that is given a device, which is always the CPU by then."""
+    if call.to_gpu is not None:
+        return call.to_gpu
+    if is_gpu("cpu") and any(each.dim() for each in tensors_among([made])):
+        return True  # a scalar, such as an optimizer's count of steps, is for the host
+    given = tensors_among(call.arguments)
+    return call.function is None or any(facts_of(tensor).on_gpu for tensor in given)
 
 
 def _names_a_device(value: Any) -> bool:
@@ -125,9 +130,9 @@ def _with_device(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any
 class Placement(TorchFunctionMode):
     """`on_read` hears of each tensor whose memory Python reads without an operator."""
 
-    def __init__(self, has_gpu: bool, on_read: Callable[[torch.Tensor], None]) -> None:
+    def __init__(self, on_read: Callable[[torch.Tensor], None]) -> None:
         super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
-        self._has_gpu, self._on_read = has_gpu, on_read
+        self._on_read = on_read
 
     def __torch_function__(
         self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
@@ -143,7 +148,7 @@ class Placement(TorchFunctionMode):
                 call.addressed.append(arguments[0])
             if function is torch.Tensor.__deepcopy__:
                 return _deepcopy(*arguments)
-            if not self._has_gpu:
+            if gpu_types is None:
                 return function(*arguments, **(keywords or {}))
             if function in _MOVES:
                 return _MOVES[function](*arguments, **(keywords or {}))
@@ -168,7 +173,8 @@ class Placement(TorchFunctionMode):
 
     def follow_autograd(self) -> None:
         push = torch._C._autograd._push_saved_tensors_default_hooks
-        torch._C._autograd._push_saved_tensors_default_hooks = lambda *hooks: push(
-            *map(self.around, hooks)
+        patch(
+            torch._C._autograd,
+            _push_saved_tensors_default_hooks=lambda *hooks: push(*map(self.around, hooks)),
         )
-        torch.autograd._engine_run_backward = self.around(torch.autograd._engine_run_backward)
+        patch(torch.autograd, _engine_run_backward=self.around(torch.autograd._engine_run_backward))

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from .._errors import InputError
+from .patches import patch
 
 
 def _run_first_rank(config: Any, entrypoint: Any, arguments: Any, *_: Any, **__: Any) -> Any:
@@ -32,7 +33,7 @@ def _run_first_rank(config: Any, entrypoint: Any, arguments: Any, *_: Any, **__:
 
 
 def launch_one_rank(launcher: ModuleType) -> None:
-    vars(launcher)["launch_agent"] = _run_first_rank
+    patch(launcher, launch_agent=_run_first_rank)
 
 
 def _reduce_bucket(group: Any, bucket: Any) -> Any:
@@ -57,19 +58,14 @@ def _in_fake_group() -> None:
         return new_group(ranks)
 
     for module in (distributed, distributed.distributed_c10d, distributed.device_mesh):
-        vars(module).update(init_process_group=start_fake, new_group=new_fake_group)
+        patch(module, init_process_group=start_fake, new_group=new_fake_group)
 
 
 def _refuse_spawning(*_: Any, **__: Any) -> None:
     raise InputError("a dry run cannot follow spawned ranks; launch them with torchrun")
 
 
-def adapt_torch() -> None:
-    if not torch.distributed.is_available():
-        return
-    _in_fake_group()
-    torch.multiprocessing.spawn = torch.multiprocessing.start_processes = _refuse_spawning
-
+def reduce_without_peers() -> None:
     wrapper = torch.nn.parallel.DistributedDataParallel
     wrap = wrapper.__init__
 
@@ -79,4 +75,11 @@ def adapt_torch() -> None:
         torch.distributed._register_comm_hook(self.reducer, self.process_group, _reduce_bucket)
         self.register_comm_hook = lambda *_: None
 
-    wrapper.__init__ = wrap_with_hook
+    patch(wrapper, __init__=wrap_with_hook)
+
+
+def adapt_torch() -> None:
+    if torch.distributed.is_available():
+        _in_fake_group()
+        patch(torch.multiprocessing, spawn=_refuse_spawning, start_processes=_refuse_spawning)
+        reduce_without_peers()

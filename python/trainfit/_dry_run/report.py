@@ -45,14 +45,14 @@ def report_trace(text: str) -> None:
         report_failure("the command trains more than once; give it one run at a time")
 
 
+def is_users(path: str) -> bool:
+    return not path.startswith(_INSTALLED) and "-packages" not in path
+
+
 def users_line(frames: list[traceback.FrameSummary]) -> str:
     """The innermost line that is not an installed library's; without one, the innermost."""
     named = [frame for frame in frames if not frame.filename.startswith(_INSTALLED[1:])]
-    own = [
-        frame
-        for frame in named
-        if not frame.filename.startswith(_INSTALLED) and "-packages" not in frame.filename
-    ]
+    own = [frame for frame in named if is_users(frame.filename)]
     if not named:
         return "the command"
     frame = (own or named)[-1]

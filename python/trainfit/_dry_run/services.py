@@ -2,12 +2,14 @@
 
 import functools
 import os
+import sys
 from types import ModuleType
 from typing import Any
 from unittest import mock
 
 from .._errors import InputError
 from .imports import when_imported
+from .patches import patch
 
 _SWITCHES = {
     "WANDB_MODE": "disabled",
@@ -24,6 +26,15 @@ _STARTS: dict[str, dict[str, Any]] = {
     "wandb": {"mode": "disabled"},
     "swanlab": {"mode": "disabled"},
     "trackio": {"space_id": None},
+}
+# By module: the class, if any, and its functions.
+_LOGS = {
+    "wandb": ("", "log"),
+    "wandb.sdk.wandb_run": ("Run", "log"),
+    "swanlab": ("", "log"),
+    "trackio": ("", "log"),
+    "mlflow": ("", "log_metric", "log_metrics"),
+    "torch.utils.tensorboard.writer": ("FileWriter", "add_event"),
 }
 _CHANGES_THE_HUB = ("create_", "upload_", "delete_", "update_", "move_", "preupload_", "super_")
 _WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".gguf", ".onnx", ".h5", ".msgpack")
@@ -65,6 +76,14 @@ def _forbid_weights(downloads: ModuleType) -> None:
             ) from None
 
     vars(downloads)["hf_hub_download"] = unless_weights
+
+
+def silence_trackers() -> None:
+    """For a rehearsal, in a process whose trackers have begun their runs."""
+    for module, (owner, *names) in _LOGS.items():
+        if module in sys.modules:
+            logger = getattr(sys.modules[module], owner) if owner else sys.modules[module]
+            patch(logger, **dict.fromkeys(names, lambda *_, **__: None))
 
 
 def switch_off() -> None:

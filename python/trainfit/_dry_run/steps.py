@@ -1,8 +1,6 @@
 """Finds a run's optimizer steps, and says when they have begun to repeat."""
 
 import dataclasses
-import sys
-import time
 from typing import Any
 
 import torch
@@ -13,7 +11,6 @@ from .follower import Follower
 
 MOST_STEPS = 6
 _SLIGHT_GROWTH = 4096  # bytes in a step, as from a list of losses
-_PROGRESS_SECONDS = 3
 
 
 @dataclasses.dataclass
@@ -34,27 +31,22 @@ class Steps:
         self._follower = follower
         self._open: Step | None = None
         self._micro_begin: int | None = None
-        self._shown = time.monotonic()
         self.done: list[Step] = []
         self.backward_passes = 0
 
-    def _step(self) -> Step:
+    def open_step(self) -> Step:
         if self._open is None:
             self._open = Step(self.done[-1].end if self.done else 1)
         return self._open
-
-    def _show_progress(self, step: Step) -> None:
-        if time.monotonic() - self._shown > _PROGRESS_SECONDS:
-            self._shown = time.monotonic()
-            place = f"step {len(self.done) + 1}, micro-step {len(step.micro_steps) + 1}"
-            print(f"trainfit: following {place}", file=sys.stderr)
 
     def on_forward(self, inputs: Any) -> None:
         here = len(self._follower.ops)
         self._open = step = self._open or Step(here)
         if self._micro_begin is None:
             self._micro_begin = here
-            self._show_progress(step)
+            self._follower.doing = (
+                f"step {len(self.done) + 1}, micro-step {len(step.micro_steps) + 1}"
+            )
         given = [
             each
             for part in (*inputs[0], *(inputs[1] or {}).values())
@@ -67,7 +59,7 @@ class Steps:
             step.batch, step.length = len(given[0]), given[0].shape[1] if tokens else None
 
     def on_backward_done(self) -> None:
-        step = self._step()
+        step = self.open_step()
         begin = self._micro_begin or (step.micro_steps[-1].stop if step.micro_steps else step.begin)
         step.micro_steps.append(range(begin, len(self._follower.ops)))
         self._micro_begin = None
@@ -77,11 +69,12 @@ class Steps:
                 storage.role = "gradient"
 
     def on_step_done(self) -> None:
-        step = self._step()
+        step = self.open_step()
         step.end, step.used_bytes = len(self._follower.ops), self._follower.used_bytes()
         self._follower.ops.append(allocation("optimizer"))  # after which later things are freed
         self.done.append(step)
         self._open = self._micro_begin = None
+        self._follower.doing = f"what comes after step {len(self.done)}"
 
     def growth_bytes(self) -> int:
         growth = self.done[-1].used_bytes - self.done[-2].used_bytes if self.done[1:] else 0

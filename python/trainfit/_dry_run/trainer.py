@@ -1,16 +1,20 @@
 """Takes transformers' Trainer through its first steps, and on to its evaluation and its save."""
 
 import functools
-import math
 from types import ModuleType
 from typing import Any
 
 from transformers.trainer_callback import TrainerCallback
 from transformers.trainer_utils import has_length
 
-from .._pytorch.calling import plain, tensors_in
 from . import session
+from .patches import patch
 from .steps import MOST_STEPS
+
+
+def micro_steps_to_follow(accumulation: int, ranks: int) -> int:
+    """The first makes the gradients, and later ones are like the second; but the last reduces."""
+    return min(accumulation, 3 if ranks > 1 else 2)
 
 
 class _ShortCut(TrainerCallback):
@@ -24,9 +28,9 @@ class _ShortCut(TrainerCallback):
         loader = parts["train_dataloader"]
         if has_length(loader) and len(loader) <= MOST_STEPS * self._accumulation:
             return  # an epoch would end in the middle of a step that was cut
-        # The first micro-step makes the gradients, and all later ones are like the second; but
-        # with several ranks the last one reduces.
-        args.gradient_accumulation_steps = min(self._accumulation, 3 if args.world_size > 1 else 2)
+        args.gradient_accumulation_steps = micro_steps_to_follow(
+            self._accumulation, args.world_size
+        )
         run.skipped_micro_steps = self._accumulation - args.gradient_accumulation_steps
 
     def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
@@ -55,10 +59,8 @@ def adapt(module: ModuleType) -> None:
     @functools.wraps(take_batches)
     def take_two_batches(self: Any, *arguments: Any, **keywords: Any) -> Any:
         batches, count = take_batches(self, *arguments, **keywords)
-        run = session.current()
         if batches:
-            size = sum(each.nbytes for each in tensors_in(plain(batches[0])))
-            run.waiting_mib = math.ceil(size * run.skipped_micro_steps / 2**20)
+            session.current().note_waiting(batches[0])
         return batches, count
 
-    module.Trainer.train, module.Trainer.get_batch_samples = train_briefly, take_two_batches
+    patch(module.Trainer, train=train_briefly, get_batch_samples=take_two_batches)

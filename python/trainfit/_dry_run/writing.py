@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from .._pytorch.operators import dtype_name
-from .._pytorch.tape import Op, Tape, allocation, trace_text
+from .._pytorch.tape import Op, Tape, allocation
 from .steps import Step
 
 if TYPE_CHECKING:
@@ -14,9 +14,14 @@ if TYPE_CHECKING:
 _TIMED = ("forward", "backward", "optimizer")
 
 
-def _tape(run: "Session", step: Step) -> Tape:
+def _fullest_step(run: "Session") -> Step:
+    """The last step of an epoch may be short."""
+    return max(reversed(run.steps.done), key=lambda each: len(each.micro_steps))
+
+
+def tape_of(run: "Session") -> Tape:
     """A trace's step repeats, so it makes anew what it is handed, and frees what it hands on."""
-    ops = run.follower.ops
+    ops, step = run.follower.ops, _fullest_step(run)
     before, own, after = ops[: step.begin], ops[step.begin : step.end], ops[step.end :]
     first, last = allocation("optimizer"), allocation("optimizer")
     for op in after:  # which would count in the step's time
@@ -48,14 +53,13 @@ def _accumulation(run: "Session", step: Step) -> int:
     return max(1, len(step.micro_steps)) + run.skipped_micro_steps
 
 
-def _note_steps(run: "Session", ended: bool) -> None:
+def _note_steps(run: "Session", ending: str) -> None:
     notes, steps = run.notes, run.steps
     count = len(steps.done)
-    seen = ["loading", f"{count} step{'s' * (count > 1)}"]
+    seen = ["loading"] * run.follows_loading + [f"{count} step{'s' * (count > 1)}"]
     seen += ["an evaluation"] * bool(run.follower.position.evaluations) + ["a save"] * run.has_saved
-    rest = "to the script's end" if ended else "and was stopped there, so it saw nothing later"
     notes.assume(
-        f"The dry run followed {', '.join(seen)}, {rest}. Later steps are taken to be alike."
+        f"The dry run followed {', '.join(seen)}{ending}. Later steps are taken to be alike."
     )
     if run.follower.has_read_values:
         notes.assume("Where the script read a loss or a metric, it got a stand-in value.")
@@ -110,20 +114,29 @@ def _settings(run: "Session", step: Step) -> dict[str, Any]:
     }
 
 
-def trace_of(run: "Session", ended: bool) -> str:
-    # The last step of an epoch may be short.
-    step = max(reversed(run.steps.done), key=lambda each: len(each.micro_steps))
-    tape = _tape(run, step)
-    _note_steps(run, ended)
+def _description(run: "Session", settings: dict[str, Any]) -> str:
+    """What the settings do not say."""
+    parts = []
+    if "precision" not in settings:
+        parts.append(" and ".join(sorted(run.inventory.weight_types)) + " weights")
+        if half := run.follower.position.autocast_type:
+            parts.append(f"{dtype_name(half)} autocast")
+    if "optimizer" not in settings:
+        parts += run.optimizer_names or ["no optimizer"]
+    return ", ".join(parts)
+
+
+def header_of(
+    run: "Session", tape: Tape, ending: str = "", settings: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """`settings` are those of a step that was asked for, and so need not be found out."""
+    _note_steps(run, ending)
     _note_kernels(run, tape.step)
-    half = run.follower.position.autocast_type
-    types = " and ".join(sorted(run.inventory.weight_types)) + " weights"
-    autocast = [f"{dtype_name(half)} autocast"] if half else []
-    header = {
+    settings = _settings(run, _fullest_step(run)) if settings is None else settings
+    return {
         "model": run.inventory.model,
-        "description": ", ".join([types, *autocast, *run.optimizer_names]),
-        "job": _settings(run, step),
+        "description": _description(run, settings),
+        "job": run.inventory.method | settings,
         "kernels": run.kernel_class(),
         **run.notes.header_keys(),
     }
-    return trace_text(header, [tape])

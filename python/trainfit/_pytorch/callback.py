@@ -1,6 +1,7 @@
 """A callback for transformers' Trainer."""
 
 import contextlib
+import inspect
 import logging
 import statistics
 import sys
@@ -8,16 +9,15 @@ import time
 import warnings
 from typing import Any
 
-from transformers import TrainerCallback
+from transformers import Trainer, TrainerCallback
 
+from .._dry_run.trainer_step import Changes, trace_trainer
 from .._errors import FitWarning, InputError
-from .._library import StrPath
+from .._library import StrPath, ask, options_for
 from .._machine import Monitor
 from .._results import Plan
 from .._section import Section
 from .accelerator import accelerator_in_use
-from .trainer_job import plan_trainer
-from .trainer_step import running_trainer
 
 _logger = logging.getLogger("trainfit")
 _GIB = 1 << 30
@@ -30,6 +30,35 @@ def _log(message: str) -> None:
         _logger.handle(_logger.makeRecord("trainfit", logging.INFO, __file__, 0, message, (), None))
     else:
         _logger.info(message)
+
+
+def _running_trainer() -> Any:
+    """A callback is not given its Trainer, but is called from inside it."""
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("self"), Trainer):
+        frame = frame.f_back
+    if frame is None:
+        raise InputError("the callback was not called by a transformers Trainer")
+    return frame.f_locals["self"]
+
+
+def _place(trainer: Any) -> dict[str, Any]:
+    """The weights are on the device already, and must not count against what is free as well."""
+    gpu = accelerator_in_use(trainer.args.device)
+    if gpu and (memory := gpu.memory()):
+        return {"device": gpu.label, "held": memory.reserved}
+    models = filter(None, (trainer.model, getattr(trainer, "ref_model", None)))
+    held = sum(each.nbytes for model in models for each in model.parameters())
+    return {"device": trainer.args.device, "held": held}
+
+
+def _plan(trainer: Any, loader: Any, chosen: dict[str, Any]) -> Plan:
+    options = {"steps": trainer.state.max_steps - trainer.state.global_step or None}
+    options |= ({} if "gpu" in chosen else _place(trainer)) | chosen
+    changes = Changes(*(options.pop(key, None) for key in Changes._fields))
+    with options_for("plan", options) as resolved:
+        hardware = ask("hardware", resolved).data
+    return trace_trainer(trainer, loader, hardware, changes).plan(**options)
 
 
 def _comparison(plan: Plan | None, measured: Section) -> str:
@@ -52,7 +81,8 @@ def _comparison(plan: Plan | None, measured: Section) -> str:
 class TrainfitCallback(TrainerCallback):
     """Warns before the first step if the run will not fit, and logs predicted beside measured.
 
-    Keywords are those of `trainfit.plan`, and overrule what is read from the Trainer.
+    Keywords are those of `Trace.plan`; and `batch`, `seq`, `grad_accum` and `optimizer`, which
+    are planned in place of the Trainer's own.
     Afterwards, `plan` and `measured` hold both sides. `record` names a file for the readings, with
     each step as a region, for `trainfit.report(file, plan=callback.plan)`.
     """
@@ -76,7 +106,7 @@ class TrainfitCallback(TrainerCallback):
         if not state.is_world_process_zero:
             return
         try:
-            self.plan = plan_trainer(running_trainer(), parts["train_dataloader"], self._options)
+            self.plan = _plan(_running_trainer(), parts["train_dataloader"], self._options)
         except Exception as error:  # a missing forecast must never cost the run
             _logger.warning("trainfit has no plan for this run: %s", error)
         if self.plan and self.plan.fit.verdict in ("does_not_fit", "tight"):

@@ -1,20 +1,21 @@
 """Plans any PyTorch model, by tracing its own step."""
 
-from collections.abc import Callable
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
+from .._dry_run import writing
+from .._dry_run.model_step import HOST, Job, Step, rehearse
+from .._dry_run.rehearsal import Rehearsal, borrowing, rehearsing
 from .._errors import InputError
 from .._library import ask, options_for
 from .._planning import Trace, TracedPlan
 from . import calling
-from .like_cuda import Attention
-from .notes import Notes
-from .settings import has_rnn, seeded
+from .settings import seeded
 from .tape import Tape, trace_text
-from .tracing import Findings, Job, Step, trace_step
-from .weightless import build_without_weights
 
 _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 _USUAL_STEP_ONLY = ("loss", "targets", "grad_accum", "keep_outputs")
@@ -40,69 +41,46 @@ class _Batches:
         return tuple(None if make is None else calling.plain(make(batch)) for make in self._given)
 
 
-def _tapes(job: Job, batches: _Batches, findings: Findings, warnings: list[str]) -> list[Tape]:
+def _tapes(job: Job, batches: _Batches, warnings: list[str]) -> tuple[Rehearsal, list[Tape]]:
     """At the user's batch; at multiples of it, for the library to draw a line through; and at 1."""
 
-    def tape_at(batch: int) -> Tape:
-        return trace_step(job, batches.at(batch), batch, batches.resized, findings)
+    def run_at(batch: int) -> tuple[Rehearsal, Tape]:
+        run = rehearse(job, batches.at(batch), batch if batches.resized else None)
+        return run, dataclasses.replace(writing.tape_of(run), batch=batch)
 
-    tapes = [tape_at(batches.batch)]
+    run, tape = run_at(batches.batch)
+    tapes = [tape]
     if not batches.scales:
         warnings.append(
             "The largest batch is unknown: the inputs are not tensors that share a first "
             "dimension, and count as one batch. Pass them as a function of the batch."
         )
-        return tapes
+        return run, tapes
     unit = max(2, batches.batch)
     for batch in (unit, 2 * unit, 3 * unit, 1):
         try:
             if batch != batches.batch:
-                tapes.append(tape_at(batch))
+                tapes.append(run_at(batch)[1])
         except Exception as error:  # the user's code may hold for some batches only
             if batch != 1:
                 cause = str(error).partition("\n")[0]
                 warnings.append(
                     f"The largest batch is unknown: at {batch} the step fails ({cause})."
                 )
-                return tapes[:1]
-    return tapes
+                return run, tapes[:1]
+    return run, tapes
 
 
-def _notes(job: Job, tape: Tape, findings: Findings) -> Notes:
-    notes = Notes()
-    if findings.made_targets:
-        loss = "The targets are" if job.loss else "The loss is mean squared error, on targets"
-        notes.assume(f"{loss} shaped like the outputs.")
-    if job.attention:
-        notes.leave_out_cudnn(tape.step)
-    if has_rnn(job.model):
-        notes.leave_out_fused_rnns()
-    if any(hasattr(module, "_orig_mod") for module in job.model.modules()):
-        notes.leave_out_compilation()
-    notes.leave_out_operators(findings.uncounted)
-    return notes
-
-
-def _header(
-    job: Job, settings: dict[str, object], tape: Tape, findings: Findings
-) -> dict[str, Any]:
-    kernels = "cpu"
-    if job.attention:
-        kernels = job.attention.kernels if job.attention.used else "any"
-    weights = sorted({each.dtype for each in tape.setup[0].makes if each.role == "weight"})
-    description = [
-        "precision" not in settings and " and ".join(weights),
-        "optimizer" not in settings and (findings.optimizer or "no optimizer"),
-        job.step is not None and "its own step",
-    ]
-    config = getattr(job.model, "config", None)
-    return {
-        "model": {"name": type(job.model).__name__, "type": getattr(config, "model_type", None)},
-        "description": ", ".join(filter(None, description)),  # type: ignore[arg-type, unused-ignore]
-        "job": settings,
-        "kernels": kernels,
-        **_notes(job, tape, findings).header_keys(),
-    }
+@contextlib.contextmanager
+def _built(build: Any, hardware: dict[str, Any]) -> Iterator[Any]:
+    if isinstance(build, torch.nn.Module) or not callable(build):
+        yield build
+        return
+    with borrowing(hardware, HOST) as stand_ins:
+        stand_ins.swap_into([build])  # it may change a model that exists
+        with rehearsing(Rehearsal(hardware, stand_ins)):
+            model = build()
+        yield model
 
 
 def plan_model(
@@ -116,7 +94,7 @@ def plan_model(
     step: Step | None = None,
     **options: Any,
 ) -> TracedPlan:
-    """Runs a training step on fake tensors, with no weights and no GPU, and plans it.
+    """Rehearses a training step, with no weights and no GPU, and plans it.
 
     build: makes the model. A model that exists already works too, and is left as it is.
     inputs, targets: examples, whose first dimension is the batch; or functions of the batch.
@@ -156,37 +134,29 @@ def plan_model(
     if step is None:
         settings |= {"grad-accum": grad_accum, "keep-outputs": keep_outputs}
 
-    findings = Findings()
     warnings: list[str] = []
-    with seeded(0, torch.device("cpu")):
-        is_built = isinstance(build, torch.nn.Module) or not callable(build)
-        model = build if is_built else build_without_weights(build)
+    with _built(build, resolved) as model:
         calling.check_module(model)
-        attention = None if resolved["kernels"] == "cpu" else Attention(resolved["kernels"])
         choice = resolved["optimizer"] if named else optimizer
         job = Job(
             model,
             choice,
             step,
             loss,
-            attention,
+            resolved,
             weight_type,
             autocast_type,
             grad_accum,
             keep_outputs,
         )
-        batches = _Batches(inputs, targets, options.get("batch"))
-        tapes = _tapes(job, batches, findings, warnings)
-        example = batches.at(batches.batch)[0]
+        with seeded(0, HOST):
+            batches = _Batches(inputs, targets, options.get("batch"))
+            run, tapes = _tapes(job, batches, warnings)
+            example = batches.at(batches.batch)[0]
 
     if isinstance(example, dict) and getattr(example.get("input_ids"), "ndim", 0) == 2:
         settings["seq"] = example["input_ids"].shape[1]
-    if findings.growth_bytes > 0:
-        warnings.append(
-            f"Each step keeps {findings.growth_bytes:,} bytes more than the last, which the plan "
-            "does not add up; detach what is stored between steps."
-        )
-    header = _header(job, settings, tapes[0], findings) | {"warnings": warnings}
+    header = writing.header_of(run, tapes[0], settings=settings) | {"warnings": warnings}
     trace = Trace(trace_text(header, tapes))
     planned = trace.plan(**options)
     result = TracedPlan(planned.to_dict(), str(planned))

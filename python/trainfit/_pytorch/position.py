@@ -60,9 +60,6 @@ class Position:
             return self._module_of_node.get(node._sequence_nr(), "")
         return self._paths[self._calls[-1]] if self._calls else ""
 
-    def model_name(self) -> str:
-        return type(self._calls[0]).__name__ if self._calls else "the model"
-
     def in_module(self) -> bool:
         return bool(self._calls) or self.node() is not None
 

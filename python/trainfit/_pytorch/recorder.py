@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .._errors import DataDependentError
 from .calling import tensors_in
 from .operators import (
     CONVOLUTIONS,
@@ -57,7 +55,10 @@ class Recorder(TorchDispatchMode):
             with self.position.following(), self:
                 yield
         finally:
-            self._watchers.clear()
+            self.stop_watching()
+
+    def stop_watching(self) -> None:
+        self._watchers.clear()
 
     def storage_of(self, tensor: torch.Tensor) -> Storage | None:
         return self.live.get(_key(tensor))
@@ -74,15 +75,6 @@ class Recorder(TorchDispatchMode):
         if tensor.layout == torch.strided and self.storage_of(tensor) is None:
             module, _, name = path.rpartition(".")
             self.residents.append(self._follow(tensor, name, role, module))
-
-    def resident_like(self, real: torch.Tensor) -> torch.Tensor:
-        """For a tensor that is neither the model's nor an input, and that the step uses."""
-        tensor = torch.empty(real.shape, dtype=real.dtype, device="cpu")
-        if (storage := self.storage_of(tensor)) and storage.maker:
-            self.ops.remove(storage.maker)
-            storage.name, storage.role, storage.maker = "constant", "temporary", None
-            self.residents.append(storage)
-        return tensor
 
     def adopt_model(self, model: torch.nn.Module) -> None:
         for path, parameter in model.named_parameters():
@@ -202,31 +194,11 @@ class Recorder(TorchDispatchMode):
             if old is not None and old.bytes == op.makes[0].bytes:
                 self._reusable = (old, next(iter(fresh)))
 
-    def _needs_data(self, operator: Any) -> DataDependentError:
-        module = self.position.module()
-        place = "the step, outside any module"
-        if self.position.in_module():
-            place = (
-                f"module '{module}'" if module else f"the forward of {self.position.model_name()}"
-            )
-        reads_number = operator is aten._local_scalar_dense.default
-        error = DataDependentError(
-            f"{operator}{' (.item(), or an if on a tensor)' if reads_number else ''} in {place} "
-            "depends on a tensor's values, which a trace does not have; "
-            + ("leave it out while planning" if reads_number else "pass its result as an input")
-            + ", or time real steps with trainfit.calibrate"
-        )
-        error.operator, error.module = str(operator), module
-        return error
-
     def __torch_dispatch__(
         self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
         keywords = keywords or {}
-        try:
-            result = operator(*arguments, **keywords)
-        except (DataDependentOutputException, DynamicOutputShapeException):
-            raise self._needs_data(operator) from None
+        result = operator(*arguments, **keywords)
         if operator.namespace not in ("prim", "profiler"):
             self._record(operator, arguments, keywords, result)
         return result

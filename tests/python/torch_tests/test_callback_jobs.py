@@ -1,16 +1,17 @@
-"""The callback's plan is of the job that the trainer runs, or there is none."""
+"""The callback's plan is of the job that the trainer runs, and it leaves that job as it was."""
 
 import dataclasses
 import functools
+import json
+import subprocess
 import sys
-import types
 
 import peft
 import pytest
 import torch
 import trainer_runs
 import transformers
-from trainer_runs import EVALUATED, RUNS, SEQ, Run, language_model, tokenizer, trl
+from trainer_runs import RUNS, SEQ, Run, language_model, tokenizer, trl
 
 import trainfit
 
@@ -21,6 +22,26 @@ SLOW = {"sft-large-vocabulary", "sft-bf16", "plain-bf16", "plain-bf16-sgd"}
 def test_the_plan_has_the_real_runs_peak(name):
     plan, peak = trainer_runs.compare(RUNS[name])
     assert plan.memory.peak_tensor_bytes == pytest.approx(peak, trainer_runs.TARGET)
+
+
+@pytest.mark.parametrize("gpu", ["cpu", "a100"])
+@pytest.mark.parametrize("name", ["plain-metrics", "sft-lora", "dpo-gpt2", "sft-accumulated"])
+def test_training_is_the_same_to_the_bit_with_it_and_without(tmp_path, name, gpu):
+    run = dataclasses.replace(RUNS[name], arguments=RUNS[name].arguments | {"logging_steps": 1})
+
+    def outcome(callback):
+        trainer = run.build(tmp_path, callback)
+        trainer.train()
+        timed = ("runtime", "per_second")
+        logs = [
+            {key: value for key, value in each.items() if not key.endswith(timed)}
+            for each in trainer.state.log_history
+        ]
+        return logs, [each.tolist() for each in trainer.model.parameters()]
+
+    callback = trainfit.TrainfitCallback(gpu=gpu)
+    assert outcome(callback) == outcome(transformers.TrainerCallback())
+    assert callback.plan.fit.verdict == "fits"
 
 
 class Planned(Exception):
@@ -52,33 +73,39 @@ def given(**parts):
     return lambda model: parts
 
 
-def with_optimizer(kind, **settings):
-    return lambda model: {"optimizers": (kind(model.parameters(), **settings), None)}
-
-
 @pytest.mark.parametrize(
-    ("run", "wanted"),
+    ("run", "job"),
     [
-        (Run(), {"task": "sft", "loss": "standard", "batch": 4, "seq": SEQ, "padded": False}),
-        (RUNS["sft"], {"task": "sft", "loss": "chunked", "checkpointing": True}),
-        (RUNS["sft-bf16"], {"precision": "bf16-mixed"}),
-        (RUNS["sft-packing"], {"batch": 4, "seq": SEQ, "padded": True}),
-        (RUNS["sft-padding-free"], {"batch": 1, "seq": 4 * SEQ, "padded": True}),
-        (dataclasses.replace(RUNS["plain-joined"], lengths=(100, 10)), {"seq": 400}),
-        (RUNS["sft-evaluated"], {"eval_batch": 8}),
-        (
-            Run("SFT", {"gradient_checkpointing_kwargs": {"use_reentrant": True}}),
-            {"reentrant": True},
-        ),
-        (RUNS["dpo"], {"task": "dpo", "loss": "chunked", "batch": 4, "seq": SEQ}),
-        (RUNS["dpo-lora"], {"task": "dpo", "method": "lora", "lora_dropout": 0}),
-        (RUNS["reward"], {"task": "reward", "batch": 4}),
-        (Run(parts=with_optimizer(torch.optim.AdamW)), {"optimizer": "adamw-foreach"}),
+        (Run(), {}),
+        (RUNS["sft-lora"], {"method": "lora", "lora_rank": 8, "lora_dropout": 0.1}),
+        (RUNS["dpo"], {"task": "dpo"}),
     ],
 )
-def test_the_job_is_the_trainers(plan_of, run, wanted):
-    job = plan_of(run).job
-    assert {key: job[key] for key in wanted} == wanted
+def test_a_gpu_is_planned_from_a_cpu_as_the_simulator_plans_it(plan_of, tmp_path, run, job):
+    language_model().config.save_pretrained(tmp_path / "model")
+    if run.trainer:
+        job |= {"loss": "chunked", "checkpointing": True, "padded": False}
+    job |= {"gpu": "a100", "batch": 4, "seq": SEQ, "precision": "fp32"}
+    simulated = trainfit.plan(tmp_path / "model", **job).memory.peak_tensor_bytes
+    assert plan_of(run).memory.peak_tensor_bytes == pytest.approx(simulated, 0.01)
+
+
+def test_qlora_takes_the_kernels_of_a_gpu(plan_of, tmp_path):
+    language_model().save_pretrained(tmp_path / "model")
+
+    def quantized(_, **parts):
+        nf4 = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            tmp_path / "model", quantization_config=nf4, device_map="cpu"
+        )
+        lora = peft.LoraConfig(r=16, target_modules="all-linear")
+        return transformers.Trainer(peft.get_peft_model(model, lora), **parts)
+
+    plan = plan_of(Run(), quantized)
+    job = {"method": "qlora", "precision": "fp32", "double_quant": False, "batch": 4, "seq": SEQ}
+    simulated = trainfit.plan(tmp_path / "model", gpu="a100", **job)
+    assert (plan.job.method, plan.fit.verdict) == ("qlora", "fits")
+    assert plan.memory.peak_tensor_bytes == pytest.approx(simulated.memory.peak_tensor_bytes, 0.01)
 
 
 def test_the_length_is_what_the_collator_makes_of_the_longest_row(plan_of):
@@ -88,36 +115,37 @@ def test_the_length_is_what_the_collator_makes_of_the_longest_row(plan_of):
 
     rows = [{"text": trainer_runs.text(words)} for words in (5, 90, 7, 6)]
     parts = given(train_dataset=rows, data_collator=collate)
-    job = plan_of(Run(arguments={"remove_unused_columns": False}, parts=parts)).job
-    assert (job.seq, job.padded) == (90, True)
+    assert plan_of(Run(arguments={"remove_unused_columns": False}, parts=parts)).job.seq == 90
     assert all("text" in row for row in rows)
 
 
-@pytest.mark.parametrize(
-    ("run", "reason"),
-    [
-        (Run(arguments={"label_smoothing_factor": 0.1}), "label_smoothing_factor"),
-        (Run("SFT", {"label_smoothing_factor": 0.1}), "label_smoothing_factor"),
-        (Run(parts=given(compute_loss_func=print)), "compute_loss_func"),
-        (Run("SFT", parts=given(compute_loss_func=print)), "compute_loss_func"),
-        (Run(arguments={"torch_compile": True}), "torch.compile"),
-        (Run(arguments=EVALUATED, parts=given(compute_metrics=print)), "keeps logits"),
-        (Run("SFT", {"optim": "sgd"}), "optimizer (SGD"),
-        (Run("SFT", parts=with_optimizer(torch.optim.AdamW, amsgrad=True)), "optimizer (AdamW"),
-        (Run("SFT", {"gradient_checkpointing_kwargs": {"every_n_layers": 2}}), "selective"),
-        (Run("SFT", {"gradient_checkpointing_kwargs": {"selective": True}}), "selective"),
-        (Run("SFT", {"gradient_checkpointing_kwargs": {"offload": True}}), "offloaded"),
-        (Run("SFT", lora={"rank_pattern": {"q_proj": 2}}), "not plain LoRA"),
-        (Run("SFT", lora={"target_modules": ["q_proj"], "layers_to_transform": [1]}), "trained"),
-        (Run("DPO", {"precompute_ref_log_probs": True}), "precompute_ref_log_probs"),
-        (Run("DPO", lora={}, parts=lambda _: {"ref_model": language_model()}), "beside adapters"),
-        (Run("DPO", parts=lambda _: {"ref_model": language_model(hidden_size=64)}), "weights take"),
-        (Run("KTO"), "KTOTrainer has its own"),
-    ],
-)
-def test_a_setting_that_no_plan_follows_gives_none(plan_of, caplog, run, reason):
-    assert plan_of(run) is None
-    assert reason in caplog.text
+LOSSES = []
+
+
+def test_a_loss_of_ones_own_is_planned_and_what_it_stores_is_taken_back(plan_of):
+    class Mine(trl.SFTTrainer):
+        def compute_loss(self, *arguments, **keywords):
+            loss = super().compute_loss(*arguments, **keywords)
+            LOSSES.append(loss.item())
+            self.log({"mine": loss.item()})
+            return loss + (loss * torch.ones(2**28)).mean()
+
+    trainers = []
+    assert plan_of(Run("SFT"), Mine, trainers.append).memory.peak_tensor_bytes > 2 * 2**30
+    assert not LOSSES and not trainers[0].state.log_history
+
+
+def test_a_loop_of_ones_own_is_never_said_to_fit(plan_of):
+    class Mine(transformers.Trainer):
+        def _inner_training_loop(self, *arguments, **keywords):
+            return super()._inner_training_loop(*arguments, **keywords)
+
+    assert "Mine has its own _inner_training_loop" in plan_of(Run(), Mine).fit.unknown_because
+
+
+def test_frozen_parameters_are_not_planned_as_trained(plan_of):
+    sizes = plan_of(Run("SFT"), change=lambda t: t.model.lm_head.requires_grad_(False)).model
+    assert sizes.parameters - sizes.trainable_parameters == trainer_runs.VOCABULARY * 128
 
 
 def test_grpo_trains_without_a_plan(tmp_path, caplog):
@@ -129,81 +157,8 @@ def test_grpo_trains_without_a_plan(tmp_path, caplog):
     run = Run("GRPO", arguments, parts=given(reward_funcs=reward))
     assert run.build(tmp_path, callback).train().global_step == 2
     assert callback.plan is None
-    assert "GRPOTrainer has its own" in caplog.text
+    assert "generates text" in caplog.text
     assert callback.measured.step_seconds > 0
-
-
-@pytest.mark.parametrize("name", ["compute_loss", "training_step", "get_train_dataloader"])
-@pytest.mark.parametrize(
-    ("run", "base"), [(Run(), transformers.Trainer), (Run("SFT"), trl.SFTTrainer)]
-)
-def test_a_step_of_ones_own_gives_no_plan(plan_of, caplog, monkeypatch, run, base, name):
-    original = getattr(base, name)
-
-    @functools.wraps(original)
-    def own(*arguments, **keywords):
-        return original(*arguments, **keywords)
-
-    def patch(trainer):
-        setattr(trainer, name, types.MethodType(own, trainer))
-
-    assert plan_of(run, type("Mine", (base,), {name: own})) is None
-    assert f"Mine has its own {name}" in caplog.text
-    assert plan_of(run, change=patch) is None
-    assert f"{base.__name__} has its own {name}" in caplog.text
-    monkeypatch.setattr(base, name, own)
-    assert plan_of(run) is None
-    assert f"{name} has been patched" in caplog.text
-
-
-def test_a_subclass_that_leaves_the_step_alone_is_planned(plan_of):
-    class Mine(trl.SFTTrainer):
-        def log(self, *arguments):
-            pass
-
-        def create_optimizer(self):
-            self.optimizer = transformers.Adafactor(self.model.parameters(), 1, relative_step=False)
-
-    job = plan_of(Run("SFT"), Mine).job
-    assert (job.loss, job.optimizer) == ("chunked", "adafactor")
-
-
-def test_a_changed_model_is_traced_or_has_no_plan(plan_of, caplog):
-    def widen(trainer):
-        mlp = trainer.model.model.layers[0].mlp
-        mlp.forward = lambda x: x.repeat(1, 1, 400).tanh().unflatten(-1, (400, -1)).mean(-2)
-
-    usual = plan_of(Run()).memory.peak_tensor_bytes
-    assert plan_of(Run(), change=widen).memory.peak_tensor_bytes > usual + 400 * 4 * SEQ * 128 * 4
-    assert plan_of(Run("SFT"), change=widen) is None
-    assert "LlamaMLP.forward is from" in caplog.text
-
-
-def test_frozen_parameters_are_not_planned_as_trained(plan_of, caplog):
-    def freeze(trainer):
-        trainer.model.lm_head.requires_grad_(False)
-
-    sizes = plan_of(Run(), change=freeze).model
-    assert sizes.parameters - sizes.trainable_parameters == trainer_runs.VOCABULARY * 128
-    assert plan_of(Run("SFT"), change=freeze) is None
-    assert "parameters are trained" in caplog.text
-
-
-def test_images_are_not_planned_as_text(plan_of, caplog):
-    def add_images(trainer):
-        collate = trainer.data_collator
-        trainer.data_collator = lambda rows: collate(rows) | {
-            "pixel_values": torch.ones(4, 3, 8, 8)
-        }
-
-    assert plan_of(Run("SFT"), change=add_images) is None
-    assert "more than text (pixel_values)" in caplog.text
-
-
-def test_unsloth_gives_no_plan(plan_of, caplog, monkeypatch):
-    monkeypatch.setitem(sys.modules, "unsloth", types.ModuleType("unsloth"))
-    assert plan_of(Run("SFT")) is None
-    assert "Unsloth" in caplog.text
 
 
 @pytest.mark.parametrize("switch", ["is_fsdp_enabled", "is_deepspeed_enabled"])
@@ -223,38 +178,33 @@ def test_sharding_gives_no_plan(tmp_path, caplog, switch):
     assert "FSDP or DeepSpeed" in caplog.text
 
 
-def test_trls_loss_without_triton_gives_no_plan(plan_of, caplog):
-    assert plan_of(Run("SFT"), gpu="cpu") is None
-    assert "Triton" in caplog.text
+TWO_RANKS = """
+import json, transformers, trainfit
+from trainer_runs import Run
+
+def train(callback):
+    trainer = Run("SFT", {"gradient_accumulation_steps": 4}).build("out", callback)
+    trainer.train()
+    return trainer, [each.tolist() for each in trainer.model.parameters()]
+
+callback = trainfit.TrainfitCallback(gpu="a100")
+trainer, weights = train(callback)
+assert weights == train(transformers.TrainerCallback())[1]
+if trainer.is_world_process_zero():
+    callback.plan.save("plan.json")
+"""
 
 
-def test_an_older_trl_gives_no_plan(plan_of, caplog, monkeypatch):
-    monkeypatch.setattr(sys.modules["trl"], "__version__", "0.24.0")
-    assert plan_of(Run("SFT")) is None
-    assert "TRL 0.24.0" in caplog.text
-
-
-def test_the_adapters_that_dpo_copies_for_its_reference_give_no_plan(plan_of, caplog):
-    def adapted(model, peft_config, **parts):
-        return trl.DPOTrainer(peft.get_peft_model(model, peft_config), **parts)
-
-    assert plan_of(Run("DPO", lora={}), adapted) is None
-    assert "several adapters (default, ref)" in caplog.text
-
-
-def test_an_optimizer_that_steps_in_backward_gives_no_plan(plan_of, caplog):
-    def hook(trainer):
-        trainer.model.lm_head.weight.register_post_accumulate_grad_hook(print)
-
-    assert plan_of(Run(), change=hook) is None
-    assert "hooks on gradients" in caplog.text
-
-
-def test_activation_offloading_is_read(plan_of):
-    def offload(trainer):  # which TRL cannot be built with on a CPU
-        trainer.args.activation_offloading = True
-
-    assert plan_of(Run("SFT"), change=offload).job.activation_offload
+def test_the_first_of_two_real_ranks_rehearses_alone(tmp_path, plan_of, monkeypatch):
+    (tmp_path / "train.py").write_text(TWO_RANKS)
+    monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
+    launch = "-m torch.distributed.run --master-addr 127.0.0.1 --nproc-per-node 2 train.py"
+    subprocess.run([sys.executable, *launch.split()], cwd=tmp_path, check=True, timeout=200)
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    assert (plan["job"]["gpus"], plan["job"]["grad_accum"]) == (2, 4)
+    alone = plan_of(Run("SFT", {"gradient_accumulation_steps": 4})).memory
+    buckets = plan["memory"]["peak_tensor_bytes"] - alone.peak_tensor_bytes
+    assert buckets == pytest.approx(alone.gradient_bytes, 0.02)
 
 
 def test_a_stream_needs_its_length(plan_of, caplog):
@@ -264,9 +214,16 @@ def test_a_stream_needs_its_length(plan_of, caplog):
     assert plan_of(Run(), change=stream) is None
     assert "pass seq=" in caplog.text
     job = plan_of(Run(), change=stream, seq=64).job
-    assert (job.batch, job.seq, job.padded) == (4, 64, True)
+    assert (job.batch, job.seq) == (4, 64)
 
 
-def test_keywords_overrule_what_is_read(plan_of):
-    job = plan_of(Run("SFT", {"optim": "sgd"}, lora={}), optimizer="adafactor", lora_rank=64).job
-    assert (job.optimizer, job.lora_rank, job.loss) == ("adafactor", 64, "chunked")
+def test_keywords_change_the_batch_and_the_optimizer(plan_of, caplog):
+    changed = plan_of(Run(), batch=8, seq=64, grad_accum=3, optimizer="sgd")
+    arguments = {"per_device_train_batch_size": 8, "gradient_accumulation_steps": 3}
+    sgd = functools.partial(torch.optim.SGD, momentum=0.9)
+    built = Run(
+        "", arguments, lengths=(64,), parts=lambda m: {"optimizers": (sgd(m.parameters()), None)}
+    )
+    assert changed.memory == plan_of(built).memory
+    assert plan_of(Run(lora={}), lora_rank=64) is None
+    assert "traced with 8" in caplog.text

@@ -139,11 +139,12 @@ def test_the_hub_gives_a_config_and_no_weights_and_gets_nothing(tmp_path, hub):
     write_script(
         tmp_path,
         """
-        import torch, transformers
+        import torch, trainfit, transformers
         model = transformers.AutoModelForCausalLM.from_pretrained("some/model")
         arguments = transformers.TrainingArguments("out", push_to_hub=True, hub_model_id="my/run")
         rows = 64 * [{"input_ids": [1, 2, 3], "labels": [1, 2, 3]}]
         trainer = transformers.Trainer(model, arguments, train_dataset=rows)
+        trainer.add_callback(trainfit.TrainfitCallback())
         trainer.train()
         trainer.push_to_hub()
         model.push_to_hub("my/model")

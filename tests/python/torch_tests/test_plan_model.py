@@ -1,10 +1,13 @@
+import copy
 import functools
 import json
+import queue
 import resource
 import subprocess
 import sys
 from pathlib import Path
 
+import dry_run_inputs
 import models
 import peft
 import pytest
@@ -159,10 +162,6 @@ def test_an_operator_that_depends_on_data_is_named():
     model = nn.ModuleDict({"head": Selecting(4, 4)})
     with pytest.raises(trainfit.DataDependentError, match=r"aten\.nonzero.* in module 'head'"):
         trainfit.plan_model(model, torch.ones(3, 4), step=lambda model, _, x: model["head"](x))
-    with pytest.raises(ValueError, match=r"\.item\(\).*outside any module"):
-        trainfit.plan_model(
-            models.mlp, torch.ones(3, 7), step=lambda model, _, x: model(x).sum().item()
-        )
     assert model["head"](torch.ones(3, 4)).shape == (3, 1)
 
 
@@ -194,14 +193,95 @@ def test_the_largest_batch_is_not_guessed(inputs, loss, cause):
     assert any(cause in warning for warning in plan.warnings)
 
 
-def test_inputs_without_one_batch_dimension_and_leaks_are_warned_of():
+def test_inputs_without_one_batch_dimension_are_warned_of():
+    plan = trainfit.plan_model(lambda: models.Potential(8, 1), models.molecules(2), gpu="t4")
+    assert plan.fit.max_batch is None
+    assert plan.warnings[0].startswith("The largest batch is unknown")
+
+
+def test_a_step_that_keeps_its_outputs_is_never_said_to_fit():
     kept = []
 
     def step(model, optimizer, inputs):
-        kept.append(model(*inputs)["energies"].detach())
+        kept.append(model(inputs).detach())
 
-    plan = trainfit.plan_model(lambda: models.Potential(8, 1), models.molecules(2), None, step=step)
-    assert [warning.split()[:3] for warning in plan.warnings] == [
-        ["The", "largest", "batch"],
-        ["Each", "step", "keeps"],
-    ]
+    plan = trainfit.plan_model(models.mlp, torch.ones(4096, 7), None, "t4", step=step)
+    assert "Each step keeps" in plan.fit.unknown_because
+    assert not kept
+
+
+def speech(rows):
+    features, labels = torch.randn(rows, 80, 1000), torch.ones(rows, 32, dtype=torch.long)
+    return {"input_features": features, "labels": labels}
+
+
+def sentences(rows):
+    tokens = torch.ones(rows, 128, dtype=torch.long)
+    return {"input_ids": tokens, "labels": torch.zeros(rows, dtype=torch.long)}
+
+
+def pictures(rows):
+    tokens = torch.tensor(rows * [[4, *16 * [3], *range(10, 90)]])
+    return {
+        "input_ids": tokens,
+        "labels": tokens,
+        "pixel_values": torch.randn(rows * 64, 1176),
+        "image_grid_thw": torch.tensor(rows * [[1, 8, 8]]),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "inputs"),
+    [
+        ("whisper", "SpeechSeq2Seq", speech),
+        ("deberta", "SequenceClassification", sentences),
+        ("qwen-vl", "ImageTextToText", pictures),
+    ],
+)
+def test_models_that_read_their_inputs_values_match_a_real_run(name, kind, inputs):
+    def build():
+        config = transformers.AutoConfig.for_model(**copy.deepcopy(dry_run_inputs.MODELS[name]))
+        return getattr(transformers, f"AutoModelFor{kind}").from_config(config)
+
+    plan = trainfit.plan_model(build, inputs, gpu="cpu", batch=2)
+    real = real_step.allocator_peak(lambda: real_step.usual_step(build, lambda: inputs(2)))
+    assert plan.memory.peak_allocated_bytes == pytest.approx(real, 0.01)
+
+
+def test_a_checkpoint_needs_only_its_config_and_a_mask_counts_as_padded(tmp_path):
+    transformers.AutoConfig.for_model(**dry_run_inputs.MODELS["llama"]).save_pretrained(tmp_path)
+    tokens = torch.ones(4, 512, dtype=torch.long)
+    inputs = {"input_ids": tokens, "labels": tokens, "attention_mask": tokens}
+
+    def build():
+        load = transformers.AutoModelForCausalLM.from_pretrained
+        return load(tmp_path, dtype=torch.bfloat16, use_cache=False)
+
+    plan = trainfit.plan_model(build, inputs, gpu="a100")
+    simulated = trainfit.plan(tmp_path, gpu="a100", batch=4, seq=512, padded=True, autocast=False)
+    assert plan.memory.peak_tensor_bytes == pytest.approx(simulated.memory.peak_tensor_bytes, 0.005)
+    assert tokens.all()
+    with pytest.raises(OSError, match="no file named"):
+        build()
+
+
+def test_a_build_that_changes_a_live_model_changes_only_its_stand_in():
+    model = nn.Linear(512, 512)
+    weight = model.weight.detach().clone()
+    plan = trainfit.plan_model(lambda: model.half().cuda(), torch.ones(2, 512).half(), gpu="t4")
+    assert plan.memory.weight_bytes == 513 * 512 * 2
+    assert torch.equal(model.weight, weight)
+
+
+def test_nothing_without_values_is_left_to_be_read_as_zeros():
+    table = functools.cache(lambda: torch.ones(2**20))
+    out_of_reach = queue.Queue()
+
+    def loss(outputs):
+        out_of_reach.put(outputs.detach())
+        return outputs.sum() * table().sum()
+
+    trainfit.plan_model(lambda: nn.Linear(8, 4096), torch.ones(4, 8), gpu="t4", loss=loss)
+    assert table().sum() == 2**20
+    with pytest.raises(RuntimeError, match="meta"):
+        out_of_reach.get().sum().item()

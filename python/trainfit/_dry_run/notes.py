@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from .tape import Op
+from .._pytorch.tape import Op
 
 
 @dataclasses.dataclass

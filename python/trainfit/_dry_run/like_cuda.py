@@ -1,4 +1,4 @@
-"""Makes fake CPU tensors take the paths that CUDA tensors take, where memory differs.
+"""Makes hollow CPU tensors take the paths that CUDA tensors take, where memory differs.
 
 The facts are from PyTorch's autocast_mode.h, sdp_utils.cpp, Dropout.cpp, SoftMax.cpp and
 layer_norm.cpp.
@@ -6,20 +6,16 @@ layer_norm.cpp.
 
 import contextlib
 import functools
-import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 
-from .calling import map_tensors
-from .settings import patched
+from .._pytorch.calling import map_tensors
+from .hollow import TINY_BYTES, facts_of
 
 aten = torch.ops.aten
-OnGpu = Callable[[torch.Tensor], bool]
-TINY_BYTES = 4096  # up to which a dry run's unknown tensors have memory, and stand-in values
 
 # CUDA's autocast runs these in fp32, and the CPU's does not; it has the losses already.
 _WIDENED = """acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt sinh tan
@@ -56,20 +52,21 @@ def _summed_in_fp32(operator: Any, *arguments: Any, **keywords: Any) -> Any:
         return operator(*arguments, **keywords)
 
 
-def _is_fake(tensor: torch.Tensor) -> bool:
-    return isinstance(tensor, FakeTensor)
+def _is_computed_on_gpu(tensor: torch.Tensor) -> bool:
+    facts = facts_of(tensor)
+    return bool(facts.on_gpu and (facts.unknown or tensor.requires_grad))
 
 
-def _dropout(on_gpu: OnGpu, x: torch.Tensor, p: float, train: bool) -> Any:
-    if train and 0 < p < 1 and on_gpu(x):
+def _dropout(x: torch.Tensor, p: float, train: bool) -> Any:
+    if train and 0 < p < 1 and _is_computed_on_gpu(x):
         return aten.native_dropout(x, p, train)[0]  # which saves a mask of one byte each
     return aten.dropout.default.decompose(x, p, train)
 
 
-def _softmax(name: str, on_gpu: OnGpu, x: torch.Tensor, dim: int, dtype: Any = None) -> Any:
+def _softmax(name: str, x: torch.Tensor, dim: int, dtype: Any = None) -> Any:
     """From fp16, though not from bf16, the kernel widens as it goes, and needs no copy."""
     widens = x.dtype == torch.float16 and dtype == torch.float32
-    if widens and on_gpu(x) and x.nbytes > TINY_BYTES:
+    if widens and _is_computed_on_gpu(x) and x.nbytes > TINY_BYTES:
         return getattr(aten, f"_{name}")(x, dim, True)
     return _overload(f"{name}.int").decompose(x, dim, dtype)
 
@@ -89,10 +86,8 @@ class _FusedRmsNorm(torch.autograd.Function):
         return x * gradient, torch.empty_like(weight) if context.needs_input_grad[1] else None, None
 
 
-def _rms_norm(
-    on_gpu: OnGpu, x: torch.Tensor, shape: list[int], weight: Any = None, eps: Any = None
-) -> Any:
-    if on_gpu(x) and (weight is None or weight.dtype == x.dtype):
+def _rms_norm(x: torch.Tensor, shape: list[int], weight: Any = None, eps: Any = None) -> Any:
+    if _is_computed_on_gpu(x) and (weight is None or weight.dtype == x.dtype):
         return _FusedRmsNorm.apply(x.contiguous(), weight, len(shape))
     return aten.rms_norm.default.decompose(x, shape, weight, eps)
 
@@ -100,8 +95,8 @@ def _rms_norm(
 class Attention:
     """scaled_dot_product_attention's choice of kernel on one class of GPU."""
 
-    def __init__(self, kernels: str, on_gpu: OnGpu = _is_fake) -> None:
-        self.kernels, self.on_gpu = kernels, on_gpu
+    def __init__(self, kernels: str) -> None:
+        self.kernels = kernels
         self.used = False
 
     def _choose(self, query: Any, key: Any, value: Any, mask: Any, is_causal: bool) -> str:
@@ -130,7 +125,7 @@ class Attention:
         **rest: Any,
     ) -> Any:
         tensors = (query, key, value)
-        if not self.on_gpu(query):
+        if not _is_computed_on_gpu(query):
             usual = aten.scaled_dot_product_attention.default
             return usual.decompose(*tensors, mask, dropout, is_causal, **rest)
         self.used = True
@@ -158,37 +153,14 @@ def cuda_kernels(attention: Attention) -> Iterator[None]:
     with torch.library._scoped_library("aten", "IMPL") as library:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # that a kernel is overridden
-            library.impl("dropout", functools.partial(_dropout, attention.on_gpu), "AutogradCPU")
+            library.impl("dropout", _dropout, "AutogradCPU")
             library.impl("scaled_dot_product_attention", attention, "AutogradCPU")
             for name in "softmax", "log_softmax":
-                kernel = functools.partial(_softmax, name, attention.on_gpu)
+                kernel = functools.partial(_softmax, name)
                 library.impl(f"{name}.int", kernel, "AutogradCPU")
             if hasattr(aten, "_fused_rms_norm_backward"):
-                library.impl(
-                    "rms_norm", functools.partial(_rms_norm, attention.on_gpu), "AutogradCPU"
-                )
+                library.impl("rms_norm", _rms_norm, "AutogradCPU")
             for names, policy in ((_WIDENED, _widened), (_SUMMED_IN_FP32, _summed_in_fp32)):
                 for name in names.split():
                     library.impl(name, functools.partial(policy, _overload(name)), "AutocastCPU")
-        yield
-
-
-def choose_foreach(optimizer: torch.optim.Optimizer) -> None:
-    """On a GPU, PyTorch's optimizers work on lists of tensors unless told otherwise."""
-    for group in optimizer.param_groups:
-        if group.get("foreach", False) is None and group.get("fused") is None:
-            group["foreach"] = not group.get("differentiable") and not isinstance(
-                optimizer, torch.optim.Adafactor
-            )
-
-
-@contextlib.contextmanager
-def transformers_as_if_real() -> Iterator[None]:
-    """Given fake tensors, transformers builds dense masks where a real run needs none."""
-    masking = sys.modules.get("transformers.masking_utils")
-    with contextlib.ExitStack() as stack:
-        if hasattr(masking, "is_tracing"):
-            stack.enter_context(patched(masking, "is_tracing", lambda mask=None: mask is not None))
-        if hasattr(masking, "find_packed_sequence_indices"):
-            stack.enter_context(patched(masking, "find_packed_sequence_indices", lambda _: None))
         yield

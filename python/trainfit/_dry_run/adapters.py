@@ -1,0 +1,34 @@
+"""Each library's module; and the one here, with the function, that adapts it."""
+
+import functools
+import importlib
+from types import ModuleType
+
+from .imports import when_imported
+
+OF_A_COMMAND = {
+    "torch": "command.begin",
+    "torch.distributed.launcher.api": "ranks.launch_one_rank",
+    "safetensors.torch": "checkpoints.adapt_safetensors",
+    "transformers.trainer": "trainer.adapt",
+}
+OF_LOADERS = {
+    "transformers.modeling_utils": "checkpoints.adapt_transformers",
+    "diffusers.models.modeling_utils": "checkpoints.adapt_diffusers",
+    "timm.models._builder": "checkpoints.adapt_timm",
+}
+OF_KERNELS = {
+    "triton.runtime.jit": "kernels.adapt_triton",
+    "bitsandbytes": "kernels.adapt_bitsandbytes",
+    "trl.kernels.chunked_logprob": "kernels.adapt_trl_loss",
+}
+
+
+def _adapt(name: str, library: ModuleType) -> None:
+    module, _, function = name.partition(".")
+    getattr(importlib.import_module(f".{module}", __package__), function)(library)
+
+
+def install(adapters: dict[str, str]) -> None:
+    for library, name in adapters.items():
+        when_imported(library, functools.partial(_adapt, name))
