@@ -5,7 +5,7 @@ Nothing that `start` calls imports PyTorch or a library before the command does.
 
 import sys
 
-from . import adapters, report, services
+from . import absent, adapters, report, services
 
 
 def start(folder: str) -> None:
@@ -13,4 +13,6 @@ def start(folder: str) -> None:
     report.use_folder(folder)
     sys.excepthook = report.report_exception
     services.switch_off()
+    if report.hardware()["kernels"] == "flash":
+        absent.offer_flash_attn()
     adapters.install(adapters.OF_A_COMMAND | adapters.OF_LOADERS | adapters.OF_KERNELS)

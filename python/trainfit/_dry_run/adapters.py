@@ -10,6 +10,7 @@ OF_A_COMMAND = {
     "torch": "command.begin",
     "torch.distributed.launcher.api": "ranks.launch_one_rank",
     "safetensors.torch": "checkpoints.adapt_safetensors",
+    "transformers.integrations.hub_kernels": "absent.adapt_hub_kernels",
     "transformers.trainer": "trainer.adapt",
 }
 OF_LOADERS = {

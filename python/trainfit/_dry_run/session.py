@@ -57,7 +57,8 @@ class Session:
         return Follower(position, self.has_gpu, self.notes)
 
     def kernel_class(self) -> str:
-        return self._attention.kernels if self._attention.used or not self.has_gpu else "any"
+        attends = self._attention.used or any(op.kernel.kind == "flash" for op in self.follower.ops)
+        return self._attention.kernels if attends or not self.has_gpu else "any"
 
     def on_save(self) -> None:
         self.has_saved = True

@@ -61,7 +61,7 @@ def fetched_bytes(tensor: torch.Tensor) -> int:
 def hides_arithmetic(operator: Any) -> bool:
     """Whether it may do much more work, or hold more memory, than its tensors show."""
     name = operator.overloadpacket.__name__
-    if operator.namespace not in ("aten", "prims", "fsdp", "_c10d_functional"):
+    if operator.namespace not in ("aten", "prims", "fsdp", "_c10d_functional", "flash_attn"):
         return True
     return bool(name.startswith(_UNCOUNTED) and not name.endswith(("norm", "cross")))
 
@@ -123,9 +123,26 @@ def _attention(kind: str, operator: Any, arguments: Sequence[Any]) -> Kernel:
     return Kernel(kind, dims, {"unmasked": unmasked, "grouped": query.shape[-3] != key.shape[-3]})
 
 
+def _flash_attn(operator: Any, arguments: Sequence[Any]) -> Kernel:
+    """Heads come after tokens; and with `cu_seqlens_q`, all the sequences are joined in one."""
+    names = (argument.name for argument in operator._schema.arguments)
+    given = dict(zip(names, arguments, strict=False))
+    (*batch, queries, heads, width), (keys, key_heads) = given["q"].shape, given["k"].shape[-3:-1]
+    starts, window = given.get("cu_seqlens_q"), given.get("window_size_left", -1)
+    lengths = [queries] if starts is None else starts.diff().tolist()
+    side = 0.5 if given["causal"] else 1
+    beyond = (max(0, each - window - 1) if window >= 0 else 0 for each in lengths)
+    pairs = side * (sum(each**2 for each in lengths) - sum(each**2 for each in beyond))
+    details = {"unmasked": pairs / queries**2 or side, "grouped": heads != key_heads}
+    kind = "flash_backward" if "backward" in operator.name() else "flash"
+    return Kernel(kind, (math.prod(batch) * heads, queries, keys, width), details)
+
+
 def kernel_of(operator: Any, arguments: Sequence[Any]) -> Kernel:
     """For any operator but a convolution."""
     name = operator.overloadpacket.__name__
+    if operator.namespace == "flash_attn":
+        return _flash_attn(operator, arguments)
     if name in _PRODUCTS:
         left = _PRODUCTS[name]
         return _product(arguments[left], arguments[left + 1], biased=name == "addmm")

@@ -1,0 +1,68 @@
+"""Stand-ins for what the recipes take from the Hub: a model's folder, and long conversations.
+
+A tokenizer here has one token for each byte, and its family's special tokens at their own numbers.
+"""
+
+import base64
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+
+_QWEN = """endoftext im_start im_end object_ref_start object_ref_end box_start box_end quad_start
+    quad_end vision_start vision_end vision_pad image_pad video_pad"""
+_LLAMA = """begin_of_text end_of_text reserved_0 reserved_1 finetune_right_pad_id reserved_2
+    start_header_id end_header_id eom_id eot_id"""
+# The first special token's number, the special tokens, and those that have a role.
+_FAMILIES: dict[str, tuple[int, str, dict[str, str]]] = {
+    "qwen": (151_643, _QWEN, {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>"}),
+    "llama": (128_000, _LLAMA, {"eos_token": "<|eot_id|>", "bos_token": "<|begin_of_text|>"}),
+}
+_TEMPLATE = (
+    "{% for turn in messages %}{{ turn.role }}: {{ turn.content }}{{ eos_token }}{% endfor %}"
+)
+_PATCHES = {"patch_size": 16, "temporal_patch_size": 2, "merge_size": 2}
+ROWS = 160
+
+
+def _write_json(path: Path, value: Any) -> None:
+    path.write_text(json.dumps(value))
+
+
+def write_model(folder: Path, config: Path) -> None:
+    folder.mkdir(parents=True)
+    shutil.copyfile(config, folder / "config.json")
+    kind = json.loads(config.read_text())["model_type"]
+    first, names, roles = _FAMILIES["qwen" if "qwen" in kind else "llama"]
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    words = [*alphabet, *(f"unused{number}" for number in range(len(alphabet), first))]
+    numbers = {word: number for number, word in enumerate(words)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(numbers, []))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.add_special_tokens([f"<|{name}|>" for name in names.split()])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    _write_json(
+        folder / "tokenizer_config.json",
+        {"tokenizer_class": "PreTrainedTokenizerFast", "chat_template": _TEMPLATE, **roles},
+    )
+    ranks = (f"{base64.b64encode(bytes([n])).decode()} {n}\n" for n in range(256))
+    (folder / "tokenizer.model").write_text("".join(ranks))  # tiktoken's, for torchtune
+    if kind == "qwen3_vl":
+        kinds = {"image_processor_type": "Qwen2VLImageProcessor"}
+        kinds |= {"processor_class": "Qwen3VLProcessor"}
+        _write_json(folder / "preprocessor_config.json", _PATCHES | kinds)
+        video = {"video_processor_type": "Qwen3VLVideoProcessor"}
+        _write_json(folder / "video_preprocessor_config.json", _PATCHES | video)
+
+
+def write_data(folder: Path, tokens: int) -> None:
+    """Each answer has that many, in the keys that each of the tools reads by default."""
+    answer = ("go on " * tokens)[:tokens]
+    rows = [{"instruction": f"{row:04}", "input": "", "output": answer} for row in range(ROWS)]
+    _write_json(folder / "alpaca.json", rows)
+    pairs = [{"prompt": f"{n:04}", "chosen": answer, "rejected": answer[1:]} for n in range(ROWS)]
+    _write_json(folder / "pairs.json", pairs)
+    _write_json(folder / "dataset_info.json", {"alpaca": {"file_name": "alpaca.json"}})
