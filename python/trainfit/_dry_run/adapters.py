@@ -11,6 +11,8 @@ OF_A_COMMAND = {
     "torch.distributed.launcher.api": "ranks.launch_one_rank",
     "safetensors.torch": "checkpoints.adapt_safetensors",
     "transformers.integrations.hub_kernels": "absent.adapt_hub_kernels",
+    "torchtune.training._distributed": "torchtune.adapt_sharded_loading",
+    "torchtune.training.checkpointing._checkpointer": "torchtune.adapt_checkpointers",
     "transformers.trainer": "trainer.adapt",
 }
 OF_LOADERS = {

@@ -16,7 +16,7 @@ from .hollow import facts_of, hollow_tensor
 from .patches import patch, undo
 
 
-def _weightless(like: torch.Tensor) -> torch.Tensor:
+def weightless(like: torch.Tensor) -> torch.Tensor:
     with torch.utils._python_dispatch._disable_current_modes():
         whole = getattr(like, "ds_shape", None)  # which ZeRO-3 has cut up as it was built
         like = like if whole is None else torch.empty(whole, dtype=like.dtype, device="meta")
@@ -47,7 +47,7 @@ def adapt_transformers(module: ModuleType) -> None:
         if state is None:
             tied = model.all_tied_weights_keys
             wanted = model.state_dict(keep_vars=True)
-            state = {k: _weightless(v) for k, v in wanted.items() if k not in tied}
+            state = {k: weightless(v) for k, v in wanted.items() if k not in tied}
             del wanted  # or the tensors that loading replaces would live on
             object.__setattr__(how, "weight_mapping", [])  # the names are the model's already
         return load(model, state, files, how, *rest)

@@ -142,6 +142,7 @@ def stand_in_for_driver(hardware: dict[str, Any], used_bytes: Callable[[], int])
     def free_and_total(*_: Any, **__: Any) -> tuple[int, int]:
         return max(0, (hardware["usable_bytes"] or total) - used_bytes()), total
 
+    seed_and_offset = torch.zeros(16, dtype=torch.uint8)
     answers = {
         "is_current_stream_capturing": False,
         "is_tf32_supported": major >= 8,
@@ -150,8 +151,8 @@ def stand_in_for_driver(hardware: dict[str, Any], used_bytes: Callable[[], int])
         "get_device_name": properties.name,
         "get_device_capability": (major, minor),
         "get_device_properties": properties,
-        "get_rng_state": torch.get_rng_state(),
-        "get_rng_state_all": [torch.get_rng_state()],
+        "get_rng_state": seed_and_offset,
+        "get_rng_state_all": [seed_and_offset],
         "default_stream": default_stream,
         "memory_stats": collections.defaultdict(int),
         "memory_summary": "",

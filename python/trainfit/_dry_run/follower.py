@@ -1,9 +1,12 @@
 """A recorder for a whole process, which runs each operator on hollow tensors where it can."""
 
+import functools
 import weakref
 from typing import Any
 
 import torch
+from torch._library.custom_ops import OPDEFS
+from torch.overrides import enable_reentrant_dispatch
 
 from .._errors import DataDependentError
 from .._pytorch.operators import Kernel, fetched_bytes
@@ -28,12 +31,21 @@ def _is_on_meta(inputs: list[torch.Tensor], keywords: dict[str, Any]) -> bool:
     return any(each.is_meta for each in inputs)
 
 
+@functools.cache
+def _around_triton(operator: Any) -> Any:
+    """A custom operator's Python, if it launches Triton's kernels: that shows what it allocates."""
+    function = getattr(OPDEFS.get(operator._schema.name), "_init_fn", None)
+    names = getattr(function, "__globals__", {})
+    return function if "triton" in names or "triton_op" in names else None
+
+
 class Follower(Recorder):
     position: RunPosition
 
     def __init__(self, position: RunPosition, on_gpu: bool, notes: Notes) -> None:
         super().__init__(position, on_gpu)
         self._notes = notes
+        self.placement = placement.Placement(self.note_read)
         self.has_read_values = False
         self.doing = "loading"
         self.streams: dict[Storage, Stream] = {}  # of those that are not the default one's
@@ -170,6 +182,9 @@ class Follower(Recorder):
             return operator(*arguments, **keywords)  # DTensor works out shapes in that mode
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # the subclass goes first, and its own operators come back here
+        if self._on_gpu and (launcher := _around_triton(operator)):
+            with enable_reentrant_dispatch(), torch.no_grad(), self:
+                return self.placement.around(launcher)(*arguments, **keywords)
         with torch._C.DisableTorchFunction():
             if getattr(keywords.get("device"), "type", None) == "cuda":  # C++ named it
                 keywords["device"] = torch.device("cpu")

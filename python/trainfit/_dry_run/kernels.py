@@ -13,7 +13,7 @@ import torch
 
 from . import placement, session
 from .hollow import tensors_among
-from .patches import patch, undo
+from .patches import kernels_for, patch
 
 
 def _only_for_a_gpu(adapt: Callable[[ModuleType], None]) -> Callable[[ModuleType], None]:
@@ -97,7 +97,7 @@ def _paged(*shape: int, dtype: torch.dtype = torch.float32, **_: Any) -> torch.T
 @_only_for_a_gpu
 def adapt_bitsandbytes(module: ModuleType) -> None:
     """A second copy of its CUDA backend is loaded, which registers itself for the CPU."""
-    library = undo.enter_context(torch.library._scoped_library("bitsandbytes", "IMPL"))
+    library = kernels_for("bitsandbytes")
     native = _NativeLibrary()
     patch(module.cextension, lib=native)
     patch(module.functional, lib=native, get_paged=_paged)

@@ -4,16 +4,15 @@ The facts are from PyTorch's autocast_mode.h, sdp_utils.cpp, Dropout.cpp, SoftMa
 layer_norm.cpp.
 """
 
-import contextlib
 import functools
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from .._pytorch.calling import map_tensors
 from .hollow import TINY_BYTES, facts_of
+from .patches import kernels_for
 
 aten = torch.ops.aten
 
@@ -147,20 +146,17 @@ class Attention:
         return efficient(*tensors, mask, saves, dropout, is_causal)[0]
 
 
-@contextlib.contextmanager
-def cuda_kernels(attention: Attention) -> Iterator[None]:
+def use_cuda_kernels(attention: Attention) -> None:
     """In the dispatcher, so that calls from C++ and from a checkpoint's second pass see them."""
-    with torch.library._scoped_library("aten", "IMPL") as library:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # that a kernel is overridden
-            library.impl("dropout", _dropout, "AutogradCPU")
-            library.impl("scaled_dot_product_attention", attention, "AutogradCPU")
-            for name in "softmax", "log_softmax":
-                kernel = functools.partial(_softmax, name)
-                library.impl(f"{name}.int", kernel, "AutogradCPU")
-            if hasattr(aten, "_fused_rms_norm_backward"):
-                library.impl("rms_norm", _rms_norm, "AutogradCPU")
-            for names, policy in ((_WIDENED, _widened), (_SUMMED_IN_FP32, _summed_in_fp32)):
-                for name in names.split():
-                    library.impl(name, functools.partial(policy, _overload(name)), "AutocastCPU")
-        yield
+    library = kernels_for("aten")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that a kernel is overridden
+        library.impl("dropout", _dropout, "AutogradCPU")
+        library.impl("scaled_dot_product_attention", attention, "AutogradCPU")
+        for name in "softmax", "log_softmax":
+            library.impl(f"{name}.int", functools.partial(_softmax, name), "AutogradCPU")
+        if hasattr(aten, "_fused_rms_norm_backward"):
+            library.impl("rms_norm", _rms_norm, "AutogradCPU")
+        for names, policy in ((_WIDENED, _widened), (_SUMMED_IN_FP32, _summed_in_fp32)):
+            for name in names.split():
+                library.impl(name, functools.partial(policy, _overload(name)), "AutocastCPU")

@@ -51,7 +51,7 @@ class Session:
         self._optimizers: list[weakref.ref[Any]] = []
         self._stepping = 0
         self._attention = like_cuda.Attention(hardware["kernels"])
-        self.placement = placement.Placement(self.follower.note_read)
+        self.placement = self.follower.placement
 
     def _make_follower(self, position: RunPosition) -> Follower:
         return Follower(position, self.has_gpu, self.notes)
@@ -143,7 +143,7 @@ class Session:
         if self._gpu_types is not None:
             cuda_api.stand_in_for_driver(self.hardware, self.follower.used_bytes)
         if self.has_gpu:
-            undo.enter_context(like_cuda.cuda_kernels(self._attention))
+            like_cuda.use_cuda_kernels(self._attention)
             undo.enter_context(patched(torch.backends.mkldnn, "enabled", False))
         undo.enter_context(self.follower.position.following())
         undo.enter_context(register_optimizer_step_pre_hook(self._before_update))
