@@ -4,8 +4,8 @@
     bench/dry_runs.py [--trainfit PROGRAM] [NAME ...]
     bench/dry_runs.py --record tests/data/script-peaks.json
 
-Needs trainfit, torch, transformers, peft and trl; and for the last five lightning,
-sentence-transformers, diffusers and timm. Exits with 1 if the target is missed.
+Needs trainfit, torch, transformers, peft and trl; and for the last eight lightning,
+sentence-transformers, diffusers, timm and DeepSpeed. Exits with 1 if the target is missed.
 """
 
 import argparse
@@ -36,6 +36,12 @@ RUNS = {
     "--per_device_eval_batch_size 16",
     "trainer-experts": f"causal_lm.py experts {_TRAINER}",
     "peft": f"causal_lm.py llama lora {_TRAINER} --gradient_checkpointing",
+    "distillation": "distillation.py",
+    "graph": "graph.py",
+    "masked-lm": "masked_lm.py",
+    "prompt-tuning": "prompt_tuning.py",
+    "ddp": "ranks.py ddp",
+    "fsdp2": "ranks.py fsdp2",
     "bert": "classifier.py bert",
     "deberta": "classifier.py deberta",
     "t5": "translation.py",
@@ -53,13 +59,29 @@ RUNS_OF_OTHER_LIBRARIES = {
     "diffusers": "diffusion.py",
     "timm-vit": "image_classifier.py vit_tiny_patch16_224",
     "timm-resnet": "image_classifier.py resnet18",
+    "zero1": "zero.py 1",
+    "zero2": "zero.py 2",
+    "zero3": "zero.py 3",
 }
+ON_TWO_RANKS = ("ranks.py", "zero.py")
 OFFLINE = {"HF_HUB_OFFLINE": "1", "STEPS": "8", "OMP_NUM_THREADS": "1"}
 
 
 def command(name: str) -> list[str]:
     script, *arguments = (RUNS | RUNS_OF_OTHER_LIBRARIES)[name].split()
     return [str(SCRIPTS / script), *arguments]
+
+
+def python_for(name: str) -> list[str]:
+    launcher = [
+        "-m",
+        "torch.distributed.run",
+        "--master-addr",
+        "127.0.0.1",
+        "--nproc-per-node",
+        "2",
+    ]
+    return [sys.executable, *launcher * command(name)[0].endswith(ON_TWO_RANKS)]
 
 
 def run_and_count(result: Path, words: list[str]) -> None:
@@ -78,12 +100,14 @@ def run_and_count(result: Path, words: list[str]) -> None:
         runpy.run_path(words[0], run_name="__main__")
         return object
 
-    result.write_text(str(allocator_peak(prepare)))
+    peak = allocator_peak(prepare)
+    if os.environ.get("RANK", "0") == "0":
+        result.write_text(str(peak))
 
 
 def real_peak(name: str, folder: Path) -> int:
     result = folder / f"{name}.peak"
-    words = [sys.executable, __file__, "--real", str(result), *command(name)]
+    words = [*python_for(name), __file__, "--real", str(result), *command(name)]
     if not result.exists():
         variables = os.environ | OFFLINE | {"HF_HOME": str(folder / "cache")}
         subprocess.run(words, cwd=folder, env=variables, capture_output=True, check=True)
@@ -91,7 +115,7 @@ def real_peak(name: str, folder: Path) -> int:
 
 
 def dry_peak(program: str, name: str, folder: Path) -> int:
-    words = [program, "dry-run", "--gpu", "cpu", "--json", "--", sys.executable, *command(name)]
+    words = [program, "dry-run", "--gpu", "cpu", "--json", "--", *python_for(name), *command(name)]
     done = subprocess.run(
         words, cwd=folder, env=os.environ | OFFLINE, capture_output=True, text=True
     )

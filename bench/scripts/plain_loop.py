@@ -22,6 +22,7 @@ for flag, initial in {
     "--lora-targets": "all-linear",
     "--lora-dropout": 0.0,
     "--sharding": "ddp",
+    "--quant": "4bit",
 }.items():
     parser.add_argument(flag, type=type(initial), default=initial)
 for flag in (
@@ -30,6 +31,7 @@ for flag in (
     "--keep-outputs",
     "--no-autocast",
     "--no-double-quant",
+    "--padded",
 ):
     parser.add_argument(flag, action="store_true")
 given = parser.parse_args()
@@ -37,13 +39,16 @@ given = parser.parse_args()
 half = torch.float16 if given.precision.startswith("fp16") else torch.bfloat16
 loading = {
     "dtype": half if given.precision in ("bf16", "fp16") else torch.float32,
-    "attn_implementation": given.attention.removesuffix("-efficient"),
+    "attn_implementation": {"sdpa-efficient": "sdpa", "flash": "flash_attention_2"}.get(
+        given.attention, given.attention
+    ),
 }
 if given.attention == "sdpa-efficient":  # which is chosen if keys and values are expanded
     sdpa_attention.use_gqa_in_sdpa = lambda *_: False
 if given.method == "qlora":
     loading["quantization_config"] = transformers.BitsAndBytesConfig(
-        load_in_4bit=True,
+        load_in_4bit=given.quant == "4bit",
+        load_in_8bit=given.quant == "8bit",
         bnb_4bit_quant_type="nf4",
         bnb_4bit_compute_dtype=half,
         bnb_4bit_use_double_quant=not given.no_double_quant,
@@ -94,11 +99,14 @@ elif given.optimizer == "paged-adamw-8bit":
 else:
     optimizer = torch.optim.AdamW(trained, fused=given.optimizer == "adamw" or None)
 tokens = torch.randint(vocabulary, (given.batch, given.seq), device="cuda")
+mask = torch.ones_like(tokens) if given.padded else None
+if mask is not None:
+    mask[0, -1] = 0
 plain = given.no_autocast or given.precision == "fp32"
 for _ in range(2):
     for _ in range(given.grad_accum):
         with contextlib.nullcontext() if plain else torch.autocast("cuda", half):
-            outputs = model(input_ids=tokens, labels=tokens, use_cache=False)
+            outputs = model(input_ids=tokens, attention_mask=mask, labels=tokens, use_cache=False)
         loss = outputs.loss
         if not given.keep_outputs:
             outputs = None

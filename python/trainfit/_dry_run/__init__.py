@@ -3,6 +3,7 @@
 Nothing that `start` calls imports PyTorch or a library before the command does.
 """
 
+import os
 import sys
 
 from . import absent, adapters, report, services
@@ -10,6 +11,8 @@ from . import absent, adapters, report, services
 
 def start(folder: str) -> None:
     """What `trainfit dry-run` calls in every Python process of the user's command."""
+    if os.environ.get("RANK", os.environ.get("LOCAL_RANK")) not in (None, "", "0", "-1"):
+        os._exit(0)  # the first rank has a fake process group, and waits for no other
     report.use_folder(folder)
     sys.excepthook = report.report_exception
     services.switch_off()

@@ -13,6 +13,8 @@ OF_A_COMMAND = {
     "transformers.integrations.hub_kernels": "absent.adapt_hub_kernels",
     "torchtune.training._distributed": "torchtune.adapt_sharded_loading",
     "torchtune.training.checkpointing._checkpointer": "torchtune.adapt_checkpointers",
+    "deepspeed.ops.op_builder.builder": "deepspeed.adapt_builder",
+    "deepspeed.runtime.engine": "deepspeed.adapt_engine",
     "transformers.trainer": "trainer.adapt",
 }
 OF_LOADERS = {

@@ -38,10 +38,10 @@ def adapt_transformers(module: ModuleType) -> None:
 
     def load_weightless(model: Any, state: Any, files: Any, how: Any, *rest: Any) -> Any:
         if quantizer := how.hf_quantizer:
-            if not getattr(quantizer.quantization_config, "load_in_4bit", False):
+            if quantizer.quantization_config.quant_method != "bitsandbytes":
                 raise InputError(
-                    "of quantized models, a dry run loads only bitsandbytes' 4-bit ones; "
-                    "'trainfit plan' simulates others"
+                    "of quantized models, a dry run loads only bitsandbytes'; 'trainfit plan' "
+                    "simulates others"
                 )
             quantizer.pre_quantized = False  # the result is the same
         if state is None:
@@ -54,8 +54,11 @@ def adapt_transformers(module: ModuleType) -> None:
 
     def type_of(dtype: Any, files: Any, config: Any, *rest: Any) -> Any:
         if dtype == "auto" and config.dtype is None:
-            session.current().notes.assume("The config gives no dtype, so the checkpoint is fp32.")
-            dtype = torch.float32
+            dtype = config.get_text_config().dtype
+            if dtype is None:
+                notes = session.current().notes
+                notes.assume("The config gives no dtype, so the checkpoint is taken to be fp32.")
+                dtype = torch.float32
         return find_type(dtype, files, config, *rest)
 
     patch(module.PreTrainedModel, _load_pretrained_model=staticmethod(load_weightless))

@@ -31,7 +31,7 @@ torch.UntypedStorage.truth = False  # what stands for all the values of an unkno
 
 
 def may_be_weights(dtype: torch.dtype) -> bool:
-    return bool(dtype.is_floating_point or dtype == torch.uint8)  # quantized ones are bytes
+    return bool(dtype.is_floating_point or dtype in (torch.uint8, torch.int8))  # quantized
 
 
 def hollow_tensor(shape: Sequence[int], stride: Sequence[int], dtype: torch.dtype) -> torch.Tensor:

@@ -9,16 +9,22 @@ import torch
 from .._pytorch.calling import tensors_in
 from .._pytorch.settings import has_rnn
 from .follower import Follower
-from .modules import config_of
+from .modules import config_of, text_config_of
 
 
 def _local(tensor: Any) -> Any:
-    return getattr(tensor, "_local_tensor", tensor)
+    return getattr(tensor, "ds_tensor" if hasattr(tensor, "ds_numel") else "_local_tensor", tensor)
+
+
+def _stored(tensor: Any) -> int:
+    """ZeRO 3 leaves a parameter empty between its uses."""
+    return int(getattr(tensor, "ds_numel", None) or tensor.numel())
 
 
 def _elements(tensor: Any) -> int:
     """A 4-bit weight packs several into each of its own."""
-    return int((getattr(tensor, "quant_state", None) or tensor).shape.numel())
+    packed = getattr(tensor, "quant_state", None)
+    return int(packed.shape.numel()) if packed else _stored(tensor)
 
 
 @dataclasses.dataclass
@@ -30,7 +36,6 @@ class Inventory:
     sharding: str = "ddp"
     updates_on_host: bool = False
     has_rnn: bool = False
-    uses_deepspeed: bool = False
 
 
 def _label(follower: Follower, tensor: Any, role: str, path: str) -> int:
@@ -51,7 +56,7 @@ def _describe(model: torch.nn.Module) -> dict[str, Any]:
     name = str(getattr(config, "name_or_path", "")).rstrip("/").rpartition("/")[2]
     kind = getattr(config, "model_type", None)
     keys = {"hidden_size": "hidden_size", "layers": "num_hidden_layers", "vocab_size": "vocab_size"}
-    sizes = {key: getattr(config, theirs, None) for key, theirs in keys.items()}
+    sizes = {key: getattr(text_config_of(model), theirs, None) for key, theirs in keys.items()}
     known = {key: size for key, size in sizes.items() if isinstance(size, int) and size > 0}
     return {"name": name or type(model).__name__, "type": kind, **known}
 
@@ -70,17 +75,19 @@ def _method(model: torch.nn.Module) -> dict[str, Any]:
     return found
 
 
-def _sharding(models: Iterable[torch.nn.Module]) -> str:
+def _engine_among(models: Iterable[torch.nn.Module]) -> Any:
+    return next((each for each in models if type(each).__name__ == "DeepSpeedEngine"), None)
+
+
+def _sharding(models: list[torch.nn.Module]) -> str:
+    if (engine := _engine_among(models)) and (stage := int(engine.zero_optimization_stage())):
+        return f"zero{stage}"
     kinds = {
         kind.__name__ for model in models for each in model.modules() for kind in type(each).__mro__
     }
-    return (
-        "fsdp2"
-        if "FSDPModule" in kinds
-        else "fsdp1"
-        if "FullyShardedDataParallel" in kinds
-        else "ddp"
-    )
+    if "FSDPModule" in kinds:
+        return "fsdp2"
+    return "fsdp1" if "FullyShardedDataParallel" in kinds else "ddp"
 
 
 def take_inventory(
@@ -88,7 +95,13 @@ def take_inventory(
 ) -> Inventory:
     """As an optimizer ends its step, when the gradients are still there."""
     stepped = [p for each in optimizers for group in each.param_groups for p in group["params"]]
-    trained = {id(p): p for p in (*stepped, *also_trained) if p.requires_grad}
+    engine = _engine_among(
+        each
+        for each in follower.position.models()
+        if vars(each).get("basic_optimizer") in optimizers
+    )
+    updated = engine.parameters() if engine else stepped  # its optimizer has flat fp32 copies
+    trained = {id(p): p for p in (*updated, *also_trained) if p.requires_grad}
     models = [
         each
         for each in follower.position.models()
@@ -114,13 +127,18 @@ def take_inventory(
         for tensor in tensors_in(value)
         if tensor.dim()
     ]
+    if engine:
+        copies = (owner for each in optimizers for owner in each.state if id(owner) not in weights)
+        state += [(each, "fp32 weights") for each in copies]
     found = Inventory(sharding=_sharding(own))
     # FSDP 1 shows only this rank's part of each flat parameter.
     ranks = torch.distributed.get_world_size() if found.sharding == "fsdp1" else 1
 
+    state_parts = torch.distributed.get_world_size() if "zero" in found.sharding else 1
+
     def whole(tensors: Iterable[Any], in_bytes: bool = True) -> int:
         return ranks * sum(
-            t.numel() * t.element_size() if in_bytes else _elements(t) for t in tensors
+            _stored(t) * t.element_size() if in_bytes else _elements(t) for t in tensors
         )
 
     found.counts = {
@@ -128,8 +146,8 @@ def take_inventory(
         "trainable_parameters": whole(trained.values(), False),
         "weight_bytes": whole(weights.values()),
         "trainable_bytes": whole(trained.values()),
-        "gradient_bytes": whole(gradients.values()),
-        "all_state_bytes": whole(tensor for tensor, _ in state),
+        "gradient_bytes": whole((trained if engine else gradients).values()),
+        "all_state_bytes": state_parts * whole(tensor for tensor, _ in state),
         "local_weight_bytes": label(weights, "weight"),
         "local_gradient_bytes": label(gradients, "gradient"),
         "state_bytes": sum(_label(follower, tensor, "state", path) for tensor, path in state),
@@ -141,9 +159,7 @@ def take_inventory(
     found.weight_types = {
         storage.dtype for each in weights.values() if (storage := follower.storage_of(_local(each)))
     }
-    found.updates_on_host = not all(map(follower.is_on_device, trained.values()))
+    found.updates_on_host = not all(follower.is_on_device(each) for each, _ in state)
+    found.updates_on_host |= not all(map(follower.is_on_device, trained.values()))
     found.has_rnn = any(map(has_rnn, models))
-    found.uses_deepspeed = any(
-        type(each).__name__ == "DeepSpeedEngine" for each in follower.position.models()
-    )
     return found

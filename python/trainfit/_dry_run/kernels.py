@@ -58,6 +58,12 @@ class _NativeLibrary:
 
     def __getattr__(self, name: str) -> Callable[..., int]:
         def launch(*_: Any) -> int:
+            if name.startswith("cigemm"):
+                session.current().notes.leave_out(
+                    "8-bit layers' products, and the outlying columns that they keep in 16 bits.",
+                    "1 activations",
+                    time="other",
+                )
             if addressed := placement.call.addressed:
                 _launch(*addressed)
                 addressed.clear()
@@ -66,21 +72,18 @@ class _NativeLibrary:
         return launch
 
 
-def _register_for_cpu(library: Any, name: str, _: str) -> Callable[[Callable[..., Any]], None]:
-    def register(kernel: Callable[..., Any]) -> None:
-        followed = session.current().placement.around(kernel)
+def _followed(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    followed = session.current().placement.around(kernel)
 
-        def run(*arguments: Any, **keywords: Any) -> Any:
-            outer, placement.call.addressed = placement.call.addressed, []
-            try:
-                with torch.no_grad():
-                    return followed(*arguments, **keywords)
-            finally:
-                placement.call.addressed = outer
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        outer, placement.call.addressed = placement.call.addressed, []
+        try:
+            with torch.no_grad():
+                return followed(*arguments, **keywords)
+        finally:
+            placement.call.addressed = outer
 
-        library.impl(name, run, "AutogradCPU")
-
-    return register
+    return run
 
 
 def _paged(*shape: int, dtype: torch.dtype = torch.float32, **_: Any) -> torch.Tensor:
@@ -94,17 +97,25 @@ def _paged(*shape: int, dtype: torch.dtype = torch.float32, **_: Any) -> torch.T
     return state
 
 
+def _load_again(name: str) -> ModuleType:
+    spec: Any = importlib.util.find_spec(name)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 @_only_for_a_gpu
 def adapt_bitsandbytes(module: ModuleType) -> None:
-    """A second copy of its CUDA backend is loaded, which registers itself for the CPU."""
-    library = kernels_for("bitsandbytes")
+    """Its backends are loaded again, to collect the kernels that a GPU would be given."""
+    kernels: dict[str, Callable[..., Any]] = {}
     native = _NativeLibrary()
     patch(module.cextension, lib=native)
     patch(module.functional, lib=native, get_paged=_paged)
     patch(module.functional.CUBLAS_Context, _instance=None)
-    patch(module._ops, register_kernel=functools.partial(_register_for_cpu, library))
-    spec: Any = importlib.util.find_spec("bitsandbytes.backends.cuda.ops")
-    backend = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(backend)
+    patch(module._ops, register_kernel=lambda name, _: functools.partial(kernels.__setitem__, name))
+    _load_again("bitsandbytes.backends.default.ops")
     # Its fused product for few rows hides the arithmetic, and saves only one weight's copy.
-    patch(backend, _gemm_4bit_custom_max_m=0)
+    patch(_load_again("bitsandbytes.backends.cuda.ops"), _gemm_4bit_custom_max_m=0)
+    library = kernels_for("bitsandbytes")
+    for name, kernel in kernels.items():
+        library.impl(name, _followed(kernel), "AutogradCPU")

@@ -35,7 +35,11 @@ def _size(row: Any) -> int:
 
 def _column_sizes(data: Any) -> dict[int, int] | None:
     """For a table of the datasets library, whose lists' lengths can be had without reading them."""
-    if not hasattr(data, "_indices") or data.format["type"] == "custom":
+    if (
+        not hasattr(data, "column_names")
+        or not hasattr(data, "_indices")
+        or data.format["type"] == "custom"
+    ):
         return None
     import pyarrow.compute
 

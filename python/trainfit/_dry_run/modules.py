@@ -13,8 +13,14 @@ from .._pytorch.position import Position
 
 
 def config_of(model: torch.nn.Module) -> Any:
-    """transformers' or diffusers', from inside any wrappers; or None."""
-    return next((vars(each)["config"] for each in model.modules() if "config" in vars(each)), None)
+    """transformers', from inside any wrappers; or None."""
+    configs = (vars(each).get("config") for each in model.modules())
+    return next((each for each in configs if hasattr(each, "to_dict")), None)
+
+
+def text_config_of(model: torch.nn.Module) -> Any:
+    config = config_of(model)
+    return config.get_text_config() if hasattr(config, "get_text_config") else config
 
 
 class RunPosition(Position):
@@ -42,7 +48,7 @@ class RunPosition(Position):
         self._parents.add(module)
         for model in self.models():
             self.add_model(model)
-            self.vocabulary = getattr(config_of(model), "vocab_size", self.vocabulary)
+            self.vocabulary = getattr(text_config_of(model), "vocab_size", self.vocabulary)
 
     def models(self) -> list[torch.nn.Module]:
         """Those that are part of no other."""

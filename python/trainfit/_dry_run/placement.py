@@ -127,6 +127,19 @@ def _with_device(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any
     return _to(made, device) if function in _FROM_DATA else made
 
 
+def keep_wrappers_on_host() -> None:
+    """A subclass such as DTensor gives its inner tensor's device, which C++ would believe."""
+    wrap = torch.Tensor._make_wrapper_subclass
+
+    def wrap_on_host(*arguments: Any, device: Any = None, **keywords: Any) -> Any:
+        on_gpu = device is not None and is_gpu(device)
+        wrapper = wrap(*arguments, device="cpu" if on_gpu else device, **keywords)
+        wrapper.untyped_storage().on_gpu = on_gpu
+        return wrapper
+
+    patch(torch.Tensor, _make_wrapper_subclass=staticmethod(wrap_on_host))
+
+
 class Placement(TorchFunctionMode):
     """`on_read` hears of each tensor whose memory Python reads without an operator."""
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._errors import TrainfitError
 
-_INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]), "<")
+_INSTALLED = (str(Path(__file__).parents[1]), "<", *map(sysconfig.get_path, ("stdlib", "scripts")))
 _folder: Path
 
 
@@ -51,7 +51,7 @@ def is_users(path: str) -> bool:
 
 def users_line(frames: list[traceback.FrameSummary]) -> str:
     """The innermost line that is not an installed library's; without one, the innermost."""
-    named = [frame for frame in frames if not frame.filename.startswith(_INSTALLED[1:])]
+    named = [frame for frame in frames if not frame.filename.startswith(_INSTALLED[:2])]
     own = [frame for frame in named if is_users(frame.filename)]
     if not named:
         return "the command"

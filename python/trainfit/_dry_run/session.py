@@ -79,11 +79,11 @@ class Session:
     def _on_backward(self) -> None:
         self.steps.on_backward_done()
 
-    def _before_update(self, *_: Any) -> None:
+    def before_update(self, *_: Any) -> None:
         self._stepping += 1
         self.follower.position.between_passes = "optimizer"
 
-    def _after_update(self, optimizer: Any, *_: Any) -> None:
+    def after_update(self, optimizer: Any, *_: Any) -> None:
         self._stepping -= 1
         if self._stepping:  # one optimizer wraps another
             return
@@ -143,11 +143,12 @@ class Session:
         if self._gpu_types is not None:
             cuda_api.stand_in_for_driver(self.hardware, self.follower.used_bytes)
         if self.has_gpu:
+            placement.keep_wrappers_on_host()
             like_cuda.use_cuda_kernels(self._attention)
             undo.enter_context(patched(torch.backends.mkldnn, "enabled", False))
         undo.enter_context(self.follower.position.following())
-        undo.enter_context(register_optimizer_step_pre_hook(self._before_update))
-        undo.enter_context(register_optimizer_step_post_hook(self._after_update))
+        undo.enter_context(register_optimizer_step_pre_hook(self.before_update))
+        undo.enter_context(register_optimizer_step_post_hook(self.after_update))
         self.loaders.follow()
         self._follow_backward()
         self._follow_resizing()

@@ -85,12 +85,6 @@ def _note_kernels(run: "Session", ops: list[Op]) -> None:
     if inventory.has_rnn:
         notes.leave_out_fused_rnns()
     notes.leave_out_operators(run.follower.uncounted)
-    if inventory.uses_deepspeed:
-        notes.leave_out(
-            "DeepSpeed: its tensors are counted, but not its streams, and the model and the "
-            "sharding that are named here are not those of the run.",
-            time="other",
-        )
     if inventory.updates_on_host:
         notes.leave_out(
             "The optimizer runs on the host, which is not timed.", "nothing", time="other"
@@ -107,7 +101,7 @@ def _settings(run: "Session", step: Step) -> dict[str, Any]:
         "seq": step.length,
         "grad-accum": _accumulation(run, step),
         "gpus": run.ranks,
-        "sharding": run.inventory.sharding if several else None,
+        "sharding": run.inventory.sharding if several or run.inventory.sharding != "ddp" else None,
         "gpus-per-node": os.environ.get("LOCAL_WORLD_SIZE") if several else None,
         "allocator": "expandable" if expandable else None,
         "steps": run.total_steps,

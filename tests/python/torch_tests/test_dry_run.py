@@ -24,7 +24,8 @@ def contents(folder):
 
 
 @pytest.mark.parametrize(
-    ("gpu", "seen"), [("t4", "2 (7, 5) False 14 cuda:0"), ("h100", "2 (9, 0) True 79 cuda:0")]
+    ("gpu", "seen"),
+    [("t4", "2 (7, 5) False 14 40 cuda:0"), ("h100", "2 (9, 0) True 79 132 cuda:0")],
 )
 def test_the_script_sees_the_gpu_that_was_named(tmp_path, gpu, seen):
     write_script(
@@ -32,7 +33,8 @@ def test_the_script_sees_the_gpu_that_was_named(tmp_path, gpu, seen):
         """
         cuda = torch.cuda
         print(cuda.device_count(), cuda.get_device_capability(), cuda.is_bf16_supported(False),
-              cuda.get_device_properties(0).total_memory >> 30, step().device)
+              cuda.get_device_properties(0).total_memory >> 30,
+              cuda.get_device_properties(0).multi_processor_count, step().device)
         """,
     )
     done = dry_run(tmp_path, options=f"--gpu {gpu} --gpus 2")

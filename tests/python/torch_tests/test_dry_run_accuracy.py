@@ -44,6 +44,8 @@ def test_the_peak_is_that_of_the_real_run(inputs, name):
         ("gpt2", "h100", "--batch 8 --precision bf16-mixed --attention eager --checkpointing"),
         ("llama", "t4", "--precision fp16 --no-autocast --method lora --attention eager"),
         ("llama", "a100", "--batch 2 --method qlora --checkpointing"),
+        ("llama", "a100", "--batch 8 --attention flash"),
+        ("llama", "h100", "--batch 8 --attention flash --padded"),
         ("experts", "a100", "--batch 8 --optimizer sgd"),
     ],
 )
