@@ -84,6 +84,19 @@ def python_for(name: str) -> list[str]:
     return [sys.executable, *launcher * command(name)[0].endswith(ON_TWO_RANKS)]
 
 
+def use_fake_process_group() -> None:
+    """gloo frees tensors on threads of its own, where the profiler does not see it."""
+    import torch
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    if os.environ["RANK"] != "0":
+        sys.exit()
+    start = torch.distributed.init_process_group
+    torch.distributed.init_process_group = lambda *_, **__: start(
+        "fake", rank=0, world_size=2, store=FakeStore()
+    )
+
+
 def run_and_count(result: Path, words: list[str]) -> None:
     import torch
     import transformers
@@ -93,6 +106,8 @@ def run_and_count(result: Path, words: list[str]) -> None:
     load = transformers.core_model_loading._materialize_copy
     transformers.core_model_loading._materialize_copy = lambda *a, **k: load(*a, **k).clone()
     os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
+    if "RANK" in os.environ and "ddp" not in words:  # which needs an all-reduce with a result
+        use_fake_process_group()
     torch.manual_seed(0)
     sys.argv = words
 

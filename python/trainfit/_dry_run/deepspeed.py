@@ -4,8 +4,9 @@ from types import ModuleType
 from typing import Any
 
 from .._errors import InputError
+from .._pytorch.calling import tensors_among
 from . import session
-from .hollow import facts_of, tensors_among
+from .hollow import facts_of
 from .patches import patch
 
 _STOOD_IN_FOR = ("adam", "lion", "adagrad", "shm_comm")  # a CPU loads the last, for inference

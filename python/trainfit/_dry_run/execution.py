@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._pytree import tree_map, tree_map_only
 
-from .hollow import TINY_BYTES, facts_of, hollow_tensor, may_be_weights, tensors_among
+from .._pytorch.calling import tensors_among
+from .hollow import TINY_BYTES, facts_of, hollow_tensor, may_be_weights
 
 aten = torch.ops.aten
 

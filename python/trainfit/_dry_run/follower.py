@@ -9,6 +9,7 @@ from torch._library.custom_ops import OPDEFS
 from torch.overrides import enable_reentrant_dispatch
 
 from .._errors import DataDependentError
+from .._pytorch.calling import tensors_among
 from .._pytorch.operators import Kernel, fetched_bytes
 from .._pytorch.recorder import Recorder
 from .._pytorch.tape import Storage, allocation
@@ -16,7 +17,7 @@ from . import placement, progress
 from .collectives import run_collective
 from .cuda_api import Stream
 from .execution import NeedsValues, execute, traits_of
-from .hollow import facts_of, tensors_among
+from .hollow import facts_of
 from .modules import RunPosition
 from .notes import Notes
 from .report import current_line
@@ -61,8 +62,8 @@ class Follower(Recorder):
     def is_on_device(self, tensor: torch.Tensor) -> bool:
         return bool(facts_of(tensor).on_gpu if self._on_gpu else tensor.is_cpu)
 
-    def _strided(self, operator: Any, tree: Any) -> list[torch.Tensor]:
-        return [each for each in super()._strided(operator, tree) if self.is_on_device(each)]
+    def _strided(self, operator: Any, values: Any) -> list[torch.Tensor]:
+        return [each for each in super()._strided(operator, values) if self.is_on_device(each)]
 
     def _follow(self, tensor: torch.Tensor, name: str, role: str, module: str) -> Storage:
         wide = tensor.dim() > 1 and tensor.shape[-1] == self.position.vocabulary

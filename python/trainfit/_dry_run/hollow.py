@@ -8,7 +8,7 @@ import ctypes
 import itertools
 import mmap
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -41,17 +41,6 @@ def hollow_tensor(shape: Sequence[int], stride: Sequence[int], dtype: torch.dtyp
     storage = torch._C._construct_storage_from_data_pointer(address, _CPU, size)
     storage.hollow = storage.unknown = True
     return torch.empty(0, dtype=dtype, device=_CPU).set_(storage, 0, shape, stride)
-
-
-def tensors_among(values: Iterable[Any]) -> list[torch.Tensor]:
-    """An operator's arguments and results nest only in lists, and pytree is slow."""
-    found = []
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            found.append(value)
-        elif isinstance(value, list | tuple) and value and not isinstance(value[0], int):
-            found += tensors_among(value)
-    return found
 
 
 def facts_of(tensor: torch.Tensor) -> Any:

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
+from .._pytorch.calling import tensors_among
 from . import placement, session
-from .hollow import tensors_among
 from .patches import kernels_for, patch
 
 

@@ -10,7 +10,8 @@ import torch.utils._device
 from torch.overrides import TorchFunctionMode
 
 from .._errors import InputError
-from .hollow import facts_of, tensors_among
+from .._pytorch.calling import tensors_among
+from .hollow import facts_of
 from .patches import patch
 
 _GPU = torch.device("cuda", 0)

@@ -11,10 +11,11 @@ import torch._dynamo  # now, or it would take the stand-ins of torch.cuda for th
 from torch.utils._pytree import tree_map_only
 
 from .._errors import InputError
+from .._pytorch.calling import tensors_among
 from .._pytorch.settings import patched, seeded
 from . import adapters, placement, services, session
 from .follower import Follower
-from .hollow import facts_of, tensors_among
+from .hollow import facts_of
 from .modules import RunPosition
 from .notes import Notes
 from .patches import patch, undo

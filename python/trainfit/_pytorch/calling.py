@@ -1,7 +1,7 @@
 """How users' models and losses are called, whatever the shape of their inputs and outputs."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -19,6 +19,17 @@ def plain(tree: Any) -> Any:
 
 def tensors_in(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(plain(tree)) if isinstance(leaf, torch.Tensor)]
+
+
+def tensors_among(values: Iterable[Any]) -> list[torch.Tensor]:
+    """An operator's arguments and results nest only in lists, and pytree is slow."""
+    found = []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple) and value and not isinstance(value[0], int):
+            found += tensors_among(value)
+    return found
 
 
 def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .calling import tensors_in
+from .calling import tensors_among
 from .operators import (
     CONVOLUTIONS,
     Kernel,
@@ -128,8 +128,8 @@ class Recorder(TorchDispatchMode):
         tensor_cores = self._on_gpu and kind in ("matmul", "convolution") and dtype == torch.float32
         return "tf32" if tensor_cores and uses_tf32(kind == "convolution") else dtype_name(dtype)
 
-    def _strided(self, operator: Any, tree: Any) -> list[torch.Tensor]:
-        tensors = tensors_in(tree)
+    def _strided(self, operator: Any, values: Any) -> list[torch.Tensor]:
+        tensors = tensors_among(values)
         if any(tensor.layout != torch.strided for tensor in tensors):
             self.uncounted.add(f"sparse {operator.overloadpacket}")
         return [tensor for tensor in tensors if tensor.layout == torch.strided]
@@ -163,8 +163,8 @@ class Recorder(TorchDispatchMode):
                 reorder.add_scratch("reordered result", copied)
 
     def _record(self, operator: Any, arguments: Any, keywords: Any, result: Any) -> None:
-        inputs = self._strided(operator, (arguments, keywords))
-        outputs = self._strided(operator, result)
+        inputs = self._strided(operator, (*arguments, *keywords.values()))
+        outputs = self._strided(operator, [result])
         viewed = () if operator is aten.lift_fresh.default else set(map(_key, inputs))
         fresh = {key: t for t in outputs if (key := _key(t)) not in self.live and key not in viewed}
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
