@@ -37,7 +37,12 @@ def error_of(program: str, model: Path, row: dict[str, str]) -> float | str:
         expected: int | str = int(float(row["allocated_gib"]) * 2**30)
     else:
         expected = peak([program, "plan", str(model), *on_gpu, *options])
-    dry = peak([program, "dry-run", *on_gpu, "--", sys.executable, str(LOOP), str(model), *options])
+    python = [sys.executable]
+    if "--gpus" in options:
+        place = options.index("--gpus")
+        python += ["-m", "torch.distributed.run", "--nproc-per-node", options[place + 1]]
+        del options[place : place + 2]
+    dry = peak([program, "dry-run", *on_gpu, "--", *python, str(LOOP), str(model), *options])
     if isinstance(dry, str) or isinstance(expected, str):
         return dry if isinstance(dry, str) else str(expected)
     return dry / expected - 1

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Dry runs of Axolotl, LLaMA-Factory, ms-swift and torchtune, beside `trainfit plan` of each config.
+"""Dry runs of Axolotl, LLaMA-Factory, ms-swift, torchtune and TRL, beside `trainfit plan`.
 
     bench/dry_run_tools.py SHARED [NAME ...]
 
-Each tool runs an example recipe of its release, and the configs in SHARED/cases. Only the model's
-folder, the data and the output are changed. Needs scripts/make-tool-envs, PyYAML and tokenizers.
+They run example recipes of their releases, and the configs in SHARED/cases. Only the model's folder,
+the data and the output are changed. Needs scripts/make-tool-envs, PyYAML and tokenizers.
 Exits with 1 if a run gives no plan.
 """
 
@@ -67,6 +67,11 @@ RUNS = {
     "factory-liger-vl": Run("llamafactory", "", "Qwen3-VL-4B-Instruct", "rtx4080", 9000),
     "factory-liger-eval": Run("llamafactory", "", "Qwen2.5-7B", "h100", 66_000),
     "torchtune-no-reshard": Run("torchtune", "", "Llama-3.1-70B-Instruct", "h100", 3000, 8),
+    "trl-fsdp-accumulate": Run("trl", "", "Qwen3-32B", "h100", 3000, 16),
+    "trl-fsdp-config-only": Run("trl", "", "Llama-3.1-8B", "a100-sxm-40gb", 3000, 8),
+    "trl-qlora-zero3": Run("trl", "", "Llama-3.1-70B-Instruct", "rtx4090", 3000, 4),
+    "trl-label-smoothing": Run("trl", "", "Qwen3-8B", "rtx4090", 7000),
+    "trl-nll": Run("trl", "", "Qwen3-8B", "rtx4090", 5000),
 }
 
 
@@ -127,11 +132,23 @@ def torchtune(recipe: Path, run: Run, folder: Path, env: Path) -> list[str]:
     return shlex.split(f"tune run {name} --config config.yaml")
 
 
+def trl(recipe: Path, run: Run, folder: Path, env: Path) -> list[str]:
+    config = yaml.safe_load(recipe.read_text())
+    if "deepspeed" in config:
+        config["deepspeed"] = str(recipe.with_name(config["deepspeed"]))
+    (folder / "rows").mkdir()
+    (folder / "alpaca.json").rename(folder / "rows/train.json")
+    data = {"dataset_name": "rows", "dataset_text_field": "output", "output_dir": "output"}
+    save(config | data | {"model_name_or_path": run.model}, folder)
+    return ["trl", "sft", "--config", "config.yaml"]
+
+
 COMMANDS: dict[str, Callable[[Path, Run, Path, Path], list[str]]] = {
     "axolotl": axolotl,
     "llamafactory": llamafactory,
     "ms-swift": ms_swift,
     "torchtune": torchtune,
+    "trl": trl,
 }
 
 
@@ -147,7 +164,7 @@ def compare(name: str, given: argparse.Namespace, folder: Path) -> bool:
     env = given.envs / run.tool
     recipe = next(env.glob(run.recipe)) if run.recipe else given.shared / f"cases/{name}.yaml"
     write_model(folder / run.model, next(given.shared.glob(f"models/*--{run.model}/config.json")))
-    write_data(folder, run.tokens)
+    write_data(folder, run.tokens, 100 * run.gpus)
     words = COMMANDS[run.tool](recipe, run, folder, env)
     variables = os.environ | {"PATH": f"{env / 'bin'}:{os.environ['PATH']}"}
     options = ["--json", "--offline", "--gpu", run.gpu, "--gpus", str(run.gpus)]

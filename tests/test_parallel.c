@@ -63,6 +63,18 @@ static void four_bit_scales_are_not_sharded(void **state)
     assert_within(shard, (whole - scales) / 4 + scales, 1e-4);
 }
 
+/* The figure is that of trl-qlora-zero3 in bench/dry_run_tools.py. */
+static void zero3_cannot_release_four_bit_weights(void **state)
+{
+#define QLORA_70B                                                                                  \
+    "llama-3.1-70b gpu=h100 gpus=4 sharding=zero3 method=qlora seq=1024 checkpointing "            \
+    "loss=chunked adapter-precision=bf16 no-double-quant no-kbit-upcast "
+    const double gib = 1 << 30;
+    (void)state;
+    assert_within(planned_number("memory.peak_allocated_bytes", QLORA_70B), 51.1 * gib, 0.03);
+    assert_true(planned_number("memory.peak_allocated_bytes", QLORA_70B "reentrant") < 41 * gib);
+}
+
 static void tensor_parallelism_splits_layers_and_shares_a_batch(void **state)
 {
     const double embedding = 128256.0 * 4096;
@@ -221,6 +233,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_strategy_divides_what_it_should),
         cmocka_unit_test(four_bit_scales_are_not_sharded),
+        cmocka_unit_test(zero3_cannot_release_four_bit_weights),
         cmocka_unit_test(tensor_parallelism_splits_layers_and_shares_a_batch),
         cmocka_unit_test(time_follows_the_slowest_link),
         cmocka_unit_test(a_runs_totals_are_for_all_its_gpus),

@@ -23,6 +23,8 @@ for flag, initial in {
     "--lora-dropout": 0.0,
     "--sharding": "ddp",
     "--quant": "4bit",
+    "--loss": "standard",
+    "--fused-kernels": "",
 }.items():
     parser.add_argument(flag, type=type(initial), default=initial)
 for flag in (
@@ -32,9 +34,18 @@ for flag in (
     "--no-autocast",
     "--no-double-quant",
     "--padded",
+    "--no-kbit-upcast",
 ):
     parser.add_argument(flag, action="store_true")
 given = parser.parse_args()
+
+
+def sliced_loss(logits: torch.Tensor, labels: torch.Tensor, **_: object) -> torch.Tensor:
+    """transformers 4 shifted the logits, where 5 shifts the labels."""
+    upcast = logits.float()
+    shifted = upcast[:, :-1].contiguous()
+    return torch.nn.functional.cross_entropy(shifted.flatten(0, 1), labels[:, 1:].flatten())
+
 
 half = torch.float16 if given.precision.startswith("fp16") else torch.bfloat16
 loading = {
@@ -56,12 +67,21 @@ if given.method == "qlora":
 model = transformers.AutoModelForCausalLM.from_pretrained(given.model, **loading).train()
 vocabulary = model.config.get_text_config().vocab_size
 layers = [each for each in model.modules() if type(each).__name__ in model._no_split_modules]
+if given.loss == "sliced":
+    model.loss_function = sliced_loss
+if given.loss == "fused":
+    from liger_kernel.transformers import monkey_patch
+
+    kernels = given.fused_kernels.replace("all", "norm,rope,mlp")
+    monkey_patch._apply_liger_kernel_to_instance(
+        model, rms_norm="norm" in kernels, rope="rope" in kernels, swiglu="mlp" in kernels
+    )
 if given.checkpointing:
     model.gradient_checkpointing_enable({"use_reentrant": given.reentrant})
 if given.method != "full":
     import peft
 
-    if given.method == "qlora":
+    if given.method == "qlora" and not given.no_kbit_upcast:
         model = peft.prepare_model_for_kbit_training(model, use_gradient_checkpointing=False)
     targets = (
         given.lora_targets if given.lora_targets == "all-linear" else given.lora_targets.split(",")

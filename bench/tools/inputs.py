@@ -24,7 +24,6 @@ _TEMPLATE = (
     "{% for turn in messages %}{{ turn.role }}: {{ turn.content }}{{ eos_token }}{% endfor %}"
 )
 _PATCHES = {"patch_size": 16, "temporal_patch_size": 2, "merge_size": 2}
-ROWS = 160
 
 
 def _write_json(path: Path, value: Any) -> None:
@@ -58,11 +57,11 @@ def write_model(folder: Path, config: Path) -> None:
         _write_json(folder / "video_preprocessor_config.json", _PATCHES | video)
 
 
-def write_data(folder: Path, tokens: int) -> None:
-    """Each answer has that many, in the keys that each of the tools reads by default."""
+def write_data(folder: Path, tokens: int, count: int) -> None:
+    """Each answer has that many tokens, in the keys that each of the tools reads by default."""
     answer = ("go on " * tokens)[:tokens]
-    rows = [{"instruction": f"{row:04}", "input": "", "output": answer} for row in range(ROWS)]
+    rows = [{"instruction": f"{row:04}", "input": "", "output": answer} for row in range(count)]
     _write_json(folder / "alpaca.json", rows)
-    pairs = [{"prompt": f"{n:04}", "chosen": answer, "rejected": answer[1:]} for n in range(ROWS)]
+    pairs = [{"prompt": f"{n:04}", "chosen": answer, "rejected": answer[1:]} for n in range(count)]
     _write_json(folder / "pairs.json", pairs)
     _write_json(folder / "dataset_info.json", {"alpaca": {"file_name": "alpaca.json"}})

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "confine/confine.h"
+#include "dryrun/refusals.h"
 #include "model/cache.h"
 
 extern const char data_dry_run_startup[];
@@ -29,16 +30,21 @@ static trainfit_status run_in(const scratch *s, const dry_command *c, int *wait_
     TRY(write_file(inside(s, "hardware.json").text, CACHE_FILE, c->hardware, err));
     TRY(write_file(startup.text, CACHE_FILE, data_dry_run_startup, err));
 
+    char *search_path = NULL;
+    TRY(refuse_remote_programs(s, &search_path, err));
+
     /* Downloads are the one cache that nothing made from a fake value can reach. */
     char downloads[CACHE_PATH];
     const confined_command confined = {
         .words = c->words,
-        .variables = (const char *[]){"PYTHONDONTWRITEBYTECODE=1",
+        .variables = (const char *[]){search_path, "PYTHONDONTWRITEBYTECODE=1",
                                       c->offline ? "HF_HUB_OFFLINE=1" : NULL, NULL},
         .writable = (const char *[]){hub_cache(downloads) ? downloads : NULL, NULL},
         .output = c->output,
         .python_startup = startup.text};
-    return run_confined(s, &confined, wait_status, err);
+    trainfit_status status = run_confined(s, &confined, wait_status, err);
+    free(search_path);
+    return status;
 }
 
 static trainfit_status pass_on_failure(const char *path, trainfit_error *err)

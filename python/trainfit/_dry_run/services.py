@@ -1,4 +1,4 @@
-"""Keeps a dry run away from the Hub's uploads and weights, and from experiment trackers."""
+"""Keeps a dry run away from model hubs' uploads and weights, and from experiment trackers."""
 
 import functools
 import os
@@ -36,7 +36,7 @@ _LOGS = {
     "mlflow": ("", "log_metric", "log_metrics"),
     "torch.utils.tensorboard.writer": ("FileWriter", "add_event"),
 }
-_CHANGES_THE_HUB = ("create_", "upload_", "delete_", "update_", "move_", "preupload_", "super_")
+_CHANGES_THE_HUB = ("create", "upload", "delete", "update", "move", "preupload", "super", "push")
 _WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".gguf", ".onnx", ".h5", ".msgpack")
 
 
@@ -49,15 +49,28 @@ def _keep_mlflow_local(tracking: ModuleType) -> None:
     vars(tracking)["set_tracking_uri"] = lambda *_, **__: None
 
 
-def _forbid_changes(hub: ModuleType) -> None:
+def _forbid_changes(client: str, hub: ModuleType) -> None:
     def pretend(*arguments: Any, **keywords: Any) -> Any:
         names = (each for each in (*arguments, keywords.get("repo_id")) if isinstance(each, str))
         return mock.MagicMock(repo_id=next(names, "dry/run"))
 
-    for name in vars(hub.HfApi).copy():
-        if name.startswith(_CHANGES_THE_HUB):
-            setattr(hub.HfApi, name, pretend)
-            vars(hub)[name] = pretend
+    changes = (name for name in dir(getattr(hub, client)) if name.startswith(_CHANGES_THE_HUB))
+    pretended = dict.fromkeys(changes, pretend)
+    patch(getattr(hub, client), **pretended)
+    patch(hub, **pretended)
+
+
+def _skip_weights(downloads: ModuleType) -> None:
+    download = downloads.snapshot_download
+
+    @functools.wraps(download)
+    def without_weights(*arguments: Any, ignore_patterns: Any = None, **keywords: Any) -> Any:
+        ignored = [ignore_patterns] if isinstance(ignore_patterns, str) else ignore_patterns or []
+        if keywords.get("repo_type") != "dataset":
+            ignored = [*ignored, *(f"*{ending}" for ending in _WEIGHTS)]
+        return download(*arguments, ignore_patterns=ignored or None, **keywords)
+
+    patch(downloads, snapshot_download=without_weights)
 
 
 def _forbid_weights(downloads: ModuleType) -> None:
@@ -75,7 +88,7 @@ def _forbid_weights(downloads: ModuleType) -> None:
                 "download it first, or build the model from its config"
             ) from None
 
-    vars(downloads)["hf_hub_download"] = unless_weights
+    patch(downloads, hf_hub_download=unless_weights)
 
 
 def silence_trackers() -> None:
@@ -91,5 +104,8 @@ def switch_off() -> None:
     for tracker, forced in _STARTS.items():
         when_imported(tracker, functools.partial(_start_offline, forced))
     when_imported("mlflow.tracking._tracking_service.utils", _keep_mlflow_local)
-    when_imported("huggingface_hub.hf_api", _forbid_changes)
+    when_imported("huggingface_hub.hf_api", functools.partial(_forbid_changes, "HfApi"))
+    when_imported("modelscope.hub.api", functools.partial(_forbid_changes, "HubApi"))
+    when_imported("huggingface_hub._snapshot_download", _skip_weights)
+    when_imported("modelscope.hub.snapshot_download", _skip_weights)
     when_imported("huggingface_hub.file_download", _forbid_weights)

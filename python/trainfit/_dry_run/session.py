@@ -81,6 +81,7 @@ class Session:
 
     def before_update(self, *_: Any) -> None:
         self._stepping += 1
+        self.steps.open_step().has_updated = True
         self.follower.position.between_passes = "optimizer"
 
     def after_update(self, optimizer: Any, *_: Any) -> None:

@@ -24,6 +24,7 @@ class Step:
     batch: int = 0
     length: int | None = None
     used_bytes: int = 0
+    has_updated: bool = False  # as the first of two optimizers has
 
 
 class Steps:
@@ -44,6 +45,9 @@ class Steps:
         self._open = step = self._open or Step(here)
         if self._micro_begin is None:
             self._micro_begin = here
+            if step.micro_steps and not step.has_updated:  # what came between loaded the batch
+                for op in self._follower.ops[step.micro_steps[-1].stop :]:
+                    op.phase = "forward"
             self._follower.doing = (
                 f"step {len(self.done) + 1}, micro-step {len(step.micro_steps) + 1}"
             )

@@ -132,12 +132,22 @@ static void begin_pass(graph *g, parallel *p)
             hold_bytes(g, "gradient partition", size_mul(z->partition, z->width), ROLE_GRADIENT);
 }
 
+/* bitsandbytes puts a view of each 4-bit weight on its autograd node, which outlives the release.
+ * Only reentrant checkpointing makes no such nodes. */
+static bool graph_holds_weights(const graph *g)
+{
+    return g->trace->inventory.quantized_parameters &&
+           !(g->job->checkpointing && g->job->reentrant);
+}
+
 static void enter_layer(graph *g, parallel *p, unit *u)
 {
     zero *z = p->own;
     if (z->stage < 3)
         return;
     release_storage(g, is_backward(g) ? &z->back.gathered : &z->front.gathered);
+    if (is_backward(g) && graph_holds_weights(g) && u < z->kept_from && p->ranks > 1)
+        collective(g, OP_ALL_GATHER, u->bytes, 1); /* DeepSpeed does not know of that view */
     fetch(g, p, u);
 }
 
@@ -146,7 +156,7 @@ static void leave_layer(graph *g, parallel *p, unit *u)
     zero *z = p->own;
     if (z->stage < 3)
         return;
-    if (g->phase != PHASE_FORWARD || u < z->kept_from)
+    if (g->phase != PHASE_FORWARD || (u < z->kept_from && !graph_holds_weights(g)))
         release_storage(g, &u->gathered);
     if (!is_backward(g) && u == z->end - 1)
         fetch(g, p, &z->back);

@@ -185,6 +185,20 @@ def test_a_run_that_fails_has_a_cause_and_no_plan(tmp_path, code, cause):
     assert cause in cause_of(dry_run(tmp_path))
 
 
+def test_a_program_that_acts_elsewhere_is_not_called(tmp_path):
+    (tmp_path / "sbatch").write_text("#!/bin/sh\necho submitted")
+    (tmp_path / "sbatch").chmod(0o755)
+    done = dry_run(tmp_path, "sh", "-c", "sbatch job.sh || true", PATH=f"{tmp_path}:/bin")
+    assert "calls sbatch" in cause_of(done)
+    assert "submitted" not in done.stderr
+
+
+def test_of_the_ranks_that_a_script_starts_itself_only_the_first_runs(tmp_path):
+    write_script(tmp_path, "torch.distributed.init_process_group('nccl'); step(), step()")
+    launch = "for rank in 0 1 2; do WORLD_SIZE=3 RANK=$rank python train.py & done; wait"
+    assert plan_of(dry_run(tmp_path, "sh", "-c", launch))["job"]["gpus"] == 3
+
+
 def test_one_of_two_trainings_is_not_given_as_the_whole(tmp_path):
     write_script(tmp_path, "step(), step()")
     done = dry_run(tmp_path, "sh", "-c", "python train.py; python train.py")
