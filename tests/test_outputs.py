@@ -376,7 +376,6 @@ class WriteSites(unittest.TestCase):
                 "if (!mkdtemp(folder))",
                 "unlinkat(parent, name, folder ? AT_REMOVEDIR : 0);",
             ],
-            "src/dryrun/refusals.c": ["if (chmod(path, S_IRWXU) != 0)"],
             # The trial checkpoint, in a new folder of its own.
             "src/measure/calibration.c": [
                 "remove(path);",

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .._pytorch.calling import tensors_in
+from .._pytorch.operators import dtype_name
 from .._pytorch.settings import has_rnn
 from .follower import Follower
 from .modules import config_of, text_config_of
@@ -41,6 +42,9 @@ class Inventory:
 def _label(follower: Follower, tensor: Any, role: str, path: str) -> int:
     """Returns its bytes on the device."""
     local = _local(tensor)
+    if hasattr(local, "__tensor_flatten__"):  # such as torchao's, of codes and scales
+        parts = local.__tensor_flatten__()[0]
+        return sum(_label(follower, getattr(local, each), role, f"{path}.{each}") for each in parts)
     storage = follower.storage_of(local) if local.layout == torch.strided else None
     if storage is None:
         return 0
@@ -52,6 +56,7 @@ def _label(follower: Follower, tensor: Any, role: str, path: str) -> int:
 
 
 def _describe(model: torch.nn.Module) -> dict[str, Any]:
+    model = model._modules.get("module") or model  # inside DDP or DeepSpeed
     config = config_of(model)
     name = str(getattr(config, "name_or_path", "")).rstrip("/").rpartition("/")[2]
     kind = getattr(config, "model_type", None)
@@ -156,9 +161,7 @@ def take_inventory(
     largest = max(own, key=lambda each: whole(each.parameters()), default=None)
     found.model = {"name": "the script's tensors"} if largest is None else _describe(largest)
     found.method = {} if largest is None else _method(largest)
-    found.weight_types = {
-        storage.dtype for each in weights.values() if (storage := follower.storage_of(_local(each)))
-    }
+    found.weight_types = {dtype_name(each.dtype) for each in weights.values()}
     found.updates_on_host = not all(follower.is_on_device(each) for each, _ in state)
     found.updates_on_host |= not all(map(follower.is_on_device, trained.values()))
     found.has_rnn = any(map(has_rnn, models))

@@ -17,7 +17,8 @@ _SWITCHES = {
     "COMET_START_ONLINE": "0",
     "NEPTUNE_MODE": "debug",
     "CLEARML_OFFLINE_MODE": "1",
-    "MLFLOW_TRACKING_URI": "sqlite:///dry-run.db",
+    "MLFLOW_TRACKING_URI": "dry-run-mlruns",
+    "MLFLOW_ALLOW_FILE_STORE": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "AXOLOTL_DO_NOT_TRACK": "1",
 }

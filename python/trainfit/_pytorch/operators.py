@@ -124,7 +124,7 @@ def _attention(kind: str, operator: Any, arguments: Sequence[Any]) -> Kernel:
 
 
 def _flash_attn(operator: Any, arguments: Sequence[Any]) -> Kernel:
-    """Heads come after tokens; and with `cu_seqlens_q`, all the sequences are joined in one."""
+    """Heads come after tokens. With `cu_seqlens_q`, sequences are joined, and count as equal ones."""
     names = (argument.name for argument in operator._schema.arguments)
     given = dict(zip(names, arguments, strict=False))
     (*batch, queries, heads, width), (keys, key_heads) = given["q"].shape, given["k"].shape[-3:-1]
@@ -133,9 +133,11 @@ def _flash_attn(operator: Any, arguments: Sequence[Any]) -> Kernel:
     side = 0.5 if given["causal"] else 1
     beyond = (max(0, each - window - 1) if window >= 0 else 0 for each in lengths)
     pairs = side * (sum(each**2 for each in lengths) - sum(each**2 for each in beyond))
-    details = {"unmasked": pairs / queries**2 or side, "grouped": heads != key_heads}
+    count = max(1, queries**2 // max(1, sum(each**2 for each in lengths)))  # of equal ones
+    m, n = -(-queries // count), -(-keys // count)
+    details = {"unmasked": min(1, pairs / (count * m**2)) or side, "grouped": heads != key_heads}
     kind = "flash_backward" if "backward" in operator.name() else "flash"
-    return Kernel(kind, (math.prod(batch) * heads, queries, keys, width), details)
+    return Kernel(kind, (math.prod(batch) * count * heads, m, n, width), details)
 
 
 def kernel_of(operator: Any, arguments: Sequence[Any]) -> Kernel:

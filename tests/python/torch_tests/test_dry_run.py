@@ -112,19 +112,26 @@ def test_no_file_changes_though_the_script_sees_its_own_changes(tmp_path):
 def hub():
     """Has one model's config, and notes every request."""
     config = b'{"model_type": "gpt2", "n_embd": 64, "n_head": 2, "n_layer": 1}'
+    names = ("config.json", "model.safetensors")
+    siblings = [{"rfilename": each} for each in names]
+    revision = json.dumps({"id": "some/model", "sha": 40 * "a", "siblings": siblings}).encode()
+    files = [{"type": "file", "path": each, "size": len(config), "oid": "1"} for each in names]
+    tree = json.dumps(files).encode()
     requests = []
 
     class Hub(http.server.BaseHTTPRequestHandler):
         def answer(self):
             requests.append(f"{self.command} {self.path}")
-            found = self.path.endswith("/config.json")
+            body = {"config.json": config, "main": revision}.get(self.path.rpartition("/")[2], b"")
+            body = tree if "/tree/" in self.path and "?recursive=true" in self.path else body
+            found = bool(body)
             self.send_response(200 if found else 404)
             self.send_header("X-Repo-Commit", 40 * "a")
             self.send_header("ETag", '"1"')
             self.send_header("X-Error-Code", "" if found else "EntryNotFound")
-            self.send_header("Content-Length", str(len(config) * found))
+            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(config * (found and self.command == "GET"))
+            self.wfile.write(body * (self.command == "GET"))
 
         do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = answer
 
@@ -155,6 +162,9 @@ def test_the_hub_gives_a_config_and_no_weights_and_gets_nothing(tmp_path, hub):
     )
     assert plan_of(dry_run(tmp_path, **online))["model"]["name"] == "model"
     assert "GET /some/model/resolve/main/config.json" in requests
+
+    write_script(tmp_path, "import huggingface_hub as h; h.snapshot_download('some/model'); step()")
+    assert plan_of(dry_run(tmp_path, **online))["fit"]["verdict"] == "fits"
 
     write_script(tmp_path, "import huggingface_hub as h; h.hf_hub_download('some/model', 'w.pt')")
     assert "downloads no weights" in cause_of(dry_run(tmp_path, **online))
