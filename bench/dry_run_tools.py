@@ -3,8 +3,8 @@
 
     bench/dry_run_tools.py SHARED [NAME ...]
 
-They run example recipes of their releases, and the configs in SHARED/cases. Only the model's folder,
-the data and the output are changed. Needs scripts/make-tool-envs, PyYAML and tokenizers.
+They run example recipes of their releases, and the configs in SHARED/cases. Only the model's
+folder, the data and the output are changed. Needs scripts/make-tool-envs, PyYAML and tokenizers.
 Exits with 1 if a run gives no plan.
 """
 

@@ -145,6 +145,7 @@ def stand_in_for_driver(hardware: dict[str, Any], used_bytes: Callable[[], int])
     seed_and_offset = torch.zeros(16, dtype=torch.uint8)
     answers = {
         "is_current_stream_capturing": False,
+        "can_device_access_peer": True,
         "is_tf32_supported": major >= 8,
         "current_device": 0,
         "current_device_index": 0,

@@ -22,10 +22,10 @@ def _stored(tensor: Any) -> int:
     return int(getattr(tensor, "ds_numel", None) or tensor.numel())
 
 
-def _elements(tensor: Any) -> int:
-    """A 4-bit weight packs several into each of its own."""
-    packed = getattr(tensor, "quant_state", None)
-    return int(packed.shape.numel()) if packed else _stored(tensor)
+def _packed_counts(models: list[torch.nn.Module]) -> dict[int, int]:
+    """A 4-bit weight has several in each of its elements. Under FSDP only its layer knows."""
+    layers = (each for model in models for each in model.modules() if vars(each).get("quant_state"))
+    return {id(each.weight): each.quant_state.shape.numel() for each in layers}
 
 
 @dataclasses.dataclass
@@ -73,7 +73,9 @@ def _method(model: torch.nn.Module) -> dict[str, Any]:
     if ranks := [
         rank for each in parts if type(each.get("r")) is dict for rank in each["r"].values()
     ]:
-        quantized = any(hasattr(each, "quant_state") for each in model.parameters())
+        quantized = any(
+            type(each).__module__.startswith("bitsandbytes") for each in model.modules()
+        )
         found = {"method": "qlora" if quantized else "lora", "lora-rank": max(ranks)}
     if any(each.get("gradient_checkpointing") for each in parts):
         found["checkpointing"] = True
@@ -141,9 +143,12 @@ def take_inventory(
 
     state_parts = torch.distributed.get_world_size() if "zero" in found.sharding else 1
 
+    packed = {} if found.sharding == "fsdp1" else _packed_counts(own)
+
     def whole(tensors: Iterable[Any], in_bytes: bool = True) -> int:
         return ranks * sum(
-            _stored(t) * t.element_size() if in_bytes else _elements(t) for t in tensors
+            _stored(t) * t.element_size() if in_bytes else packed.get(id(t), _stored(t))
+            for t in tensors
         )
 
     found.counts = {

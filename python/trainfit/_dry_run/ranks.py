@@ -1,6 +1,7 @@
 """Makes a launch of N ranks into the first of them, in a fake process group."""
 
 import functools
+import importlib
 import os
 import subprocess
 from types import ModuleType
@@ -49,10 +50,9 @@ def _in_fake_group() -> None:
     start, new_group = distributed.init_process_group, distributed.new_group
 
     def start_fake(*_: Any, world_size: int = -1, **__: Any) -> None:
-        from torch.testing._internal.distributed.fake_pg import FakeStore
-
+        importlib.import_module("torch.testing._internal.distributed.fake_pg")  # the backend
         ranks = world_size if world_size > 0 else int(os.environ["WORLD_SIZE"])
-        start("fake", rank=0, world_size=ranks, store=FakeStore())
+        start("fake", rank=0, world_size=ranks, store=distributed.HashStore())
 
     def new_fake_group(ranks: Any = None, *_: Any, **__: Any) -> Any:
         return new_group(ranks)

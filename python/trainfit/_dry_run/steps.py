@@ -57,8 +57,10 @@ class Steps:
             for each in tensors_in(plain(part))
             if each.dim()
         ]
+        if not (given and torch.is_grad_enabled()):  # a parametrization, a teacher, an evaluation
+            return
         step.shapes.add(tuple(each.shape for each in given))
-        if given and not step.batch and torch.is_grad_enabled():
+        if not step.batch:
             tokens = given[0].dim() == 2 and given[0].dtype in (torch.int32, torch.int64)
             step.batch, step.length = len(given[0]), given[0].shape[1] if tokens else None
 

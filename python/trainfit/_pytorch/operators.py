@@ -124,7 +124,7 @@ def _attention(kind: str, operator: Any, arguments: Sequence[Any]) -> Kernel:
 
 
 def _flash_attn(operator: Any, arguments: Sequence[Any]) -> Kernel:
-    """Heads come after tokens. With `cu_seqlens_q`, sequences are joined, and count as equal ones."""
+    """Heads come after tokens. Sequences that `cu_seqlens_q` joins count as equal ones."""
     names = (argument.name for argument in operator._schema.arguments)
     given = dict(zip(names, arguments, strict=False))
     (*batch, queries, heads, width), (keys, key_heads) = given["q"].shape, given["k"].shape[-3:-1]

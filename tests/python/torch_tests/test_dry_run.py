@@ -83,6 +83,18 @@ def test_a_run_that_the_dry_run_may_not_stand_for_is_never_said_to_fit(tmp_path,
     assert reason in fit["unknown_because"]
 
 
+def test_an_evaluation_before_training_is_not_taken_for_a_step(tmp_path):
+    write_script(
+        tmp_path,
+        """
+        with torch.no_grad():
+            model.eval()(torch.ones(7, 1024, device="cuda"))
+        while True: step()
+        """,
+    )
+    assert plan_of(dry_run(tmp_path))["fit"]["verdict"] == "fits"
+
+
 def test_no_file_changes_though_the_script_sees_its_own_changes(tmp_path):
     (tmp_path / "output/checkpoint-1").mkdir(parents=True)
     for name in "output/checkpoint-1/weights", "train.log", "best.pt":
