@@ -12,13 +12,15 @@ from .loaders import collated, largest_rows
 from .notes import Notes
 
 
-def _rows_in_a_batch(loader: Any) -> int:
+def rows_in_a_batch(loader: Any) -> int:
+    if isinstance(loader.dataset, IterableDataset):
+        return int(loader.batch_sampler.batch_size)
     shard = loader.batch_sampler  # accelerate wraps it, for several ranks
     sampler = getattr(shard, "batch_sampler", shard)
     if not isinstance(sampler, BatchSampler):
         raise InputError(f"{type(sampler).__name__} makes batches of no set size; pass batch=")
     ranks = shard.num_processes if getattr(shard, "split_batches", False) else 1
-    return int(sampler.batch_size // ranks)
+    return int(min(sampler.batch_size // ranks, len(loader.dataset)))
 
 
 def _padded_text(rows: int, length: int) -> dict[str, torch.Tensor]:
@@ -38,13 +40,12 @@ def _at_length(batch: Any, length: int) -> Any:
 
 def largest_batch(loader: Any, notes: Notes, rows: int | None, seq: int | None) -> tuple[Any, int]:
     """And how many batches there are. `rows` and `seq` overrule its own shape."""
-    data = loader.dataset
+    data, rows = loader.dataset, rows or rows_in_a_batch(loader)
     if isinstance(data, IterableDataset) or not hasattr(data, "__len__"):
         if not seq:
             raise InputError("the data is a stream, so its length is unknown; pass seq=")
         notes.assume(f"The data is a stream, which is taken to be padded text of {seq} tokens.")
-        return _padded_text(rows or loader.batch_sampler.batch_size, seq), 1
-    rows = rows or min(_rows_in_a_batch(loader), len(data))
+        return _padded_text(rows, seq), 1
     places = largest_rows(loader, min(rows, len(data)), notes) or range(min(rows, len(data)))
     batch = collated(loader, (data[places[i % len(places)]] for i in range(rows)))
     if not tensors_in(batch):

@@ -1,6 +1,7 @@
 """Rehearses the step and the evaluation of a transformers Trainer that is about to start."""
 
 import contextlib
+import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -11,15 +12,19 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from .._errors import InputError
+from .._library import ask, options_for
 from .._planning import Trace
 from .._pytorch.calling import plain
+from .._pytorch.operators import dtype_name
 from .._pytorch.tape import trace_text
+from .._results import Plan
 from . import ranks, writing
 from .model_step import make_optimizer
 from .patches import patch
 from .rehearsal import Rehearsal, borrowing, rehearsing
+from .scaling import tapes_beside
 from .trainer import micro_steps_to_follow
-from .trainer_batches import largest_batch
+from .trainer_batches import largest_batch, rows_in_a_batch
 
 _GENERATES = "the trainer generates text, whose length depends on the weights"
 
@@ -118,8 +123,7 @@ def _note_what_is_not_followed(trainer: Any, run: Rehearsal) -> None:
         run.notes.assume("The evaluator is not run, and is taken to need less than a step.")
 
 
-def trace_trainer(trainer: Any, loader: Any, hardware: dict[str, Any], changes: Changes) -> Trace:
-    _check(trainer)
+def _rehearse(trainer: Any, loader: Any, hardware: dict[str, Any], changes: Changes) -> Rehearsal:
     arguments = trainer.args
     accumulation = int(changes.grad_accum or arguments.gradient_accumulation_steps)
     micro_steps = micro_steps_to_follow(accumulation, arguments.world_size)
@@ -148,5 +152,38 @@ def trace_trainer(trainer: Any, loader: Any, hardware: dict[str, Any], changes: 
             run.run_steps(lambda: _step(trainer, model, batch, micro_steps))
             for evaluation in evaluations:
                 _evaluate(trainer, *evaluation)
-    tape = writing.tape_of(run)
-    return Trace(trace_text(writing.header_of(run, tape, " of the Trainer's own code"), [tape]))
+    return run
+
+
+def _precision(trainer: Any) -> dict[str, Any]:
+    floats = [each for each in trainer.model.parameters() if each.is_floating_point()]
+    weights = dtype_name(max(floats, key=torch.Tensor.numel).dtype)
+    half = trainer.accelerator.mixed_precision  # which `accelerate launch` can set too
+    if weights != "fp32":
+        return {"precision": weights, "autocast": half != "no"}
+    return {"precision": "fp32" if half == "no" else f"{half}-mixed"}
+
+
+def plan_trainer(trainer: Any, loader: Any, options: dict[str, Any]) -> Plan:
+    """If the batch is too large, others are rehearsed too, to find one that is not."""
+    _check(trainer)
+    changes = Changes(*(options.pop(key, None) for key in Changes._fields))
+    with options_for("plan", options) as resolved:
+        hardware = ask("hardware", resolved).data
+
+    def rehearse_at(rows: int | None) -> Rehearsal:
+        return _rehearse(trainer, loader, hardware, changes._replace(batch=rows))
+
+    rows = changes.batch or rows_in_a_batch(loader)
+    run = rehearse_at(rows)
+    tapes = [dataclasses.replace(writing.tape_of(run), batch=rows)]
+    settings = writing.settings_of(run) | _precision(trainer)
+    if settings["seq"] and run.steps.done[-1].batch < rows:  # the rows were joined
+        settings["seq"] = math.ceil(settings["seq"] * run.steps.done[-1].batch / rows)
+    header = writing.header_of(run, tapes[0], " of the Trainer's own code", settings)
+    plan = Trace(trace_text(header, tapes)).plan(**options)
+    if plan.fit.verdict not in ("tight", "does_not_fit"):
+        return plan
+    header["warnings"] = []
+    tapes += tapes_beside(rows, rehearse_at, header["warnings"])
+    return Trace(trace_text(header, tapes)).plan(**options)

@@ -91,7 +91,8 @@ def _note_kernels(run: "Session", ops: list[Op]) -> None:
         )
 
 
-def _settings(run: "Session", step: Step) -> dict[str, Any]:
+def settings_of(run: "Session") -> dict[str, Any]:
+    step = _fullest_step(run)
     allocator = os.environ.get("PYTORCH_ALLOC_CONF", "") + os.environ.get(
         "PYTORCH_CUDA_ALLOC_CONF", ""
     )
@@ -126,7 +127,7 @@ def header_of(
     """`settings` are those of a step that was asked for, and so need not be found out."""
     _note_steps(run, ending)
     _note_kernels(run, tape.step)
-    settings = _settings(run, _fullest_step(run)) if settings is None else settings
+    settings = settings_of(run) if settings is None else settings
     return {
         "model": run.inventory.model,
         "description": _description(run, settings),

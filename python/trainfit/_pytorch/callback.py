@@ -11,9 +11,9 @@ from typing import Any
 
 from transformers import Trainer, TrainerCallback
 
-from .._dry_run.trainer_step import Changes, trace_trainer
+from .._dry_run.trainer_step import plan_trainer
 from .._errors import FitWarning, InputError
-from .._library import StrPath, ask, options_for
+from .._library import StrPath
 from .._machine import Monitor
 from .._results import Plan
 from .._section import Section
@@ -54,11 +54,9 @@ def _place(trainer: Any) -> dict[str, Any]:
 
 def _plan(trainer: Any, loader: Any, chosen: dict[str, Any]) -> Plan:
     options = {"steps": trainer.state.max_steps - trainer.state.global_step or None}
-    options |= ({} if "gpu" in chosen else _place(trainer)) | chosen
-    changes = Changes(*(options.pop(key, None) for key in Changes._fields))
-    with options_for("plan", options) as resolved:
-        hardware = ask("hardware", resolved).data
-    return trace_trainer(trainer, loader, hardware, changes).plan(**options)
+    return plan_trainer(
+        trainer, loader, options | ({} if "gpu" in chosen else _place(trainer)) | chosen
+    )
 
 
 def _comparison(plan: Plan | None, measured: Section) -> str:

@@ -10,6 +10,7 @@ import torch
 from .._dry_run import writing
 from .._dry_run.model_step import HOST, Job, Step, rehearse
 from .._dry_run.rehearsal import Rehearsal, borrowing, rehearsing
+from .._dry_run.scaling import tapes_beside
 from .._errors import InputError
 from .._library import ask, options_for
 from .._planning import Trace, TracedPlan
@@ -42,32 +43,17 @@ class _Batches:
 
 
 def _tapes(job: Job, batches: _Batches, warnings: list[str]) -> tuple[Rehearsal, list[Tape]]:
-    """At the user's batch; at multiples of it, for the library to draw a line through; and at 1."""
+    def rehearse_at(batch: int) -> Rehearsal:
+        return rehearse(job, batches.at(batch), batch if batches.resized else None)
 
-    def run_at(batch: int) -> tuple[Rehearsal, Tape]:
-        run = rehearse(job, batches.at(batch), batch if batches.resized else None)
-        return run, dataclasses.replace(writing.tape_of(run), batch=batch)
-
-    run, tape = run_at(batches.batch)
-    tapes = [tape]
-    if not batches.scales:
-        warnings.append(
-            "The largest batch is unknown: the inputs are not tensors that share a first "
-            "dimension, and count as one batch. Pass them as a function of the batch."
-        )
-        return run, tapes
-    unit = max(2, batches.batch)
-    for batch in (unit, 2 * unit, 3 * unit, 1):
-        try:
-            if batch != batches.batch:
-                tapes.append(run_at(batch)[1])
-        except Exception as error:  # the user's code may hold for some batches only
-            if batch != 1:
-                cause = str(error).partition("\n")[0]
-                warnings.append(
-                    f"The largest batch is unknown: at {batch} the step fails ({cause})."
-                )
-                return run, tapes[:1]
+    run = rehearse_at(batches.batch)
+    tapes = [dataclasses.replace(writing.tape_of(run), batch=batches.batch)]
+    if batches.scales:
+        return run, tapes + tapes_beside(batches.batch, rehearse_at, warnings)
+    warnings.append(
+        "The largest batch is unknown: the inputs are not tensors that share a first "
+        "dimension, and count as one batch. Pass them as a function of the batch."
+    )
     return run, tapes
 
 

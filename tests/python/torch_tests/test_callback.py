@@ -43,7 +43,7 @@ def test_the_plan_is_the_trainers_job_and_is_logged_beside_the_run(tmp_path, cap
 
     job = callback.plan.job
     assert (job.method, job.lora_rank, job.batch, job.seq, job.grad_accum) == ("lora", 4, 2, 48, 2)
-    assert (job.checkpointing, job.steps) == (True, 4)
+    assert (job.checkpointing, job.precision, job.steps) == (True, "fp32", 4)
     assert callback.plan.model.trainable_parameters == model.get_nb_trainable_parameters()[0]
     assert job.held == sum(each.nbytes for each in model.parameters())
     assert callback.measured.step_seconds > 0

@@ -217,6 +217,14 @@ def test_a_stream_needs_its_length(plan_of, caplog):
     assert (job.batch, job.seq) == (4, 64)
 
 
+def test_a_batch_that_is_too_large_comes_with_one_that_runs(plan_of):
+    options = {"seq": 512, "gpu_memory": "4GiB"}
+    with pytest.warns(trainfit.FitWarning):
+        largest = plan_of(Run(), batch=512, **options).fit.max_batch
+        verdicts = [plan_of(Run(), batch=largest + more, **options).fit.verdict for more in (0, 1)]
+    assert verdicts == ["tight", "does_not_fit"]
+
+
 def test_keywords_change_the_batch_and_the_optimizer(plan_of, caplog):
     changed = plan_of(Run(), batch=8, seq=64, grad_accum=3, optimizer="sgd")
     arguments = {"per_device_train_batch_size": 8, "gradient_accumulation_steps": 3}
