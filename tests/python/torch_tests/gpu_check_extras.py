@@ -11,6 +11,8 @@ import torch
 from gpu_check import device, jobs, training
 from gpu_check.findings import GIB, MIB, Setup
 
+from trainfit._dry_run import session
+
 
 def crash(setup, findings):
     findings.match("before", 1, "itself", 1)
@@ -37,7 +39,8 @@ def train_with_a_leak(setup, findings):
     make, kept = torch.optim.AdamW, []
 
     def leaky(*arguments, **keywords):
-        kept.append(torch.ones(MIB))
+        if not session.current():  # a rehearsal would see it
+            kept.append(torch.ones(MIB))
         return make(*arguments, **keywords)
 
     torch.optim.AdamW = leaky
