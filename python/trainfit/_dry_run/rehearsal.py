@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 
 from .._errors import InputError
 from .._pytorch.calling import tensors_among
-from .._pytorch.settings import patched, seeded
+from .._pytorch.settings import patched, seeded, without_fused_rnns
 from . import adapters, placement, services, session
 from .follower import Follower
 from .hollow import facts_of
@@ -75,6 +75,9 @@ class Rehearsal(Session):
     def add_model(self, model: torch.nn.Module) -> None:
         """The first is the one that is trained."""
         self._models.append(model)
+        undo.enter_context(without_fused_rnns(model))
+        if any(hasattr(each, "_orig_mod") or each._compiled_call_impl for each in model.modules()):
+            self.notes.leave_out_compilation()
         self.follower.position.meet(model)
         for path, tensor in (*model.named_parameters(), *model.named_buffers()):
             self.follower.count_from_start(tensor, path)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import sys
 from typing import Any, NamedTuple
 
 import torch
@@ -43,7 +44,7 @@ def _check(trainer: Any) -> None:
     if hasattr(arguments, "use_vllm"):
         raise InputError(_GENERATES)
     unfollowed = {
-        "Unsloth": any("unsloth" in kind.__module__.lower() for kind in type(trainer).__mro__),
+        "Unsloth": "unsloth" in sys.modules,
         "fp8": accelerator.mixed_precision == "fp8",
         "FSDP or DeepSpeed (use `trainfit dry-run`)": trainer.is_fsdp_enabled
         or trainer.is_deepspeed_enabled,

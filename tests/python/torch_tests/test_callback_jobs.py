@@ -5,6 +5,7 @@ import functools
 import json
 import subprocess
 import sys
+import types
 
 import peft
 import pytest
@@ -176,6 +177,12 @@ def test_sharding_gives_no_plan(tmp_path, caplog, switch):
         trainer.train()
     assert callback.plan is None
     assert "FSDP or DeepSpeed" in caplog.text
+
+
+def test_unsloth_gives_no_plan(plan_of, caplog, monkeypatch):
+    monkeypatch.setitem(sys.modules, "unsloth", types.ModuleType("unsloth"))
+    assert plan_of(Run("SFT")) is None
+    assert "Unsloth" in caplog.text
 
 
 TWO_RANKS = """

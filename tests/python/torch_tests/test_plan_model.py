@@ -210,6 +210,20 @@ def test_a_step_that_keeps_its_outputs_is_never_said_to_fit():
     assert not kept
 
 
+def test_a_recurrent_layer_shows_its_products_on_a_cpu_too():
+    def flops(gpu):
+        plan = trainfit.plan_model(lambda: nn.LSTM(64, 64), torch.ones(8, 4, 64), gpu=gpu)
+        return plan.compute.matmul_flops
+
+    assert flops("cpu") == flops("t4") > 0
+    assert torch.backends.mkldnn.enabled
+
+
+def test_a_model_that_is_compiled_already_is_said_to_be_planned_eagerly():
+    plan = trainfit.plan_model(torch.compile(nn.Linear(8, 8)), torch.ones(4, 8), gpu="t4")
+    assert any("torch.compile" in each.what for each in plan.left_out)
+
+
 def speech(rows):
     features, labels = torch.randn(rows, 80, 1000), torch.ones(rows, 32, dtype=torch.long)
     return {"input_features": features, "labels": labels}
