@@ -10,6 +10,7 @@ import torch
 from .._errors import InputError
 from .._pytorch import calling
 from .rehearsal import Rehearsal, borrowing, rehearsing
+from .steps import micro_steps_to_follow
 
 Step = Callable[[torch.nn.Module, Any, Any], object]
 HOST = torch.device("cpu")
@@ -54,7 +55,7 @@ class Job:
 
 def _usual_step(job: Job, optimizer: Any, objective: calling.Objective, data: Any) -> None:
     (inputs, targets), half = data, job.autocast_type
-    for _ in range(min(job.grad_accum, 2)):
+    for _ in range(micro_steps_to_follow(job.grad_accum, 1)):
         with torch.autocast("cpu", half) if half else contextlib.nullcontext():
             outputs = calling.call_model(job.model, inputs)
             value = objective(outputs, targets)
@@ -92,7 +93,7 @@ def rehearse(job: Job, data: Any, rows: int | None) -> Rehearsal:
             for tensor in examples.values():
                 run.follower.count_from_start(tensor, "input")
             optimizer = make_optimizer(job.optimizer, job.model)
-            run.skipped_micro_steps = max(0, job.grad_accum - 2)
+            run.skipped_micro_steps = job.grad_accum - micro_steps_to_follow(job.grad_accum, 1)
             if own_step := job.step:
                 run.run_steps(lambda: own_step(job.model, optimizer, data[0]))
             else:

@@ -1,6 +1,5 @@
 """Rehearses at more batches, so that the library can find the largest that runs."""
 
-import dataclasses
 from collections.abc import Callable
 
 from .._pytorch.tape import Tape
@@ -15,7 +14,7 @@ def tapes_beside(
     unit, tapes = max(2, batch), []
     for other in (each for each in (unit, 2 * unit, 3 * unit, 1) if each != batch):
         try:
-            tapes.append(dataclasses.replace(writing.tape_of(rehearse_at(other)), batch=other))
+            tapes.append(writing.tape_of(rehearse_at(other), other))
         except Exception as error:  # the user's code may hold for some batches only
             if other != 1:
                 cause = str(error).partition("\n")[0]

@@ -13,6 +13,11 @@ MOST_STEPS = 6
 _SLIGHT_GROWTH = 4096  # bytes in a step, as from a list of losses
 
 
+def micro_steps_to_follow(accumulation: int, ranks: int) -> int:
+    """The first makes the gradients, and later ones are like the second; but the last reduces."""
+    return min(accumulation, 3 if ranks > 1 else 2)
+
+
 @dataclasses.dataclass
 class Step:
     """Places are those of operators."""

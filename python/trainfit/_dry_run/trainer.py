@@ -9,12 +9,7 @@ from transformers.trainer_utils import has_length
 
 from . import session
 from .patches import patch
-from .steps import MOST_STEPS
-
-
-def micro_steps_to_follow(accumulation: int, ranks: int) -> int:
-    """The first makes the gradients, and later ones are like the second; but the last reduces."""
-    return min(accumulation, 3 if ranks > 1 else 2)
+from .steps import MOST_STEPS, micro_steps_to_follow
 
 
 class _ShortCut(TrainerCallback):

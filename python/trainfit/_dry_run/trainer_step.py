@@ -1,7 +1,6 @@
 """Rehearses the step and the evaluation of a transformers Trainer that is about to start."""
 
 import contextlib
-import dataclasses
 import math
 import sys
 from typing import Any, NamedTuple
@@ -24,7 +23,7 @@ from .model_step import make_optimizer
 from .patches import patch
 from .rehearsal import Rehearsal, borrowing, rehearsing
 from .scaling import tapes_beside
-from .trainer import micro_steps_to_follow
+from .steps import micro_steps_to_follow
 from .trainer_batches import largest_batch, rows_in_a_batch
 
 _GENERATES = "the trainer generates text, whose length depends on the weights"
@@ -177,7 +176,7 @@ def plan_trainer(trainer: Any, loader: Any, options: dict[str, Any]) -> Plan:
 
     rows = changes.batch or rows_in_a_batch(loader)
     run = rehearse_at(rows)
-    tapes = [dataclasses.replace(writing.tape_of(run), batch=rows)]
+    tapes = [writing.tape_of(run, rows)]
     settings = writing.settings_of(run) | _precision(trainer)
     if settings["seq"] and run.steps.done[-1].batch < rows:  # the rows were joined
         settings["seq"] = math.ceil(settings["seq"] * run.steps.done[-1].batch / rows)

@@ -19,7 +19,7 @@ def _fullest_step(run: "Session") -> Step:
     return max(reversed(run.steps.done), key=lambda each: len(each.micro_steps))
 
 
-def tape_of(run: "Session") -> Tape:
+def tape_of(run: "Session", batch: int | None = None) -> Tape:
     """A trace's step repeats, so it makes anew what it is handed, and frees what it hands on."""
     ops, step = run.follower.ops, _fullest_step(run)
     before, own, after = ops[: step.begin], ops[step.begin : step.end], ops[step.end :]
@@ -46,7 +46,7 @@ def tape_of(run: "Session") -> Tape:
     repeated = range(1 + usual.start - step.begin, 1 + usual.stop - step.begin)
     repeats = 1 + run.skipped_micro_steps
     body = [first, *own, *after, last]
-    return Tape(step.batch or 1, before, body, run.inventory.counts, repeated, repeats)
+    return Tape(batch or step.batch or 1, before, body, run.inventory.counts, repeated, repeats)
 
 
 def _accumulation(run: "Session", step: Step) -> int:

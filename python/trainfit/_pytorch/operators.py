@@ -114,9 +114,13 @@ def traffic_of(name: str, inputs: list[torch.Tensor], written: list[torch.Tensor
     return sum(map(fetched_bytes, (*read, *written)))
 
 
-def _attention(kind: str, operator: Any, arguments: Sequence[Any]) -> Kernel:
+def _by_name(operator: Any, arguments: Sequence[Any]) -> dict[str, Any]:
     names = (argument.name for argument in operator._schema.arguments)
-    given = dict(zip(names, arguments, strict=False))
+    return dict(zip(names, arguments, strict=False))
+
+
+def _attention(kind: str, operator: Any, arguments: Sequence[Any]) -> Kernel:
+    given = _by_name(operator, arguments)
     query, key = given["query"], given["key"]
     dims = (math.prod(query.shape[:-2]), query.shape[-2], key.shape[-2], query.shape[-1])
     unmasked = 0.5 if given.get("is_causal") else 1
@@ -125,15 +129,15 @@ def _attention(kind: str, operator: Any, arguments: Sequence[Any]) -> Kernel:
 
 def _flash_attn(operator: Any, arguments: Sequence[Any]) -> Kernel:
     """Heads come after tokens. Sequences that `cu_seqlens_q` joins count as equal ones."""
-    names = (argument.name for argument in operator._schema.arguments)
-    given = dict(zip(names, arguments, strict=False))
+    given = _by_name(operator, arguments)
     (*batch, queries, heads, width), (keys, key_heads) = given["q"].shape, given["k"].shape[-3:-1]
     starts, window = given.get("cu_seqlens_q"), given.get("window_size_left", -1)
     lengths = [queries] if starts is None else starts.diff().tolist()
     side = 0.5 if given["causal"] else 1
     beyond = (max(0, each - window - 1) if window >= 0 else 0 for each in lengths)
-    pairs = side * (sum(each**2 for each in lengths) - sum(each**2 for each in beyond))
-    count = max(1, queries**2 // max(1, sum(each**2 for each in lengths)))  # of equal ones
+    squares = sum(each**2 for each in lengths)
+    pairs = side * (squares - sum(each**2 for each in beyond))
+    count = max(1, queries**2 // max(1, squares))  # of equal ones
     m, n = -(-queries // count), -(-keys // count)
     details = {"unmasked": min(1, pairs / (count * m**2)) or side, "grouped": heads != key_heads}
     kind = "flash_backward" if "backward" in operator.name() else "flash"

@@ -1,7 +1,6 @@
 """Plans any PyTorch model, by tracing its own step."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,7 +46,7 @@ def _tapes(job: Job, batches: _Batches, warnings: list[str]) -> tuple[Rehearsal,
         return rehearse(job, batches.at(batch), batch if batches.resized else None)
 
     run = rehearse_at(batches.batch)
-    tapes = [dataclasses.replace(writing.tape_of(run), batch=batches.batch)]
+    tapes = [writing.tape_of(run, batches.batch)]
     if batches.scales:
         return run, tapes + tapes_beside(batches.batch, rehearse_at, warnings)
     warnings.append(
