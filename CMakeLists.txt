@@ -65,10 +65,10 @@ endforeach()
 
 include(cmake/preload.cmake)
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS core/*.c host/*.c)
 add_library(trainfit_objects OBJECT ${library_sources} ${gpus_source} ${models_source}
             ${aliases_source} ${page_css_source} ${startup_source} ${key_sources} ${preload_source})
-target_include_directories(trainfit_objects PUBLIC include src)
+target_include_directories(trainfit_objects PUBLIC include core .)
 target_include_directories(trainfit_objects SYSTEM PUBLIC ${JSON_C_INCLUDE_DIRS} ${YAML_INCLUDE_DIRS})
 target_compile_definitions(trainfit_objects PRIVATE TRAINFIT_VERSION="${PROJECT_VERSION}")
 
@@ -113,7 +113,7 @@ add_executable(bench_timer bench/timer_overhead.c)
 target_link_libraries(bench_timer PRIVATE trainfit_shared)
 
 add_executable(bench_fit_time EXCLUDE_FROM_ALL bench/fit_time/fit.c bench/fit_time/measurements.c)
-target_include_directories(bench_fit_time PRIVATE src)
+target_include_directories(bench_fit_time PRIVATE core .)
 target_include_directories(bench_fit_time SYSTEM PRIVATE ${JSON_C_INCLUDE_DIRS})
 target_link_libraries(bench_fit_time PRIVATE trainfit_core)
 

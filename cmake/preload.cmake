@@ -13,7 +13,7 @@ set(embed_script ${PROJECT_SOURCE_DIR}/cmake/embed_bytes.cmake)
 if(TRAINFIT_CAN_PRELOAD)
   file(GLOB preload_sources CONFIGURE_DEPENDS preload/*.c)
   add_library(trainfit_preload MODULE ${preload_sources})
-  target_include_directories(trainfit_preload PRIVATE src)
+  target_include_directories(trainfit_preload PRIVATE .)
   target_compile_definitions(trainfit_preload PRIVATE _GNU_SOURCE)
   # It is loaded into other people's programs, so it takes no sanitizer. Its dlopen needs -O2.
   set(plain -fno-lto -fno-sanitize=all)

@@ -11,7 +11,7 @@
 
 #include <limits.h>
 
-#include "confine/overlay_settings.h"
+#include "host/confine/overlay_settings.h"
 #include "libc.h"
 
 #define ORIGINAL_LINK OWN_PREFIX "original"

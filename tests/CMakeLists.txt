@@ -2,7 +2,7 @@ pkg_check_modules(CMOCKA REQUIRED cmocka)
 
 # Tests and tools may look inside the library.
 add_library(trainfit_internals INTERFACE)
-target_include_directories(trainfit_internals INTERFACE ../src)
+target_include_directories(trainfit_internals INTERFACE ../core ..)
 target_include_directories(trainfit_internals SYSTEM INTERFACE ${JSON_C_INCLUDE_DIRS})
 target_link_libraries(trainfit_internals INTERFACE trainfit_core)
 # Otherwise every test would compile the whole library again as it links.
@@ -57,7 +57,7 @@ add_subdirectory(fuzz)
 
 function(add_standin target source library folder)
   add_library(${target} SHARED standin/${source})
-  target_include_directories(${target} PRIVATE ../src)
+  target_include_directories(${target} PRIVATE ../core ..)
   target_link_libraries(${target} PRIVATE m)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${library} SOVERSION 1
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})

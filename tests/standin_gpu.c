@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "device/cuda.h"
+#include "host/device/cuda.h"
 #include "support.h"
 
 static cuda api;

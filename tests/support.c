@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/strings.h"
+#include "host/files/file.h"
 
 enum { LINE = 4096 };
 

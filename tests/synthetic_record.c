@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/strings.h"
-#include "measure/meter.h"
-#include "measure/record.h"
+#include "host/monitor/meter.h"
+#include "host/monitor/record.h"
 
 enum { MOST = 8 };
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cost/allocator.h"
+#include "memory/allocator.h"
 
 static block *take_on(allocator *a, int64_t bytes, tensor_stream stream)
 {

@@ -5,8 +5,8 @@
 
 #include <json.h>
 
-#include "base/file.h"
 #include "base/strings.h"
+#include "host/files/file_writer.h"
 #include "mlp.h"
 #include "support.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/strings.h"
-#include "measure/command_names.h"
+#include "host/monitor/command_names.h"
 
 enum { MOST_WORDS = 16, WORD = 256 };
 

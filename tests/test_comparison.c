@@ -6,10 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/strings.h"
-#include "measure/meter.h"
-#include "measure/record.h"
+#include "host/files/file.h"
+#include "host/monitor/meter.h"
+#include "host/monitor/record.h"
 
 /* 100 steps of 1 s, in 10 GiB of which 2 are only reserved, at 60 W. */
 #define LENGTH "\"step_seconds\": 1, \"total_seconds\": 100, \"energy_joules\": 6000"

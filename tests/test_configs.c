@@ -4,10 +4,11 @@
 #include <unistd.h>
 
 #include "base/strings.h"
-#include "job/import/import.h"
-#include "job/option_table.h"
-#include "model/aliases.h"
+#include "configs/import.h"
+#include "families/aliases.h"
+#include "host/local/local.h"
 #include "plan/subject.h"
+#include "spec/option_table.h"
 #include "support.h"
 
 #define AXOLOTL "base_model: llama-3.2-1b\n"
@@ -32,7 +33,7 @@ static void resolve(const char *text, const char *flags, subject *s, job *j)
 {
     trainfit_error err;
     memset(s, 0, sizeof *s);
-    job_init(j, FOR_PLAN);
+    job_init(j, FOR_PLAN, &local_host);
     set_pairs(j, flags);
     if (subject_open(s, config_file(text), NULL, j, &(notes){.silent = true}, &err) !=
             TRAINFIT_OK ||

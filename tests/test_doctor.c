@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/loader.h"
+#include "host/system/loader.h"
 #include "machines.h"
 
 /* `words` are in the check's detail or its remedy. */

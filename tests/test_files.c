@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "host/files/file_writer.h"
 #include "machines.h"
 
 static char path[512];

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "device/catalogue.h"
+#include "hardware/catalogue.h"
 
 static trainfit_result *resolve(const char *name)
 {

@@ -1,8 +1,8 @@
 /* The tables of each tool's keys, and what a plan says of a key that is in none. */
 #include <string.h>
 
-#include "base/table.h"
-#include "job/import/schema.h"
+#include "configs/schema.h"
+#include "formats/table.h"
 #include "support.h"
 
 #define AXOLOTL "base_model: smollm2-135m\n"

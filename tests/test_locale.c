@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/file.h"
+#include "host/files/file_writer.h"
+#include "host/system/clock.h"
 #include "machines.h"
 #include "report/text_writer.h"
 #include "synthetic_record.h"

@@ -111,16 +111,6 @@ class Manual(unittest.TestCase):
         for page in PAGES[1:]:
             self.assertIn(f"(docs/{page.name})", PAGES[0].read_text())
 
-    def test_includes_point_down_the_table_of_the_architecture(self):
-        table = (ROOT / "docs/architecture.md").read_text().split("| `src/` |")[1].split("\n\n")[0]
-        rows = [re.findall(r"`(\w+)`", row.split("|")[1]) for row in table.splitlines()[2:]]
-        depth = {folder: i for i, row in enumerate(rows) for folder in row}
-        self.assertEqual(set(depth), {folder.name for folder in (ROOT / "src").iterdir()})
-        for file in (ROOT / "src").rglob("*.[ch]"):
-            own = file.relative_to(ROOT / "src").parts[0]
-            for other in set(re.findall(r'#include "(\w+)/', file.read_text())) - {own}:
-                self.assertGreater(depth[other], depth[own], f"{file} includes from {other}")
-
 
 if __name__ == "__main__":
     unittest.main()

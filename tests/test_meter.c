@@ -1,8 +1,8 @@
 /* Energy against a known power curve, on a clock that the test turns. */
 #include "support.h"
 
-#include "measure/meter.h"
-#include "measure/usage.h"
+#include "host/monitor/meter.h"
+#include "host/monitor/usage.h"
 #include "standin/curve.h"
 
 typedef void fault_fn(reading *r, double since);

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "host/system/clock.h"
 #include "standin/curve.h"
 
 static trainfit_monitor *start(const char *settings)

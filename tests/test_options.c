@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-#include "job/option_hints.h"
-#include "job/option_table.h"
+#include "host/local/local.h"
+#include "spec/option_hints.h"
+#include "spec/option_table.h"
 
 static void assert_job_has(const char *request, const char *path, const char *wanted)
 {
@@ -17,8 +18,8 @@ static void defaults_and_synonyms_are_valid(void **state)
     (void)state;
     for (const option *o = option_table; o < option_table + option_count; o++) {
         job j;
-        job_init(&j, ~0U);
-        assert_false(job_given(&j, o->name));
+        job_init(&j, ~0U, &local_host);
+        assert_false((option_origin(o, &j) != FROM_DEFAULT));
         if (o->initial)
             assert_int_equal(job_set(&j, o->name, o->initial, NULL), TRAINFIT_OK);
     }
@@ -123,13 +124,13 @@ static void trainers_names_point_to_the_right_option_or_to_none(void **state)
     (void)state;
     job j;
     trainfit_error err;
-    job_init(&j, FOR_PLAN);
+    job_init(&j, FOR_PLAN, &local_host);
     for (size_t i = 0; i < COUNT(cases); i++) {
         assert_int_equal(job_set(&j, cases[i][0], "1", &err), TRAINFIT_INVALID);
         if (!strstr(err.message, cases[i][1]))
             fail_msg("'%s' does not hold '%s'", err.message, cases[i][1]);
     }
-    job_init(&j, FOR_RUN);
+    job_init(&j, FOR_RUN, &local_host);
     assert_int_equal(job_set(&j, "cutoff_len", "1", &err), TRAINFIT_INVALID);
     assert_null(strstr(err.message, "--seq"));
 }
@@ -141,7 +142,7 @@ static void every_hint_names_options_and_values_that_exist(void **state)
         job j;
         char word[64];
         const option *o = NULL;
-        job_init(&j, FOR_PLAN);
+        job_init(&j, FOR_PLAN, &local_host);
         for (const char *rest = option_hints[i].options;
              next_item(&rest, ' ', word, sizeof word);) {
             if (strncmp(word, "--", 2) == 0)
@@ -157,7 +158,7 @@ static void a_refused_value_changes_nothing(void **state)
 {
     (void)state;
     job j;
-    job_init(&j, FOR_PLAN);
+    job_init(&j, FOR_PLAN, &local_host);
     assert_int_equal(job_set(&j, "batch", "4", NULL), TRAINFIT_OK);
     assert_int_equal(job_set(&j, "batch", "-1", NULL), TRAINFIT_INVALID);
     assert_int_equal(j.batch, 4);

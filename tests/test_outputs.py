@@ -363,21 +363,21 @@ class OtherFiles(InAFolder):
 class WriteSites(unittest.TestCase):
     def test_nothing_writes_but_the_file_writer(self):
         found = write_sites.in_product(TESTS.parent)
-        self.assertTrue(found.pop("src/base/file_writer.c"))
+        self.assertTrue(found.pop("host/files/file_writer.c"))
         elsewhere = {
             "cli/observer.c": ['int nothing = open("/dev/null", O_RDWR);'],
             # The scratch folder of a confined command, and the cache folders made for it.
-            "src/confine/overlay.c": [
+            "host/confine/overlay.c": [
                 "for (int left = o->made[i].depth; left > 0 && rmdir(path) == 0; left--)",
                 'FILE *file = fopen(settings->library, "wbx");',
                 "return mkdir(path, S_IRWXU) == 0 ? TRAINFIT_OK : file_fault(path, errno, err);",
             ],
-            "src/confine/scratch.c": [
+            "host/confine/scratch.c": [
                 "if (!mkdtemp(folder))",
                 "unlinkat(parent, name, folder ? AT_REMOVEDIR : 0);",
             ],
             # The trial checkpoint, in a new folder of its own.
-            "src/measure/calibration.c": [
+            "host/timer/calibration.c": [
                 "remove(path);",
                 "if (trainer->save_checkpoint && !mkdtemp(folder))",
             ],
@@ -396,7 +396,7 @@ class WriteSites(unittest.TestCase):
             "python/trainfit/_checkpoint.py": ["torch.save(checkpoint, counter)"],
             "python/trainfit/_machine.py": ["plan.save(path)"],
         }
-        self.assertEqual(found, elsewhere, "write through write_file, in src/base/file.h")
+        self.assertEqual(found, elsewhere, "write through write_file, in host/files/file.h")
 
     def test_a_new_write_would_be_found(self):
         for code in 'fopen(p, "w");', "fopen(p, mode);", "open(p, flags);", "rename(a, b);":

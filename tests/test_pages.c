@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
-#include "measure/history.h"
+#include "host/files/file.h"
+#include "host/monitor/history.h"
 #include "plan/step/grid.h"
 #include "plan/step/portrait.h"
 #include "support.h"

@@ -1,7 +1,7 @@
 /* Several GPUs, offloading, savers and tasks, by arithmetic. test_pytorch_steps.c has PyTorch's
  * word. */
+#include "program/trace.h"
 #include "support.h"
-#include "trace/trace.h"
 
 #define LLAMA "llama-3.1-8b gpu=h100 checkpointing "
 #define PARAMETERS 8030261248.0

@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "base/strings.h"
-#include "device/prices.h"
+#include "hardware/prices.h"
+#include "host/local/local.h"
 
 typedef struct {
     trainfit_status status;
@@ -23,7 +24,7 @@ static outcome read_list(const char *text, const char *id)
     assert_int_equal(catalogue_load(&c, NULL), TRAINFIT_OK);
     double *prices = calloc((size_t)c.count, sizeof *prices);
     assert_non_null(prices);
-    o.status = read_prices(scratch_file("%s", text), &c, prices, &said, &o.err);
+    o.status = read_prices(&local_host, scratch_file("%s", text), &c, prices, &said, &o.err);
     for (int32_t i = 0; i < c.count; i++) {
         o.priced += !isnan(prices[i]);
         o.price = strcmp(c.gpus[i].id, id) == 0 ? prices[i] : o.price;

@@ -5,7 +5,8 @@
 #include <sys/time.h>
 #include <time.h>
 
-#include "device/profile.h"
+#include "hardware/profile.h"
+#include "host/local/local.h"
 #include "standin/queue.h"
 #include "standin_gpu.h"
 #include "support.h"
@@ -75,7 +76,7 @@ static void a_gpu_outside_the_catalogue_gets_a_speed(void **state)
     assert_int_equal(detach_gpu(), 0);
     assert_true(w.done == 1);
 
-    assert_int_equal(profile_read(path, &p, NULL), TRAINFIT_OK);
+    assert_int_equal(profile_read(&local_host, path, &p, NULL), TRAINFIT_OK);
     const char *const types[] = {"fp64", "fp32", "tf32", "bf16"};
     for (size_t i = 0; i < COUNT(types); i++) {
         const product_rate *best = best_product(&p, types[i]);

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/strings.h"
-#include "measure/history.h"
-#include "measure/record.h"
+#include "host/monitor/history.h"
+#include "host/monitor/record.h"
 #include "synthetic_record.h"
 
 static char paths[8][256];

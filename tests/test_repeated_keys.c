@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/tree.h"
+#include "families/find.h"
+#include "formats/tree.h"
+#include "host/local/local.h"
 #include "model/model.h"
 
 #define GPT2 "{\"model_type\": \"gpt2\", \"n_embd\": 64, \"n_head\": 2, \"n_layer\": 2,\n"
@@ -24,7 +26,9 @@ static void each_kind_of_config_takes_the_later_value_and_says_so(void **state)
     assert_warns(plan_of("%s", path), ":2: n_layer is given twice");
     model m;
     notes said = {0};
-    assert_int_equal(model_find(path, &m, &said, NULL), TRAINFIT_OK);
+    assert_int_equal(
+        model_find(path, &(model_lookup){.host = &local_host, .offline = true}, &m, &said, NULL),
+        TRAINFIT_OK);
     assert_non_null(strstr(said.items[0].sentence, ":2: n_layer is given twice"));
     notes_free(&said);
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/strings.h"
+#include "host/files/file.h"
+#include "host/system/clock.h"
 #include "machines.h"
 
 #define CONFIG "{\"model_type\": \"gpt2\", \"n_embd\": 64, \"n_layer\": 2, \"n_head\": 2}"

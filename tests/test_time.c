@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "cost/roofline.h"
 #include "random_job.h"
+#include "time/roofline.h"
 
 #define MODEL "llama-3.2-1b"
 

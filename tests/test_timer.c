@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "measure/timing.h"
+#include "host/system/clock.h"
+#include "host/timer/timing.h"
 #include "standin_gpu.h"
 #include "support.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/clock.h"
+#include "host/system/clock.h"
 #include "standin_gpu.h"
 #include "support.h"
 

@@ -46,7 +46,8 @@ def in_product(root):
     """By file."""
     found = {}
     for pattern, search in (
-        ("src/**/*.[ch]", in_c),
+        ("core/**/*.[ch]", in_c),
+        ("host/**/*.[ch]", in_c),
         ("cli/*.[ch]", in_c),
         ("python/**/*.py", in_python),
     ):

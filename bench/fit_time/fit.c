@@ -1,4 +1,5 @@
-/* Fits the constants of src/cost/constants.c, and judges them on runs that they were not fitted to.
+/* Fits the constants of core/time/constants.c, and judges them on runs that they were not fitted
+ * to.
  *
  *     build/bench_fit_time path/to/published.csv path/to/matmul.csv path/to/models
  *
@@ -9,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cost/kernels.h"
 #include "measurements.h"
+#include "time/kernels.h"
 
 /* What a constant is expected to be before any run is seen, and by what factor that may be off. */
 typedef struct {

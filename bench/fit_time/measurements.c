@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/csv.h"
-#include "base/file.h"
 #include "base/units.h"
-#include "job/option_table.h"
+#include "formats/csv.h"
+#include "host/files/file.h"
+#include "host/local/local.h"
+#include "spec/option_table.h"
 
 typedef struct {
     csv_row names, row;
@@ -33,7 +34,7 @@ static const char *source_of(const char *id)
 
 static trainfit_status read_flags(const char *flags, job *out, trainfit_error *err)
 {
-    job_init(out, FOR_PLAN);
+    job_init(out, FOR_PLAN, &local_host);
     char flag[64];
     char value[CSV_CELL];
     while (next_item(&flags, ' ', flag, sizeof flag)) {

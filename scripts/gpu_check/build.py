@@ -65,7 +65,7 @@ def _call(command: list[object], deadline: float) -> str:
 def fingerprint() -> str:
     """Of all that the program is built from; a copy of the tree may have no git."""
     digest = hashlib.sha256()
-    for folder in ("cli", "data", "include", "preload", "src"):
+    for folder in ("cli", "core", "data", "host", "include", "preload"):
         for path in sorted(filter(Path.is_file, (ROOT / folder).rglob("*"))):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]

@@ -1,7 +1,7 @@
 /* Compiles only if device/cuda_api.h agrees with the CUDA toolkit's cublas_v2.h. */
 #include <cublas_v2.h>
 
-#include "device/cuda_api.h"
+#include "host/device/cuda_api.h"
 #include "same.h"
 
 /* clang-format off */

@@ -6,7 +6,7 @@
 #include <cuda.h>
 #include <nvml.h>
 
-#include "device/cuda_api.h"
+#include "host/device/cuda_api.h"
 #include "same.h"
 
 #define SAME_FIELD(ours, theirs, field)                                                            \

@@ -13,8 +13,9 @@ target_link_options(fuzz_harness PUBLIC
 if(TRAINFIT_FUZZ)
   target_compile_options(trainfit_objects PRIVATE -fsanitize=fuzzer-no-link)
   # Watching comparisons helps to get through a reader, and only slows the arithmetic behind it.
-  file(GLOB_RECURSE arithmetic ../../src/sim/*.c ../../src/cost/*.c ../../src/report/*.c
-       ../../src/base/strings.c ../../src/base/table.c)
+  file(GLOB_RECURSE arithmetic ../../core/torch/*.c ../../core/layers/*.c ../../core/parallel/*.c
+       ../../core/memory/*.c ../../core/time/*.c ../../core/report/*.c
+       ../../core/base/strings.c ../../core/formats/table.c)
   set_source_files_properties(${arithmetic} TARGET_DIRECTORY trainfit_objects
                               PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
 endif()

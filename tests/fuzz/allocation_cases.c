@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/file.h"
+#include "host/files/file.h"
 
 #define ASK(name)                                                                                  \
     static trainfit_status name(__attribute__((unused)) const char *target,                        \

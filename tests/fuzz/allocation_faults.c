@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 #include "allocation_cases.h"
-#include "base/file.h"
 #include "base/strings.h"
 #include "failing_heap.h"
+#include "host/files/file.h"
 #include "tiny_model.h"
 
 typedef struct {

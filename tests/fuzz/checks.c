@@ -7,8 +7,8 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "base/file.h"
 #include "harness.h"
+#include "host/files/file.h"
 
 long good_answers;
 

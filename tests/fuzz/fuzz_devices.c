@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/strings.h"
-#include "device/visibility.h"
 #include "harness.h"
+#include "host/device/visibility.h"
+#include "host/files/file_writer.h"
 
 #define VARIABLES "CUDA_VISIBLE_DEVICES|HIP_VISIBLE_DEVICES|ROCR_VISIBLE_DEVICES"
 #define CARD(n) "machine/sys/class/drm/card" #n "/device/"

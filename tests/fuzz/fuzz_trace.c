@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "harness.h"
-#include "trace/recording.h"
+#include "host/local/local.h"
+#include "program/recording.h"
 
 void fuzz_one(const fuzz_input *in)
 {
@@ -17,7 +18,7 @@ void fuzz_one(const fuzz_input *in)
     recording again = {0};
     remove(WRITTEN_FILE); /* which may be the plan's page */
     require(trainfit_trace_save(step, WRITTEN_FILE, &err) == TRAINFIT_OK &&
-                recording_read(WRITTEN_FILE, &again, &err) == TRAINFIT_OK,
+                recording_read(&local_host, WRITTEN_FILE, &again, &err) == TRAINFIT_OK,
             "a trace that cannot be saved and read", err.message);
     recording_free(&again);
     trainfit_trace_free(step);

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/strings.h"
-#include "job/option_table.h"
+#include "spec/option_table.h"
 #include "tiny_model.h"
 
 static char folder[4096];

@@ -2,7 +2,7 @@
  */
 #include <stdint.h>
 
-#include "device/cuda_api.h"
+#include "host/device/cuda_api.h"
 #include "queue.h"
 
 #pragma GCC visibility push(default)

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/common.h"
-#include "device/cuda_api.h"
+#include "host/device/cuda_api.h"
+#include "host/system/clock.h"
 #include "queue.h"
 
 #pragma GCC visibility push(default)

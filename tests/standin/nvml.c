@@ -12,9 +12,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "curve.h"
-#include "device/nvml_api.h"
+#include "host/device/nvml_api.h"
+#include "host/system/clock.h"
 
 #pragma GCC visibility push(default)
 #define DECLARE(name, ...) unsigned name(__VA_ARGS__);

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "confine/confine.h"
+#include "host/confine/confine.h"
 
 enum { MOST_OPTIONS = 16, EXIT_NOT_RUN = 125 };
 

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "base/clock.h"
+#include "host/system/clock.h"
 
 static volatile sig_atomic_t count;
 

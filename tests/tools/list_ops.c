@@ -6,8 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "job/option_table.h"
-#include "sim/simulate.h"
+#include "families/find.h"
+#include "host/local/local.h"
+#include "spec/option_table.h"
+#include "spec/settle.h"
+#include "trainers/simulate.h"
 
 static void list(const trace *t, int64_t batch)
 {
@@ -44,8 +47,8 @@ static trainfit_status run(int argc, char **argv, trace *t, trainfit_error *err)
 {
     model m;
     job j;
-    job_init(&j, FOR_PLAN);
-    TRY(model_find(argv[1], &m, NULL, err));
+    job_init(&j, FOR_PLAN, &local_host);
+    TRY(model_find(argv[1], &(model_lookup){.host = &local_host, .offline = true}, &m, NULL, err));
     for (int i = 2; i < argc; i++) {
         char *value = strchr(argv[i], '=');
         if (value)

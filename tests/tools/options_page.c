@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/strings.h"
-#include "job/option_table.h"
+#include "spec/option_table.h"
 
 static void print_list(const char *list, const char *separator)
 {
@@ -45,7 +45,7 @@ static void print_row(const option *o)
 int main(void)
 {
     printf("# Options\n\n"
-           "<!-- Written by `build/tests/options_page`, from src/job/option_table.c. -->\n\n"
+           "<!-- Written by `build/tests/options_page`, from core/spec/option_table.c. -->\n\n"
            "These are the commands' flags, the keys of `trainfit_options_set`, and the "
            "keys of a\nplan's `job`. In names and choices, `_` is the same as `-`. Each switch has "
            "a `--no-` form. Sizes are\nbinary: `24GiB`, `24GB` and `24G` are the same. Only the "

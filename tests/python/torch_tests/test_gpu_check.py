@@ -23,7 +23,7 @@ REHEARSAL = ["--device", "cpu", "--trainfit", "installed"]
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
-    flags = ["-shared", "-fPIC", f"-I{ROOT}/src", "-o", folder / "libnvidia-ml.so.1"]
+    flags = ["-shared", "-fPIC", f"-I{ROOT}", f"-I{ROOT}/core", "-o", folder / "libnvidia-ml.so.1"]
     subprocess.run(["cc", *flags, STANDIN / "nvml.c", "-lm"], check=True)
     return folder
 

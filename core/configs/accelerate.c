@@ -1,0 +1,97 @@
+#include "configs/trainer.h"
+
+static void read_launchers_deepspeed(reader *r)
+{
+    if (*r->job->deepspeed)
+        return; /* which is read afterwards */
+    if (is_set(r, "deepspeed_config.deepspeed_config_file")) {
+        read_deepspeed(r, true);
+        return;
+    }
+    if (document_value(r->doc, "deepspeed_config.zero_stage"))
+        read_zero_stage(r, "deepspeed_config.zero_stage");
+    else
+        set_option(r, "sharding", "zero2");
+    read_offload_devices(r, "deepspeed_config.offload_optimizer_device",
+                         "deepspeed_config.offload_param_device");
+    if (job_origin(r->job, grad_accum) < FROM_FILE)
+        take_key(r, "grad-accum", "deepspeed_config.gradient_accumulation_steps");
+}
+
+static void read_launchers_fsdp(reader *r)
+{
+    static const fsdp_dialect keys = {1, "offload_params", "sharding_strategy",
+                                      "activation_checkpointing"};
+    r->habits->launcher_spares = is_on(r, "fsdp_config.fsdp_cpu_ram_efficient_loading", true);
+    preset(r->job, "sync-each-batch=false"); /* as in Accelerator.accumulate */
+    if (job_uses_fsdp(r->job)) {             /* by the training file, which wins in all but this */
+        if (is_on(r, "fsdp_config.fsdp_offload_params", false))
+            set_option(r, "offload", "all");
+        if (job_origin(r->job, sharding) != FROM_FLAG)
+            return;
+    }
+    read_fsdp(r, keys);
+    if (!is_set(
+            r, first_key(r, "fsdp_config.fsdp_auto_wrap_policy|fsdp_config.auto_wrap_policy").text))
+        note_one_fsdp_unit(r, "fsdp_auto_wrap_policy");
+}
+
+static void read_processes(reader *r)
+{
+    if (!text_is(r, "distributed_type", "no|false")) {
+        take_key(r, "gpus", "num_processes");
+        return;
+    }
+    set_count(r, "gpus", 1, "distributed_type");
+    if (number_of(r, "num_processes", 1) > 1)
+        add_note(r->said, NOTE_WARNING,
+                 "distributed_type: NO starts one process, whatever num_processes says; MULTI_GPU "
+                 "starts them all.");
+}
+
+static void read_launch(reader *r)
+{
+    classify_keys(r, &(const schema){"accelerate", {keys_accelerate}, .passes_over = true});
+    if (text_is(r, "mixed_precision", "fp8"))
+        not_modelled(r, "mixed_precision", "fp8 training is not simulated", ANOTHER_JOB);
+    read_processes(r);
+    int64_t machines = (int64_t)number_of(r, "num_machines", 1);
+    if (machines > 1 && job_origin(r->job, gpus) == FROM_FILE)
+        set_count(r, "gpus-per-node", ceil_div(r->job->gpus, machines), "num_machines");
+
+    /* The trainer's own bf16 or fp16 beats the launcher's. */
+    bool open = r->habits->precision_from != FROM_FILE || r->habits->compute == PRECISION_AUTO;
+    if (open && text_is(r, "mixed_precision", "bf16|fp16")) {
+        r->habits->compute =
+            text_is(r, "mixed_precision", "bf16") ? PRECISION_BF16 : PRECISION_FP16;
+        r->habits->precision_from = FROM_FILE;
+    }
+
+    r->habits->launcher_shards = text_is(r, "distributed_type", "fsdp|deepspeed");
+    if (text_is(r, "distributed_type", "fsdp")) {
+        read_launchers_fsdp(r);
+    } else if (text_is(r, "distributed_type", "deepspeed")) {
+        read_launchers_deepspeed(r);
+    } else if (!text_is(r, "distributed_type", "no|false|multi_gpu|multi_xpu")) {
+        not_modelled(r, "distributed_type", "the plan is for DDP", ANOTHER_JOB);
+    }
+}
+
+void read_accelerate(reader *r)
+{
+    if (r->status != TRAINFIT_OK || !*r->job->accelerate)
+        return;
+    const document *own = r->doc;
+    document d = {0};
+    r->status = document_read(r->job->host, &d, r->job->accelerate, r->said, r->err);
+    if (r->status == TRAINFIT_OK && !document_has(&d, "distributed_type"))
+        r->status = refuse(r->err,
+                           "%s: not an accelerate config, as it has no distributed_type; is "
+                           "this the right file?",
+                           d.path);
+    r->doc = &d;
+    if (r->status == TRAINFIT_OK)
+        read_launch(r);
+    r->doc = own;
+    document_free(&d);
+}

@@ -1,0 +1,251 @@
+#include <string.h>
+
+#include "configs/axolotl_kernels.h"
+
+static void read_adapter(reader *r)
+{
+    int bits = read_load_bits(r);
+    bool qlora = text_is(r, "adapter", "qlora");
+    if (!is_set(r, "adapter")) {
+        if (bits && job_origin(r->job, method) != FROM_FLAG)
+            key_fault(r, bits == 4 ? "load_in_4bit" : "load_in_8bit",
+                      " freezes the weights, and there is no adapter; add adapter: %s",
+                      bits == 4 ? "qlora" : "lora");
+        return;
+    }
+    if (!text_is(r, "adapter", "lora|qlora"))
+        not_modelled(r, "adapter", "the plan is for LoRA", ANOTHER_JOB);
+    if (qlora && bits != 4 && !is_set(r, "gptq"))
+        key_fault(r, "adapter", ": qlora needs 4-bit weights; add load_in_4bit: true");
+    if (!job_given(r->job, lora_rank) && !is_set(r, "lora_model_dir"))
+        key_fault(r, "adapter", " needs a rank; add lora_r, or give --lora-rank");
+    if (is_set(r, "lora_model_dir") && job_origin(r->job, lora_rank) != FROM_FLAG)
+        not_modelled(r, "lora_model_dir", "the saved adapter's rank is not read; give --lora-rank",
+                     (gap_bounds){.unbounded = true, .saves = SAVES_TRAINING});
+    if (is_set(r, "unfrozen_parameters") || has_plugin(r, "SpectrumPlugin"))
+        not_modelled(r, "adapter",
+                     "the plan trains none of the weights that are unfrozen beside it",
+                     (gap_bounds){.unbounded = true, .other_job = true});
+    use_adapters(r, bits == 4 && !qlora ? 0 : bits);
+}
+
+static void read_lora(reader *r)
+{
+    value modules = text_of(r, "lora_target_modules");
+    if (!is_on(r, "lora_target_linear", false)) {
+        read_targets(r, "lora_target_modules");
+    } else {
+        set_option(r, "lora-targets", "all-linear");
+        if (strstr(modules.text, "lm_head") || strstr(modules.text, "embed"))
+            not_modelled(r, "lora_target_modules",
+                         "the plan has no adapter on the embedding or head",
+                         (gap_bounds){.adds = {[UNIT_LOGITS] = 2, [UNIT_MIB] = 256}});
+    }
+    take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=peft_use_dora|"
+                 "train-modules=lora_modules_to_save|"
+                 "double-quant=bnb_config_kwargs.bnb_4bit_use_double_quant");
+    if (!is_set(r, "model_quantization_config") || r->job->quant)
+        return;
+    if (is_on(r, "model_quantization_config_kwargs.dequantize", false))
+        set_option(r, "quant", "none");
+    else
+        not_modelled(r, "model_quantization_config", "it is planned only with dequantize: true",
+                     ANOTHER_JOB);
+}
+
+static void read_experts(reader *r)
+{
+    static const char key[] = "experts_implementation";
+    if (is_on(r, "quantize_moe_experts", false)) {
+        set_option(r, "experts", "linear");
+        gap_bounds dequantized = {.adds[UNIT_LAYER] = 1,
+                                  .adds[UNIT_WEIGHTS] = r->job->checkpointing ? 0 : 4};
+        not_modelled(r, "quantize_moe_experts",
+                     "the plan dequantizes one expert at a time, not a layer's at once",
+                     dequantized);
+    }
+    if (text_is(r, key, "scattermoe|sonicmoe"))
+        not_modelled(r, key, FASTER, (gap_bounds){.adds[UNIT_LAYER] = 1, .saves = SAVES_LAYERS});
+    else if (is_set(r, key) && !text_is(r, key, "grouped_mm"))
+        not_modelled(r, key, "the plan has grouped matmuls",
+                     (gap_bounds){.unbounded = true, .other_job = true});
+}
+
+static void read_task(reader *r)
+{
+    if (text_is(r, "rl", "dpo|ipo|orpo|simpo|kto"))
+        set_option(r, "task", "dpo");
+    else if (is_set(r, "rl"))
+        not_modelled(r, "rl", OTHER_TASK, ANOTHER_JOB);
+    note_preference_loss(r, "rl");
+    if (is_set(r, "rl")) /* where a column of the data is enough */
+        note_possible_images(r);
+    if (is_on(r, "reward_model", false))
+        set_option(r, "task", "reward");
+}
+
+static void read_evaluation(reader *r)
+{
+    key_name strategy = first_key(r, "eval_strategy|evaluation_strategy");
+    bool scheduled = document_value(r->doc, strategy.text)
+                         ? is_set(r, strategy.text)
+                         : is_set(r, "eval_steps") || is_set(r, "evals_per_epoch");
+    if (!scheduled || !(number_of(r, "val_set_size", 0) > 0 || is_set(r, "test_datasets")))
+        return;
+    take_key(r, "eval-batch", "eval_batch_size");
+    r->habits->evaluates_at_batch = true;
+    if (number_of(r, "eval_sequence_len", 0) > (double)r->job->seq)
+        not_modelled(r, "eval_sequence_len", "the plan evaluates at the length that it trains at",
+                     (gap_bounds){.unbounded = true});
+}
+
+static void read_checkpointing(reader *r)
+{
+    bool offloads = text_is(r, "gradient_checkpointing", "offload|offload_disk|unsloth");
+    if (offloads)
+        set_switch(r, "checkpointing", true);
+    else
+        take_key(r, "checkpointing", "gradient_checkpointing");
+    if (offloads || is_set(r, "activation_offloading"))
+        set_switch(r, "activation-offload", true);
+    take_key(r, "reentrant", "gradient_checkpointing_kwargs.use_reentrant");
+}
+
+static void read_file(reader *r)
+{
+    if (is_set(r, "base_model_config") &&
+        strcmp(text_of(r, "base_model_config").text, text_of(r, "base_model").text) != 0)
+        not_modelled(r, "base_model_config", "the plan is for base_model's own config",
+                     ANOTHER_JOB);
+    read_task(r);
+    read_checkpointing(r);
+    /* Only older releases take the fsdp list, and those wrap with FSDP 1. */
+    if (is_set(r, "fsdp") || is_set(r, "fsdp_config"))
+        read_fsdp(r, (fsdp_dialect){is_set(r, "fsdp") ? 1 : 2, "offload_params",
+                                    "sharding_strategy", "activation_checkpointing"});
+    read_gradient_sync(r);
+    read_adapter(r);
+    read_lora(r);
+    read_experts(r);
+    read_axolotl_kernels(r);
+    read_optimizer(r, "optimizer");
+    read_steps(r, "max_steps");
+    read_evaluation(r);
+    take_each(r, "epochs=num_epochs|tensor-parallel=tensor_parallel_size");
+
+    habits *h = r->habits;
+    read_compute(r, PRECISION_AUTO);
+    if (h->compute == PRECISION_FP32 && is_on(r, "bfloat16", false))
+        h->compute = PRECISION_BF16;
+    else if (h->compute == PRECISION_FP32 && is_on(r, "float16", false))
+        h->compute = PRECISION_FP16;
+    h->weights = h->compute;
+    h->fsdp_keeps_type = r->job->sharding != SHARDING_FSDP1;
+    h->packed = is_on(r, "sample_packing", false);
+    h->masks_packing = true;
+    h->global_batch = (int64_t)number_of(r, "batch_size", 0);
+}
+
+/* PEFT's preparation for quantized training upcasts every weight that is not quantized, and
+ * Axolotl casts back only the embedding, the head and the norms. */
+static void settle_upcasts(reader *r, const habits *h)
+{
+    job *j = r->job;
+    bool cut = has_plugin(r, "CutCrossEntropyPlugin");
+    bool sharded_early = j->sharding == SHARDING_ZERO3;
+    if (is_on(r, "load_in_4bit", false) && job_has_adapters(j) && !j->quant &&
+        !*r->facts->stored_as && job_origin(j, method) != FROM_FLAG &&
+        job_origin(j, quant) != FROM_FLAG) {
+        add_note(r->said, NOTE_WARNING,
+                 "load_in_4bit quantizes only with adapter: qlora. With lora, Axolotl upcasts the "
+                 "weights to fp32 instead.");
+        if (!sharded_early)
+            set_precision(h, PRECISION_FP32, j);
+    }
+    bool with_fsdp = j->quant == QUANT_4BIT && job_uses_fsdp(j);
+    bool experts = r->facts->has_experts && j->experts == EXPERTS_FUSED && !sharded_early;
+    if (with_fsdp ? !cut && !is_on(r, "embeddings_skip_upcast", false) : experts)
+        preset(j, "kbit-upcast=true");
+
+    bool plain_attention = j->attention == ATTENTION_SDPA || j->attention == ATTENTION_EAGER;
+    if (job_has_adapters(j) || j->sharding != SHARDING_DDP || cut || !plain_attention ||
+        h->compute == PRECISION_FP32)
+        return;
+    /* Half an fp32 copy more for each of the weight, its gradient, two moments, DDP's bucket and
+     * foreach's temporary; and one for autocast. */
+    double copies = 4 + (j->gpus > 1) + (j->optimizer == OPTIMIZER_ADAMW_FOREACH);
+    leave_out(r->said,
+              (gap_bounds){.adds = {[UNIT_EMBEDDINGS] = 0.5 + copies / (r->facts->tied ? 2 : 1),
+                                    [UNIT_ACTIVATIONS] = 1}},
+              "Without flash attention, Axolotl trains the embedding, the head and the norms in "
+              "fp32.");
+}
+
+static void settle(const training_file *f, job *j, notes *said)
+{
+    reader r = reader_of(f, j, said);
+    preset(j, j->sharding == SHARDING_ZERO3 ? "reentrant=true" : "reentrant=false");
+    settle_upcasts(&r, &f->habits);
+    settle_axolotl_kernels(&r);
+}
+
+/* What its validator refuses. */
+static bool is_refused(const job *j)
+{
+    bool quantized = j->quant != QUANT_NONE || j->method == METHOD_QLORA;
+    return job_uses_fsdp(j) &&
+           (j->optimizer == OPTIMIZER_ADAMW_8BIT || (quantized && j->task == TASK_DPO));
+}
+
+static bool change_file(const change *c)
+{
+    const job *j = c->wanted;
+    if (asks(c, "loss|fused-kernels"))
+        return change_axolotl_kernels(c);
+    if (asks(c, "optimizer|sharding|method|quant") && is_refused(j))
+        return false;
+    if (asks(c, "optimizer"))
+        return change_optimizer(c, "optimizer");
+    if (asks(c, "sharding|offload"))
+        return change_sharding(c);
+    if (asks(c, "checkpointing|activation-offload")) {
+        /* Axolotl offloads only what checkpoints save. */
+        if (j->activation_offload && !j->checkpointing)
+            return false;
+        char now[VALUE_TEXT];
+        document_text(&c->file->doc, "gradient_checkpointing", now);
+        bool both_in_one = position_in("offload|offload_disk|unsloth", now) >= 0;
+        if (both_in_one || asks(c, "checkpointing"))
+            say_line(c, "gradient_checkpointing: %s", truth(j->checkpointing));
+        if (both_in_one || asks(c, "activation-offload"))
+            say_line(c, "activation_offloading: %s", truth(j->activation_offload));
+        return true;
+    }
+    if (!asks(c, "method|quant"))
+        return false;
+    bool four = j->method == METHOD_QLORA || j->quant == QUANT_4BIT;
+    say_line(c, "adapter: %s", item_at("null|lora|qlora", four ? METHOD_QLORA : j->method).text);
+    if (job_has_adapters(j) && !document_value(&c->file->doc, "lora_r")) {
+        say_line(c, "lora_r: %lld", (long long)j->lora_rank);
+        say_line(c, "lora_alpha: %g", j->lora_alpha);
+    }
+    if (job_has_adapters(j) && !document_value(&c->file->doc, "adapter"))
+        say_targets(c, "lora_target_modules", "lora_target_linear: true");
+    return change_load_bits(c);
+}
+
+const tool axolotl = {
+    .name = "Axolotl",
+    .release = "0.21",
+    .model_key = "base_model",
+    .revision_key = "revision_of_model|model_revision",
+    .defaults = "method=full|batch=1|grad-accum=1|seq=512|epochs=1|checkpointing=false|"
+                "optimizer=adamw|lora-dropout=0|kbit-upcast=false|allocator=expandable",
+    .keys = "batch=micro_batch_size|grad-accum=gradient_accumulation_steps|seq=sequence_len|"
+            "lora-rank=lora_r",
+    .schema = &(const schema){"Axolotl", {keys_axolotl}, .passes_over = true},
+    .uses_trainer = true,
+    .read = read_file,
+    .settle = settle,
+    .change = change_file,
+};

@@ -1,0 +1,71 @@
+/* The changes that are made in the same way for every tool. */
+#include <string.h>
+
+#include "configs/import.h"
+#include "configs/trainer.h"
+
+static bool change_plain_key(const change *c)
+{
+    key_name pair;
+    size_t length = strlen(c->option);
+    for (const char *list = c->file->tool->keys;
+         next_item(&list, '|', pair.text, sizeof pair.text);) {
+        if (strncmp(pair.text, c->option, length) != 0 || pair.text[length] != '=')
+            continue;
+        char text[OPTION_TEXT];
+        option_text(option_named(c->option), c->wanted, text);
+        say_line(c, "%s: %s", pair.text + length + 1, text);
+        return true;
+    }
+    return false;
+}
+
+/* A file with a global batch, or DeepSpeed's own counts, would undo a change to the other keys. */
+static void keep_batches_agreed(const change *c)
+{
+    const training_file *f = c->file;
+    if (f->habits.deepspeed_counts)
+        say_line(c,
+                 "# in the DeepSpeed config, set train_batch_size, train_micro_batch_size_per_gpu "
+                 "and gradient_accumulation_steps to \"auto\"");
+    if (f->tool == &axolotl && document_value(&f->doc, "batch_size")) {
+        say_line(c, "batch_size: null");
+        say_line(c, "gradient_accumulation_steps: %lld", (long long)c->wanted->grad_accum);
+    }
+}
+
+static bool change_gpus(const change *c)
+{
+    const job *j = c->wanted;
+    if (c->file->tool == &torchtune)
+        return torchtune.change(c);
+    if (c->file->tool == &llama_factory_v1)
+        llama_factory_v1.change(c);
+    if (*j->accelerate)
+        say_line(c, "# in %s: num_processes: %lld", j->accelerate, (long long)j->gpus);
+    else
+        say_line(c, "# launch on %lld GPU%s, and plan with --gpus %lld", (long long)j->gpus,
+                 j->gpus == 1 ? "" : "s", (long long)j->gpus);
+    return true;
+}
+
+bool training_change(const training_file *f, const job *wanted, const char *name, notes *lines)
+{
+    const change c = {f, wanted, name, lines};
+    if (asks(&c, "allocator")) {
+        say_line(&c,
+                 "# export PYTORCH_ALLOC_CONF=expandable_segments:%s, and plan with --allocator %s",
+                 wanted->allocator == ALLOCATOR_EXPANDABLE ? "True" : "False",
+                 job_choice(wanted, allocator).text);
+        return true;
+    }
+    if (asks(&c, "loss") && f->habits.smooths_labels)
+        return false; /* which needs all the logits */
+    if (f->tool == &torchtune && asks(&c, "activation-offload") && wanted->activation_offload &&
+        !wanted->checkpointing)
+        return false; /* its recipes refuse that */
+    bool changed = asks(&c, "gpus") ? change_gpus(&c) : change_plain_key(&c) || f->tool->change(&c);
+    if (changed && asks(&c, "batch|grad-accum|gpus"))
+        keep_batches_agreed(&c);
+    return changed;
+}

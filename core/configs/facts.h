@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/error.h"
+
+/* What some settings need to know of the model. */
+typedef struct {
+    const char *type;
+    int64_t hidden, layers;
+    bool has_encoders; /* for images or audio */
+    bool has_experts, tied;
+    const char *stored_as; /* the method of its checkpoint's quantization, or "" */
+    int stored_bits;       /* of its other weights; 0 if the config does not say */
+    const void *model;
+    trainfit_status (*find_module)(const void *model, const char *name); /* INVALID if absent */
+} model_facts;

@@ -1,0 +1,137 @@
+#include "configs/import.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "configs/trainer.h"
+
+static const tool *recognise(const document *d)
+{
+    if (document_has(d, "peft_type"))
+        return &peft_adapter;
+    if (document_has(d, "model._component_"))
+        return &torchtune;
+    if (document_has(d, "base_model") && !document_has(d, "architectures"))
+        return &axolotl;
+    if (document_has(d, "base") && document_has(d, "data"))
+        return &soup;
+    if (document_has(d, "model") && document_has(d, "train_dataset"))
+        return &llama_factory_v1;
+    if (!document_has(d, "model_name_or_path") || document_has(d, "architectures"))
+        return NULL;
+    bool factory = document_has(d, "stage") || document_has(d, "finetuning_type") ||
+                   document_has(d, "cutoff_len") || document_has(d, "template");
+    return factory ? &llama_factory : &trl;
+}
+
+/* The flag that takes this kind of file; NULL for any other. */
+static const char *supplement(const document *d)
+{
+    if (document_has(d, "distributed_type"))
+        return "accelerate";
+    bool deepspeed =
+        document_has(d, "zero_optimization") || document_has(d, "train_micro_batch_size_per_gpu");
+    return deepspeed ? "deepspeed" : NULL;
+}
+
+bool is_training_config(const document *d)
+{
+    return recognise(d) || supplement(d) || (!d->is_json && !document_has(d, "model_type"));
+}
+
+trainfit_status training_open(document *d, training_file **out, named_model *model,
+                              trainfit_error *err)
+{
+    const tool *t = recognise(d);
+    if (!t && supplement(d))
+        return refuse(err, "%s names no model; give a model or a training config, and this as --%s",
+                      d->path, supplement(d));
+    if (!t)
+        return refuse(
+            err,
+            "%s: not a config of Axolotl, LLaMA-Factory, TRL, torchtune, Soup or PEFT, as "
+            "no key names a model (base_model, model_name_or_path, model._component_, "
+            "base); add one",
+            d->path);
+    training_file *f = *out = calloc(1, sizeof *f);
+    if (!f)
+        return out_of_memory(err);
+    f->doc = *d;
+    f->tool = t;
+    *d = (document){0};
+
+    reader r = {.doc = &f->doc, .err = err};
+    model->key = t->model_key;
+    copy_string(model->name, VALUE_TEXT, text_of(&r, t->model_key).text);
+    copy_string(model->revision, VALUE_TEXT,
+                t->revision_key ? text_of(&r, first_key(&r, t->revision_key).text).text : "");
+    if (!*model->name)
+        key_fault(&r, t->model_key, " is empty; set it to the model's name or folder");
+    if (t->name_model)
+        t->name_model(model->name);
+    return r.status;
+}
+
+void training_free(training_file *f)
+{
+    if (f)
+        document_free(&f->doc);
+    free(f);
+}
+
+void training_blame(const training_file *f, const char *key, trainfit_error *err)
+{
+    if (!err)
+        return;
+    trainfit_error cause = *err;
+    describe(err, "%s:%zu: %s: %s", f->doc.path, document_line(&f->doc, key), key, cause.message);
+}
+
+const char *training_tool(const training_file *f)
+{
+    return f->tool->name;
+}
+
+static void spread_global_batch(reader *r)
+{
+    job *j = r->job;
+    int64_t global = r->habits->global_batch;
+    int64_t in_micro_step = size_mul(j->batch, max64(job_data_ranks(j), 1));
+    if (global <= 0 || job_origin(j, grad_accum) >= FROM_FILE || r->status != TRAINFIT_OK)
+        return;
+    set_count(r, "grad-accum", max64(global / in_micro_step, 1), "batch_size");
+    if (global % in_micro_step)
+        add_note(r->said, NOTE_WARNING,
+                 "The global batch of %lld is no multiple of the %lld samples in a micro-step.",
+                 (long long)global, (long long)in_micro_step);
+}
+
+trainfit_status training_apply(training_file *f, const model_facts *facts, job *j, notes *said,
+                               trainfit_error *err)
+{
+    habits alone = {0};
+    document none = {.text = ""};
+    reader r = {.doc = f ? &f->doc : &none,
+                .facts = facts,
+                .job = j,
+                .habits = f ? &f->habits : &alone,
+                .said = said,
+                .err = err};
+    if (f) {
+        f->facts = *facts;
+        f->habits.precision_from = FROM_TOOL;
+        preset(j, f->tool->defaults);
+        classify_keys(&r, f->tool->schema);
+        take_each(&r, f->tool->keys);
+        f->tool->read(&r);
+    }
+    if (f && f->tool->release)
+        add_note(said, NOTE_ASSUMPTION, "What the file leaves out has the defaults of %s %s.",
+                 f->tool->name, f->tool->release);
+    read_accelerate(&r);
+    read_deepspeed(&r, f && f->tool->uses_trainer);
+    spread_global_batch(&r);
+    if (!f)
+        settle_precision(&alone, alone.compute, j);
+    return r.status;
+}

@@ -1,0 +1,43 @@
+/* Training configs of other tools, read into a job. */
+#pragma once
+
+#include "configs/facts.h"
+#include "formats/document.h"
+#include "spec/job.h"
+
+typedef struct training_file training_file;
+
+/* The model that a file trains, and the key that names it. */
+typedef struct {
+    char name[VALUE_TEXT], revision[VALUE_TEXT];
+    const char *key;
+} named_model;
+
+/* Whether the document is for training_open, and not a model's own config. */
+bool is_training_config(const document *d);
+
+/* Takes over `d`, and zeroes it. `*out` is the caller's to training_free, also on failure. */
+trainfit_status training_open(document *d, training_file **out, named_model *model,
+                              trainfit_error *err);
+void training_free(training_file *f);
+
+/* Puts "file:line: key: " before the message in `err`. */
+void training_blame(const training_file *f, const char *key, trainfit_error *err);
+
+/* Sets the job from the tool's defaults, the file, and the job's --accelerate and --deepspeed. `f`
+ * is NULL if there are only those. */
+trainfit_status training_apply(training_file *f, const model_facts *facts, job *j, notes *said,
+                               trainfit_error *err);
+
+/* Works out what the tool derives from other options, for that job or a variation of it. Leaves
+ * flags as they are, and reads nothing. */
+void training_settle(const training_file *f, job *j, notes *said);
+
+/* As people write it: "Axolotl". */
+const char *training_tool(const training_file *f);
+
+/* Says how to make the file give that option's value in `wanted`, which is the whole job as it
+ * should become. Adds sentences such as "micro_batch_size: 2" to `lines`, in the tool's own keys;
+ * a nested key has dots. One that starts with "# " is a change outside the file. False if the tool
+ * has no way. `lines` may be NULL. */
+bool training_change(const training_file *f, const job *wanted, const char *name, notes *lines);

@@ -1,0 +1,190 @@
+#include "configs/trainer.h"
+
+/* enable_liger_kernel does nothing for any other. */
+static const char types_with_liger[] =
+    "gemma|gemma2|gemma3|gemma3_text|glm|glm4|glm4v|granite|llama|llava|mistral|mixtral|mllama|"
+    "olmo2|paligemma|phi3|qwen2|qwen2_vl|qwen2_5_vl|qwen3|qwen3_moe|qwen3_next|qwen3_5|gpt_oss";
+
+static bool has_liger(const model_facts *facts)
+{
+    return position_in(types_with_liger, facts->type) >= 0;
+}
+
+static void read_stage(reader *r)
+{
+    if (text_is(r, "stage", "dpo|kto"))
+        set_option(r, "task", "dpo");
+    else if (text_is(r, "stage", "rm"))
+        set_option(r, "task", "reward");
+    else if (text_is(r, "stage", "ppo"))
+        not_modelled(r, "stage", OTHER_TASK, ANOTHER_JOB);
+    else if (is_set(r, "stage") && !text_is(r, "stage", "sft|pt"))
+        key_fault(r, "stage", " is none of pt, sft, rm, ppo, dpo and kto; give one of them");
+    note_preference_loss(r, "stage");
+    if (r->job->task == TASK_DPO) {
+        note_preference_loss(r, "pref_loss");
+        not_modelled(r, "stage", "DPO here holds one more fp32 copy of the logits than the plan",
+                     (gap_bounds){.adds[UNIT_LOGITS] = 1});
+    }
+    r->habits->masks_packing = is_on(r, "neat_packing", false);
+    r->habits->packed = r->habits->masks_packing || is_on(r, "packing", text_is(r, "stage", "pt"));
+}
+
+static void read_method(reader *r)
+{
+    static const char key[] = "finetuning_type";
+    int64_t bits = (int64_t)number_of(r, "quantization_bit", 0);
+    if (bits && *r->facts->stored_as) {
+        add_note(r->said, NOTE_WARNING,
+                 "quantization_bit does nothing for a checkpoint that is stored quantized.");
+        bits = 0;
+    }
+    if (is_stored_untrainably(r))
+        set_option(r, "quant", "none");
+    if (is_set(r, key) && !text_is(r, key, "lora|oft|full|freeze"))
+        key_fault(r, key, " is none of lora, oft, full and freeze; give one of them");
+    if (text_is(r, key, "oft"))
+        not_modelled(r, key, "the plan is for LoRA", ANOTHER_JOB);
+    if (text_is(r, key, "full|freeze")) {
+        set_option(r, "method", "full");
+        if (bits)
+            key_fault(r, "quantization_bit", " freezes the weights; use finetuning_type: lora");
+    } else if (bits || is_set(r, key)) {
+        use_adapters(r, bits ? (bits > 4 ? 8 : 4) : 0);
+    }
+    if (bits &&
+        ((bits != 4 && bits != 8) || (is_set(r, "quantization_method") &&
+                                      !text_is(r, "quantization_method", "bnb|bitsandbytes"))))
+        not_modelled(r, "quantization_method", "the plan is for bitsandbytes, in 4 or 8 bits",
+                     ANOTHER_JOB);
+    if (text_is(r, key, "freeze")) {
+        double trained = number_of(r, "freeze_trainable_layers", 2);
+        set_count(r, "frozen-layers", max64(r->facts->layers - (int64_t)fabs(trained), 0), key);
+        not_modelled(
+            r, "finetuning_type: freeze",
+            "the plan trains the last layers and the head, and has one type for all weights",
+            (gap_bounds){
+                .unbounded = trained < 0, .saves = SAVES_ANYTHING, .other_job = trained < 0});
+    }
+    bool grows = is_set(r, "resize_vocab") || is_set(r, "add_tokens") ||
+                 is_set(r, "add_special_tokens") || is_set(r, "new_special_tokens") ||
+                 is_set(r, "new_special_tokens_config");
+    if (grows && job_has_adapters(r->job)) /* unless additional_target names others */
+        set_option(r, "train-modules", "embed_tokens,lm_head");
+    if (is_set(r, "lora_target"))
+        use_targets(r, text_of(r, "lora_target").text, "lora_target");
+    take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=use_dora|"
+                 "train-modules=additional_target|double-quant=double_quantization");
+}
+
+static void read_file(reader *r)
+{
+    note_possible_images(r);
+    read_stage(r);
+    read_method(r);
+    /* Every stage but these two needs the logits. */
+    if (is_on(r, "enable_liger_kernel", false) && has_liger(r->facts))
+        use_liger(r, r->job->task == TASK_SFT, true, true, true);
+    else if (is_on(r, "enable_liger_kernel", false))
+        add_note(r->said, NOTE_WARNING, "enable_liger_kernel does nothing for %s models.",
+                 r->facts->type);
+    /* Its transformers is 5.6 or older, which takes these from the words in `fsdp`. */
+    read_trainer_arguments(r, (fsdp_dialect){1, NO_SUCH_KEY, NO_SUCH_KEY, NO_SUCH_KEY});
+    if (is_set(r, "fsdp") && !strstr(text_of(r, "fsdp").text, "auto_wrap"))
+        note_one_fsdp_unit(r, "fsdp");
+    if (number_of(r, "ray_num_workers", 1) > 1)
+        take_key(r, "gpus", "ray_num_workers");
+    read_attention(r, "flash_attn");
+    if (is_on(r, "use_muon", false))
+        set_option(r, "optimizer", "muon");
+    if (document_value(r->doc, "disable_gradient_checkpointing"))
+        set_switch(r, "checkpointing",
+                   !is_on(r, "disable_gradient_checkpointing", false) ||
+                       is_on(r, "gradient_checkpointing", false));
+    take_key(r, "reentrant", "use_reentrant_gc");
+    if (is_on(r, "gradient_checkpointing", false))
+        take_key(r, "reentrant", "gradient_checkpointing_kwargs.use_reentrant");
+    if (is_on(r, "use_unsloth_gc", false) && r->job->checkpointing)
+        set_switch(r, "activation-offload", true);
+    if (is_set(r, "max_samples") && !r->job->samples && !r->job->tokens)
+        add_note(r->said, NOTE_ASSUMPTION,
+                 "max_samples only caps each data set, so it is not taken for the data's size.");
+
+    read_compute(r, PRECISION_FP32);
+    r->habits->pure = is_on(r, "pure_bf16", false);
+    if (r->habits->pure)
+        r->habits->precision_from = FROM_FILE;
+    r->habits->loads_as_stored = true;
+    int stored = r->habits->compute == PRECISION_FP32 ? PRECISION_AUTO : r->habits->compute;
+    r->habits->weights = r->habits->pure ? PRECISION_BF16 : stored;
+}
+
+/* Trainable weights are widened to fp32, but for pure_bf16 and under ZeRO-3. */
+static void settle(const training_file *f, job *j, notes *said)
+{
+    const habits *h = &f->habits;
+    (void)said;
+    preset(j, "eval-logits=true"); /* Liger fuses the loss only in training */
+    if (job_uses_fsdp(j) && !h->launcher_spares)
+        preset(j, "load-whole=true");
+    bool widened = !h->pure && (j->sharding != SHARDING_ZERO3 || j->quant != QUANT_NONE);
+    if (widened && !job_has_adapters(j) && !job_uses_zero(j))
+        set_precision(h, PRECISION_FP32, j);
+    preset(j, j->sharding == SHARDING_FSDP2 ? "reentrant=false" : "reentrant=true");
+    preset(j, j->gpus > 1 ? "allocator=expandable" : "allocator=default");
+    if (job_origin(j, lora_alpha) <= FROM_TOOL) {
+        char pair[48];
+        snprintf(pair, sizeof pair, "lora-alpha=%lld", (long long)size_mul(2, j->lora_rank));
+        preset(j, pair);
+    }
+}
+
+static bool change_file(const change *c)
+{
+    const job *j = c->wanted;
+    bool liger = j->fused_kernels == (FUSE_NORM | FUSE_ROPE | FUSE_MLP);
+    bool four = j->method == METHOD_QLORA || j->quant == QUANT_4BIT;
+    if (asks(c, "optimizer"))
+        return !document_value(&c->file->doc, "use_muon") && change_optimizer(c, "optim");
+    if (asks(c, "sharding|offload"))
+        return change_sharding(c);
+    if (asks(c, "loss|fused-kernels")) {
+        /* One key turns on all of Liger. */
+        if (!has_liger(&c->file->facts) || (j->fused_kernels && !liger) ||
+            j->loss != (liger && j->task == TASK_SFT ? LOSS_FUSED : LOSS_STANDARD))
+            return false;
+        say_line(c, "enable_liger_kernel: %s", truth(liger));
+    } else if (asks(c, "checkpointing")) {
+        say_line(c, "disable_gradient_checkpointing: %s", truth(!j->checkpointing));
+        if (document_value(&c->file->doc, "gradient_checkpointing"))
+            say_line(c, "gradient_checkpointing: %s", truth(j->checkpointing));
+    } else if (asks(c, "activation-offload") && (j->checkpointing || !j->activation_offload)) {
+        say_line(c, "use_unsloth_gc: %s", truth(j->activation_offload));
+    } else if (asks(c, "method|quant") && !(four && *c->file->facts.stored_as)) {
+        say_line(c, "finetuning_type: %s", job_has_adapters(j) ? "lora" : "full");
+        if (four || j->quant || document_value(&c->file->doc, "quantization_bit"))
+            say_line(c, "quantization_bit: %s",
+                     item_at("null|4|8", four ? QUANT_4BIT : j->quant).text);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+const tool llama_factory = {
+    .name = "LLaMA-Factory",
+    .release = "0.9.5",
+    .model_key = "model_name_or_path",
+    .revision_key = "model_revision",
+    .defaults = "method=lora|batch=8|grad-accum=1|seq=2048|epochs=3|checkpointing=true|"
+                "optimizer=adamw|lora-rank=8|lora-dropout=0|lora-targets=all-linear|"
+                "kbit-upcast=false",
+    .keys = "batch=per_device_train_batch_size|grad-accum=gradient_accumulation_steps|"
+            "seq=cutoff_len|lora-rank=lora_rank",
+    .schema =
+        &(const schema){"LLaMA-Factory", {keys_llama_factory, keys_trainer}, .passes_over = false},
+    .uses_trainer = true,
+    .read = read_file,
+    .settle = settle,
+    .change = change_file,
+};

@@ -1,0 +1,126 @@
+/* What each tool's file is written with. The first fault is kept, so a run of reads is checked
+ * once. */
+#pragma once
+
+#include <string.h>
+
+#include "base/strings.h"
+#include "configs/facts.h"
+#include "formats/document.h"
+#include "spec/option_table.h"
+
+typedef struct training_file training_file;
+
+/* What a file says that is no option, and from which options follow. */
+typedef struct {
+    int weights; /* the PRECISION_ that they are loaded in */
+    int compute; /* that of autocast: fp32 for none, auto for the GPU's best */
+    origin precision_from;
+    bool loads_as_stored; /* so `weights` holds only for a checkpoint in 16 bits */
+    bool packed, uncapped, automatic_batch;
+    bool masks_packing;      /* under SDPA or eager attention, with a dense mask */
+    bool evaluates_at_batch; /* the training batch, as it has none of its own */
+    bool fsdp_keeps_type;    /* where accelerate would upcast what is trained */
+    bool pure;               /* LLaMA-Factory's pure_bf16 */
+    int64_t global_batch;
+    bool launcher_shards; /* the accelerate file has the sharding */
+    bool launcher_spares; /* and loads the weights on one rank's host alone */
+    bool hybrid;          /* FSDP shards within each machine */
+    bool smooths_labels;
+    bool deepspeed_counts;    /* the DeepSpeed file has batch sizes of its own */
+    bool deepspeed_optimizer; /* and an optimizer, which beats the trainer's */
+} habits;
+
+typedef struct {
+    const document *doc;
+    const model_facts *facts;
+    job *job;
+    habits *habits;
+    notes *said;
+    trainfit_error *err;
+    trainfit_status status;
+} reader;
+
+/* A request of training_change. */
+typedef struct {
+    const training_file *file;
+    const job *wanted;
+    const char *option;
+    notes *lines;
+} change;
+
+typedef struct {
+    const char *name, *release; /* whose defaults these are */
+    const char *model_key, *revision_key;
+    const char *defaults; /* "option=value|..." */
+    const char *keys;     /* "option=key|...": those that hold an option's value as it is */
+    const struct schema *schema;
+    bool uses_trainer;                         /* transformers' */
+    void (*name_model)(char name[VALUE_TEXT]); /* from the key's value; NULL if that is the name */
+    void (*read)(reader *r);
+    void (*settle)(const training_file *f, job *j, notes *said); /* may be NULL */
+    bool (*change)(const change *c); /* for the options that `keys` lacks */
+} tool;
+
+struct training_file {
+    document doc;
+    const tool *tool;
+    habits habits;
+    model_facts facts; /* once it is applied */
+};
+
+extern const tool axolotl, llama_factory, llama_factory_v1, trl, torchtune, soup, peft_adapter;
+
+typedef struct {
+    char text[VALUE_TEXT];
+} value;
+
+/* Records "file:line: key" and the rest of the sentence. */
+void key_fault(reader *r, const char *key, const char *format, ...) PRINTF_LIKE(3);
+
+/* Of keys between '|', the first that has a value; the very first if none has. */
+typedef struct {
+    char text[96];
+} key_name;
+key_name first_key(const reader *r, const char *keys);
+
+/* For reading a file again after it is applied, when its faults have been reported. */
+reader reader_of(const training_file *f, job *j, notes *said);
+
+value text_of(reader *r, const char *key);                     /* empty if it is absent or null */
+bool text_is(reader *r, const char *key, const char *words);   /* one of those, in any case */
+bool is_on(reader *r, const char *key, bool fallback);         /* `auto` gives the fallback */
+double number_of(reader *r, const char *key, double fallback); /* and so it does here */
+
+/* Whether it holds anything but null, false, 0, none or an empty list. */
+bool is_set(const reader *r, const char *key);
+
+/* These set an option from the file. `take_key` passes over an absent key and `auto`. */
+void take_key(reader *r, const char *name, const char *key);
+void take_each(reader *r, const char *pairs);
+void set_from(reader *r, const char *name, const char *text, const char *key);
+void set_option(reader *r, const char *name, const char *text);
+void set_switch(reader *r, const char *name, bool on);
+void set_count(reader *r, const char *name, int64_t count, const char *key);
+void preset(job *j, const char *pairs); /* as the tool's default */
+
+/* Says "key: effect." of something that the plan leaves out. */
+void not_modelled(reader *r, const char *key, const char *effect, gap_bounds bounds);
+
+void say_line(const change *c, const char *format, ...) PRINTF_LIKE(2);
+
+static inline const char *last_part(const char *dotted)
+{
+    const char *dot = strrchr(dotted, '.');
+    return dot ? dot + 1 : dotted;
+}
+
+static inline bool asks(const change *c, const char *options)
+{
+    return position_in(options, c->option) >= 0;
+}
+
+static inline const char *truth(bool on)
+{
+    return on ? "true" : "false";
+}

@@ -1,0 +1,152 @@
+/* What follows from a file's settings and the flags together. */
+#include "configs/import.h"
+#include "configs/trainer.h"
+
+static bool is_flag(const job *j, const char *name)
+{
+    return option_origin(option_named(name), j) == FROM_FLAG;
+}
+
+void set_precision(const habits *h, int weights, job *j)
+{
+    static const int mixed[] = {[PRECISION_AUTO] = PRECISION_BF16_MIXED,
+                                [PRECISION_BF16] = PRECISION_BF16_MIXED,
+                                [PRECISION_FP16] = PRECISION_FP16_MIXED,
+                                [PRECISION_FP32] = PRECISION_FP32};
+    if (h->precision_from == FROM_DEFAULT)
+        return;
+    int precision = weights == PRECISION_FP32 ? mixed[h->compute] : weights;
+    job_set_from(j, h->precision_from, "precision",
+                 item_at(OPTION(precision)->values, precision).text, NULL);
+    if (h->compute == PRECISION_FP32 && !is_flag(j, "precision"))
+        job_set_from(j, h->precision_from, "autocast", "false", NULL);
+}
+
+/* A flag takes with it the file's settings that it contradicts. */
+static void yield_to_flags(job *j)
+{
+    if (is_flag(j, "method") && !is_flag(j, "quant")) {
+        if (j->method == METHOD_QLORA && job_given(j, quant))
+            j->quant = QUANT_4BIT;
+        else if (j->method == METHOD_FULL || j->quant == QUANT_4BIT)
+            j->quant = QUANT_NONE;
+    } else if (is_flag(j, "quant") && !is_flag(j, "method") && job_has_adapters(j)) {
+        j->method = j->quant == QUANT_4BIT ? METHOD_QLORA : METHOD_LORA;
+    }
+    if (j->method == METHOD_QLORA && !job_given(j, quant))
+        preset(j, "quant=4bit");
+    if (!is_flag(j, "sharding") || is_flag(j, "offload") || j->offload == OFFLOAD_NONE)
+        return;
+    if (!job_uses_zero(j) && (j->offload == OFFLOAD_OPTIMIZER || !job_uses_fsdp(j)))
+        j->offload = OFFLOAD_NONE;
+    else if (job_uses_zero(j) && j->sharding != SHARDING_ZERO3)
+        j->offload = OFFLOAD_OPTIMIZER;
+}
+
+void settle_precision(const habits *h, int weights, job *j)
+{
+    /* DeepSpeed casts the whole model, and accelerate widens what FSDP trains. */
+    if (h->compute != PRECISION_FP32 && job_uses_zero(j))
+        weights = h->compute;
+    else if (h->compute != PRECISION_FP32 && job_uses_fsdp(j) && !job_has_adapters(j) &&
+             !h->fsdp_keeps_type)
+        weights = PRECISION_FP32;
+    set_precision(h, weights, j);
+}
+
+static void follow_checkpoint(const training_file *f, job *j, notes *said)
+{
+    bool narrow = j->precision == PRECISION_AUTO || j->precision == PRECISION_BF16 ||
+                  j->precision == PRECISION_FP16;
+    if (!f->habits.loads_as_stored || !narrow || is_flag(j, "precision") || job_uses_zero(j) ||
+        *f->facts.stored_as)
+        return;
+    /* Weights, activations, gradients and two moments are all twice as wide. */
+    const gap_bounds widened = {
+        .adds = {[UNIT_WEIGHTS] = 1.5, [UNIT_ACTIVATIONS] = 1, [UNIT_TRAINED] = 1.5}};
+    if (f->facts.stored_bits == 32)
+        set_precision(&f->habits, PRECISION_FP32, j);
+    else if (f->facts.stored_bits == 0)
+        leave_out(said, widened,
+                  "The weights are loaded in the checkpoint's type, which is not known. The plan "
+                  "is for 16 bits; give --precision, as bf16-mixed if it is float32.");
+}
+
+static void settle_optimizer(job *j, notes *said)
+{
+    bool for_gpus =
+        j->optimizer >= OPTIMIZER_ADAMW_8BIT && j->optimizer <= OPTIMIZER_PAGED_ADAMW_8BIT;
+    if (is_flag(j, "optimizer"))
+        return;
+    if (for_gpus && job_uses_zero(j) && j->offload != OFFLOAD_NONE) {
+        j->optimizer = OPTIMIZER_ADAMW;
+        add_note(said, NOTE_ASSUMPTION,
+                 "DeepSpeed's own AdamW takes the place of the file's optimizer on the host.");
+    } else if (j->optimizer == OPTIMIZER_MUON && j->sharding != SHARDING_DDP) {
+        j->optimizer = OPTIMIZER_ADAMW;
+        const gap_bounds muon = {.adds[UNIT_LAYER] = 2, .saves = SAVES_TRAINING, .other_job = true};
+        leave_out(said, muon,
+                  "Muon on sharded weights: the plan is for AdamW, which has twice the state.");
+    }
+}
+
+static void note_gaps(const habits *h, const job *j, notes *said)
+{
+    if (h->hybrid && job_uses_fsdp(j) && j->gpus > j->gpus_per_node)
+        leave_out(said, SHARDS_LESS,
+                  "Hybrid sharding: the plan shards over all the GPUs, not within each machine.");
+    /* Four fp32 copies in all, of which the standard loss has three. */
+    if (h->smooths_labels)
+        leave_out(said, (gap_bounds){.adds[UNIT_LOGITS] = j->loss == LOSS_STANDARD ? 1 : 4},
+                  "label_smoothing_factor: its loss makes more copies of the logits than the "
+                  "plan's.");
+}
+
+static void note_unknowns(const training_file *f, const job *j, notes *said)
+{
+    const habits *h = &f->habits;
+    if (!job_given(j, gpus) && j->gpus == 1 && j->tensor_parallel == 1)
+        add_note(said, NOTE_ASSUMPTION,
+                 "The file does not say how many GPUs, so the plan is for one; give --gpus.");
+    if (!j->samples && !j->tokens && !j->steps)
+        add_note(said, NOTE_ASSUMPTION,
+                 "The file does not say how much data there is; for the run's time, give --samples "
+                 "or --tokens.");
+    if (h->automatic_batch && !job_given(j, batch))
+        add_note(said, NOTE_ASSUMPTION,
+                 "%s chooses the batch as it starts, so the plan is for 1; give --batch.",
+                 f->tool->name);
+    if (h->uncapped && !is_flag(j, "seq"))
+        leave_out(said, (gap_bounds){.unbounded = true, .saves = SAVES_ACTIVATIONS},
+                  "The file does not cap the length, and the plan's is a guess; give the longest "
+                  "sample's as --seq.");
+    else if (!h->packed && !j->mean_seq && job_given(j, seq))
+        add_note(said, NOTE_ASSUMPTION,
+                 "Without packing, the length is a ceiling. Memory and time are for batches that "
+                 "reach it; --mean-seq gives the usual length, for time.");
+}
+
+static void follow_trainer(const habits *h, job *j)
+{
+    bool masked = !h->packed || (h->masks_packing && j->attention != ATTENTION_FLASH);
+    preset(j, masked ? "padded=true" : "padded=false");
+    preset(j, "fp32-embedding-state=true|sync-each-batch=false");
+}
+
+void training_settle(const training_file *f, job *j, notes *said)
+{
+    yield_to_flags(j);
+    if (f->tool->uses_trainer)
+        follow_trainer(&f->habits, j);
+    if (f->habits.evaluates_at_batch && !job_given(j, eval_batch)) {
+        j->eval_batch = j->batch;
+        j->eval_follows_batch = true;
+    }
+    settle_precision(&f->habits, f->habits.weights, j);
+    if (f->tool->settle)
+        f->tool->settle(f, j, said);
+    follow_checkpoint(f, j, said);
+    settle_optimizer(j, said);
+    note_gaps(&f->habits, j, said);
+    note_unknowns(f, j, said);
+}

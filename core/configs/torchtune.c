@@ -1,0 +1,252 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "configs/trainer.h"
+
+static const char component[] = "model._component_";
+
+/* In the order of the OPTIMIZER_ choices. */
+static const char *const optimizers[] = {
+    "torch.optim.AdamW",
+    "torch.optim.AdamW",
+    "bitsandbytes.optim.AdamW8bit",
+    "torchao.optim.AdamW4bit",
+    "bitsandbytes.optim.PagedAdamW",
+    "bitsandbytes.optim.PagedAdamW8bit",
+};
+
+static const char *without_method(const char *builder)
+{
+    if (strncmp(builder, "qlora_", 6) == 0)
+        return builder + 6;
+    return strncmp(builder, "lora_", 5) == 0 ? builder + 5 : builder;
+}
+
+/* A builder has no Hub name, so each family is listed with the start of its built-in names. */
+static void name_model(char name[VALUE_TEXT])
+{
+    static const char *const whole[][2] = {
+        {"mistral_7b", "mistral-7b-v0.1"},
+        {"phi3_mini", "phi-3-mini"},
+        {"phi4_14b", "phi-4"},
+        {"llama3_70b", "meta-llama/Meta-Llama-3-70B"},
+        {"qwen3_moe_30b_a3b", "qwen3-30b-a3b"},
+    };
+    static const char *const families[][2] = {
+        {"llama3_1_", "llama-3.1"}, {"llama3_2_", "llama-3.2"}, {"llama3_3_", "llama-3.3"},
+        {"llama3_", "llama-3"},     {"llama2_", "llama-2"},     {"qwen2_5_", "qwen2.5"},
+        {"qwen3_", "qwen3"},        {"gemma2_", "gemma-2"},
+    };
+    char builder[128];
+    copy_string(builder, sizeof builder, without_method(last_part(name)));
+    char *variant = strrchr(builder, '_');
+    if (variant && position_in("_base|_instruct", variant) >= 0)
+        *variant = '\0';
+    for (size_t i = 0; i < COUNT(whole); i++) {
+        if (strcmp(builder, whole[i][0]) == 0) {
+            copy_string(name, VALUE_TEXT, whole[i][1]);
+            return;
+        }
+    }
+    for (size_t i = 0; i < COUNT(families); i++) {
+        size_t length = strlen(families[i][0]);
+        if (strncmp(builder, families[i][0], length) != 0)
+            continue;
+        for (char *c = strchr(builder + length, '_'); c; c = strchr(c, '_'))
+            *c = '.';
+        snprintf(name, VALUE_TEXT, "%s-%s", families[i][1], builder + length);
+        return;
+    }
+}
+
+static void read_adapters(reader *r)
+{
+    value name = text_of(r, component);
+    const char *builder = last_part(name.text);
+    if (without_method(builder) == builder) {
+        set_option(r, "method", "full");
+        return;
+    }
+    use_adapters(r, *builder == 'q' || is_on(r, "model.quantize_base", false) ? 4 : 0);
+    value modules = text_of(r, "model.lora_attn_modules");
+    char targets[VALUE_TEXT] = "";
+    char module[64];
+    for (const char *list = modules.text; next_item(&list, ',', module, sizeof module);)
+        append_item(targets, sizeof targets, ",",
+                    strcmp(module, "output_proj") == 0 ? "o_proj" : module);
+    if (is_on(r, "model.apply_lora_to_mlp", false))
+        append_item(targets, sizeof targets, ",", "gate_proj,up_proj,down_proj");
+    if (is_on(r, "model.apply_lora_to_output", false))
+        append_item(targets, sizeof targets, ",", "lm_head");
+    if (*targets)
+        use_targets(r, targets, "model.lora_attn_modules");
+    else if (job_origin(r->job, lora_targets) != FROM_FLAG)
+        key_fault(r, component, " needs lora_attn_modules; add them, or give --lora-targets");
+    take_each(r, "lora-alpha=model.lora_alpha|lora-dropout=model.lora_dropout|dora=model.use_dora");
+}
+
+static void read_component_optimizer(reader *r)
+{
+    static const char key[] = "optimizer._component_";
+    static const char classes[] =
+        "AdamW|Adam|AdamW8bit|AdamW4bit|PagedAdamW|PagedAdamW8bit|SGD|Adafactor";
+    value name = text_of(r, key);
+    const char *class = last_part(name.text);
+    int chosen = position_in(classes, class);
+    if (strcmp(class, "CPUOffloadOptimizer") == 0) {
+        set_option(r, "offload", "optimizer");
+        chosen = OPTIMIZER_ADAMW;
+    } else if (chosen == OPTIMIZER_ADAMW || chosen == OPTIMIZER_ADAMW_FOREACH) {
+        chosen = is_on(r, "optimizer.fused", false) ? OPTIMIZER_ADAMW : OPTIMIZER_ADAMW_FOREACH;
+    }
+    if (chosen >= 0)
+        set_option(r, "optimizer", item_at(OPTION(optimizer)->values, chosen).text);
+    else if (*class)
+        other_optimizer(r, key);
+    else if (job_origin(r->job, optimizer) != FROM_FLAG)
+        key_fault(r, key, " is missing; add it, or give --optimizer");
+}
+
+static void read_loss(reader *r)
+{
+    static const char key[] = "loss._component_";
+    value name = text_of(r, key);
+    const char *class = last_part(name.text);
+    if (position_in("DPOLoss|RSOLoss", class) >= 0) {
+        set_option(r, "task", "dpo");
+        not_modelled(r, key, "this loss keeps a scaled fp32 copy of the logits",
+                     (gap_bounds){.adds[UNIT_LOGITS] = 1});
+    } else if (strcmp(class, "LinearCrossEntropyLoss") == 0) {
+        set_option(r, "loss", "chunked");
+        not_modelled(r, key, "it keeps each chunk's log-softmax, which the plan recomputes",
+                     (gap_bounds){.adds[UNIT_LOGITS] = 1.5});
+    } else if (strstr(class, "Liger")) {
+        set_option(r, "loss", "fused");
+    } else if (strcmp(class, "CEWithChunkedOutputLoss") == 0) {
+        not_modelled(r, key, "the plan upcasts all the logits at once, which takes more",
+                     (gap_bounds){.saves = SAVES_LOGITS});
+    } else if (*class && strcmp(class, "CrossEntropyLoss") != 0) {
+        not_modelled(r, key, OTHER_TASK, ANOTHER_JOB);
+    }
+}
+
+/* Only the command has the count of GPUs, and the stock files quote theirs in a comment. */
+static void read_command(reader *r)
+{
+    static const char flag[] = "--nproc_per_node";
+    const char *command = strstr(r->doc->text, "tune run ");
+    char line[256];
+    if (!command || job_origin(r->job, gpus) == FROM_FLAG)
+        return;
+    snprintf(line, sizeof line, "%.*s", (int)strcspn(command, "\n"), command);
+    const char *processes = strstr(line, flag);
+    const char *nodes = strstr(line, "--nnodes ");
+    if (!processes || !processes[sizeof flag - 1])
+        return;
+    int64_t count = size_mul(strtol(processes + sizeof flag, NULL, 10),
+                             nodes ? strtol(nodes + strlen("--nnodes "), NULL, 10) : 1);
+    if (count < 1)
+        return;
+    set_count(r, "gpus", count, "tune run");
+    add_note(r->said, NOTE_ASSUMPTION,
+             "The command in the file's comment has %lld GPUs; --gpus says otherwise.",
+             (long long)count);
+}
+
+static void read_file(reader *r)
+{
+    read_adapters(r);
+    read_component_optimizer(r);
+    read_loss(r);
+    read_command(r);
+    take_each(r, "epochs=epochs|tensor-parallel=tensor_parallel_dim|"
+                 "reshard=fsdp_reshard_after_forward");
+    if (!job_has_adapters(r->job)) /* whose recipes do not read it */
+        take_key(r, "optimizer-in-backward", "optimizer_in_bwd");
+    if (is_set(r, "dataset_val") && is_set(r, "run_val_every_n_steps")) {
+        take_key(r, "eval-batch", "batch_size_val");
+        r->habits->evaluates_at_batch = true;
+    }
+    note_possible_images(r);
+    if (!job_given(r->job, batch))
+        key_fault(r, "batch_size", " is missing; add it, or give --batch");
+    if (is_on(r, "fsdp_cpu_offload", false))
+        set_option(r, "offload", "all");
+    if (is_set(r, "max_steps_per_epoch") && !r->job->samples && !r->job->tokens && !r->job->steps) {
+        double steps = number_of(r, "max_steps_per_epoch", 1) * r->job->epochs;
+        set_count(r, "steps", (int64_t)fmax(-1, fmin(steps, 1e18)), "max_steps_per_epoch");
+        add_note(r->said, NOTE_ASSUMPTION, "The data lasts for max_steps_per_epoch in each epoch.");
+    }
+    read_weights(r, "dtype", PRECISION_FP32);
+    r->habits->compute = PRECISION_FP32;
+    r->habits->packed = is_on(r, "dataset.packed", false);
+    r->habits->uncapped = !document_value(r->doc, "tokenizer.max_seq_len");
+}
+
+static void settle(const training_file *f, job *j, notes *said)
+{
+    const habits *h = &f->habits;
+    (void)said;
+    preset(j, j->gpus > 1 || j->offload == OFFLOAD_ALL ? "sharding=fsdp2" : "sharding=ddp");
+    preset(j, h->weights == PRECISION_FP32 ? "adapter-precision=fp32" : "adapter-precision=bf16");
+    if (j->tensor_parallel > 1 && job_origin(j, loss) == FROM_FILE)
+        j->loss = LOSS_STANDARD; /* the plan has no chunks for a head that is split */
+}
+
+static bool change_method(const change *c)
+{
+    const job *j = c->wanted;
+    char name[VALUE_TEXT];
+    document_text(&c->file->doc, component, name);
+    const char *builder = last_part(name);
+    /* Between full tuning and LoRA, the recipe and the checkpointer change too. */
+    if (without_method(builder) == builder || !job_has_adapters(j) || j->quant == QUANT_8BIT)
+        return false;
+    bool four = j->method == METHOD_QLORA || j->quant == QUANT_4BIT;
+    say_line(c, "%s: %.*s%s_%s", component, (int)(builder - name), name, four ? "qlora" : "lora",
+             without_method(builder));
+    if (document_value(&c->file->doc, "model.quantize_base"))
+        say_line(c, "model.quantize_base: %s", truth(four));
+    return true;
+}
+
+static bool change_file(const change *c)
+{
+    const job *j = c->wanted;
+    if (asks(c, "method|quant"))
+        return change_method(c);
+    if (asks(c, "sharding|gpus")) {
+        if (j->sharding !=
+            (j->gpus > 1 || j->offload == OFFLOAD_ALL ? SHARDING_FSDP2 : SHARDING_DDP))
+            return false;
+        say_line(c, "# tune run --nproc_per_node %lld, with the %s recipe", (long long)j->gpus,
+                 j->sharding == SHARDING_FSDP2 ? "distributed" : "single_device");
+    } else if (asks(c, "offload") && j->offload != OFFLOAD_OPTIMIZER && j->gpus > 1) {
+        say_line(c, "fsdp_cpu_offload: %s", truth(j->offload == OFFLOAD_ALL));
+    } else if (asks(c, "optimizer") && (size_t)j->optimizer < COUNT(optimizers)) {
+        say_line(c, "optimizer._component_: %s", optimizers[j->optimizer]);
+        if (j->optimizer <= OPTIMIZER_ADAMW_FOREACH)
+            say_line(c, "optimizer.fused: %s", truth(j->optimizer == OPTIMIZER_ADAMW));
+        else if (document_has(&c->file->doc, "optimizer.fused"))
+            say_line(c, "# remove optimizer.fused");
+    } else {
+        return false;
+    }
+    return true;
+}
+
+const tool torchtune = {
+    .name = "torchtune",
+    .release = "0.6",
+    .model_key = component,
+    .defaults = "grad-accum=1|checkpointing=false|lora-rank=8|lora-alpha=16|lora-dropout=0|"
+                "kbit-upcast=false|attention=sdpa-efficient|padded=false",
+    .keys = "batch=batch_size|grad-accum=gradient_accumulation_steps|seq=tokenizer.max_seq_len|"
+            "lora-rank=model.lora_rank|checkpointing=enable_activation_checkpointing|"
+            "activation-offload=enable_activation_offloading",
+    .schema = &(const schema){"torchtune", {keys_torchtune}, .passes_over = true},
+    .name_model = name_model,
+    .read = read_file,
+    .settle = settle,
+    .change = change_file,
+};

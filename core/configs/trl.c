@@ -1,0 +1,193 @@
+/* TRL's scripts, and the alignment handbook's, which are built on them. */
+#include "configs/trainer.h"
+
+static bool has_any(const document *d, const char *keys)
+{
+    key_name key;
+    while (next_item(&keys, '|', key.text, sizeof key.text))
+        if (document_has(d, key.text))
+            return true;
+    return false;
+}
+
+/* Names that TRL has dropped mark a file for a release that built all the logits, unless Liger's
+ * loss was on. */
+static bool is_for_older_release(const document *d)
+{
+    char type[VALUE_TEXT];
+    document_text(d, "loss_type", type);
+    return strcmp(type, "chunked_nll") != 0 &&
+           has_any(d, "torch_dtype|max_seq_length|max_prompt_length|dataset_mixer");
+}
+
+static void read_task(reader *r)
+{
+    static const char of_pairs[] = "sigmoid|hinge|ipo|exo_pair|nca_pair|robust|bco_pair|sppo_hard|"
+                                   "aot|aot_pair|aot_unpaired|apo_zero|apo_down|discopop|sft|"
+                                   "sigmoid_norm|udpo";
+    key_name sign = first_key(r, "beta|max_prompt_length|precompute_ref_log_probs");
+    bool paired = text_is(r, "loss_type", of_pairs) || strchr(text_of(r, "loss_type").text, ',');
+    if (is_set(r, "loss_type") && !paired && !text_is(r, "loss_type", "nll|chunked_nll|dft"))
+        not_modelled(r, "loss_type", "this loss is neither SFT's nor DPO's", ANOTHER_JOB);
+    if (document_value(r->doc, "center_rewards_coefficient") ||
+        text_is(r, "lora_task_type", "seq_cls"))
+        set_option(r, "task", "reward");
+    else if (paired || (document_value(r->doc, sign.text) && !is_set(r, "num_generations")))
+        set_option(r, "task", "dpo");
+    if (job_origin(r->job, task) != FROM_FLAG)
+        add_note(r->said, NOTE_ASSUMPTION,
+                 "TRL's command chooses the task. From the file's keys it is taken to be %s; "
+                 "--task says otherwise.",
+                 job_choice(r->job, task).text);
+}
+
+static void read_loss(reader *r)
+{
+    bool older = is_for_older_release(r->doc);
+    if (older) {
+        set_option(r, "loss", "standard");
+        if (job_origin(r->job, loss) != FROM_FLAG && !is_set(r, "use_liger_kernel"))
+            add_note(r->said, NOTE_ASSUMPTION,
+                     "The file's keys are those of an older TRL, which builds all the logits; "
+                     "--loss chunked plans for the current one.");
+    }
+    if (is_on(r, first_key(r, "use_liger_kernel|use_liger").text, false))
+        use_liger(r,
+                  older && r->job->task == TASK_SFT &&
+                      is_on(r, "liger_kernel_config.fused_linear_cross_entropy", true),
+                  is_on(r, "liger_kernel_config.rms_norm", true),
+                  is_on(r, "liger_kernel_config.rope", true),
+                  is_on(r, "liger_kernel_config.swiglu", true));
+}
+
+static const char *length_key(const document *d)
+{
+    return document_has(d, "max_seq_length") && !document_has(d, "max_length") ? "max_seq_length"
+                                                                               : "max_length";
+}
+
+static void read_file(reader *r)
+{
+    key_name launcher = first_key(r, "accelerate_config|config_file");
+    if (is_set(r, launcher.text) && !*r->job->accelerate)
+        not_modelled(r, launcher.text,
+                     "the launcher's file is not followed; give it as --accelerate", ANOTHER_JOB);
+    take_key(r, "gpus", "num_processes");
+    note_possible_images(r);
+    read_task(r);
+    read_loss(r);
+    read_trainer_arguments(
+        r, (fsdp_dialect){2, "cpu_offload", NO_SUCH_KEY, "activation_checkpointing"});
+    read_attention(r,
+                   first_key(r, "model_init_kwargs.attn_implementation|attn_implementation").text);
+    const char *length = length_key(r->doc);
+    take_key(r, "seq", length);
+    int64_t multiple = (int64_t)number_of(r, "pad_to_multiple_of", 1);
+    if (multiple > 1 && r->job->seq % multiple)
+        set_count(r, "seq", round_up(r->job->seq, multiple), "pad_to_multiple_of");
+    r->habits->uncapped = document_has(r->doc, length) && !document_value(r->doc, length);
+
+    int bits = read_load_bits(r);
+    if (is_on(r, "use_peft", false))
+        use_adapters(r, bits);
+    else if (bits && job_origin(r->job, method) != FROM_FLAG)
+        key_fault(r, bits == 4 ? "load_in_4bit" : "load_in_8bit",
+                  " freezes the weights, and there is no adapter; add use_peft: true");
+    if (!bits && is_stored_untrainably(r))
+        set_option(r, "quant", "none");
+    read_targets(r, "lora_target_modules");
+    take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=use_dora|"
+                 "train-modules=lora_modules_to_save|double-quant=use_bnb_nested_quant|"
+                 "reentrant=gradient_checkpointing_kwargs.use_reentrant");
+
+    read_compute(r, PRECISION_BF16);
+    read_weights(
+        r,
+        first_key(r, "model_init_kwargs.dtype|model_init_kwargs.torch_dtype|dtype|torch_dtype")
+            .text,
+        PRECISION_FP32);
+    r->habits->packed = is_on(r, "packing", false);
+    r->habits->masks_packing = true;
+    if (is_on(r, "padding_free", false) && r->job->attention == ATTENTION_FLASH)
+        set_switch(r, "padded", false);
+    else if (is_on(r, "padding_free", false) && r->job->task == TASK_SFT)
+        not_modelled(r, "padding_free",
+                     "without flash attention, its mask grows with the square of the whole batch",
+                     (gap_bounds){.unbounded = true, .other_job = true});
+}
+
+static void settle(const training_file *f, job *j, notes *said)
+{
+    reader r = reader_of(f, j, said);
+    bool narrow = (j->quant != QUANT_NONE && f->habits.compute == PRECISION_BF16) ||
+                  j->sharding == SHARDING_ZERO3;
+    preset(j, narrow ? "adapter-precision=bf16" : "adapter-precision=fp32");
+    if (j->tensor_parallel > 1)
+        preset(j, "loss=standard");
+    if (is_for_older_release(&f->doc))
+        preset(j, "eval-logits=true");
+    if (j->quant == QUANT_4BIT && (job_uses_fsdp(j) || j->sharding == SHARDING_ZERO3) &&
+        !text_is(&r, "bnb_4bit_quant_storage", "bfloat16|float16|float32"))
+        not_modelled(&r, "bnb_4bit_quant_storage",
+                     "4-bit weights are not sharded unless this is a float type, such as bfloat16",
+                     (gap_bounds){.adds[UNIT_WEIGHTS] = 1});
+}
+
+static bool change_kernels(const change *c)
+{
+    const job *j = c->wanted;
+    bool older = is_for_older_release(&c->file->doc);
+    bool fused = j->loss == LOSS_FUSED;
+    bool liger = fused || j->fused_kernels;
+    if (asks(c, "loss") && (!older || j->task != TASK_SFT || (!fused && j->loss != LOSS_STANDARD)))
+        return false;
+    say_line(c, "use_liger_kernel: %s", truth(liger));
+    char loss[48] = "";
+    if (older) /* the current release refuses that key */
+        snprintf(loss, sizeof loss, "fused_linear_cross_entropy: %s, ", truth(fused));
+    if (liger && ((older && !fused) || j->fused_kernels != (FUSE_NORM | FUSE_ROPE | FUSE_MLP) ||
+                  document_value(&c->file->doc, "liger_kernel_config")))
+        say_line(c, "liger_kernel_config: {%srms_norm: %s, rope: %s, swiglu: %s}", loss,
+                 truth(j->fused_kernels & FUSE_NORM), truth(j->fused_kernels & FUSE_ROPE),
+                 truth(j->fused_kernels & FUSE_MLP));
+    return true;
+}
+
+static bool change_file(const change *c)
+{
+    const job *j = c->wanted;
+    if (asks(c, "loss|fused-kernels"))
+        return change_kernels(c);
+    if (asks(c, "optimizer"))
+        return change_optimizer(c, "optim");
+    if (asks(c, "sharding|offload"))
+        return change_sharding(c);
+    if (asks(c, "seq")) {
+        say_line(c, "%s: %lld", length_key(&c->file->doc), (long long)j->seq);
+        return true;
+    }
+    if (!asks(c, "method|quant"))
+        return false;
+    say_line(c, "use_peft: %s", truth(job_has_adapters(j)));
+    if (job_has_adapters(j) && !document_value(&c->file->doc, "lora_target_modules"))
+        say_targets(c, "lora_target_modules", "lora_target_modules: all-linear");
+    return change_load_bits(c);
+}
+
+const tool trl = {
+    .name = "TRL",
+    .release = "1.20",
+    .model_key = "model_name_or_path",
+    .revision_key = "model_revision",
+    .defaults = "method=full|batch=8|grad-accum=1|seq=1024|epochs=3|checkpointing=true|"
+                "optimizer=adamw|loss=chunked|lora-rank=16|lora-alpha=32|lora-dropout=0.05|"
+                "double-quant=false|kbit-upcast=false",
+    .keys = "batch=per_device_train_batch_size|grad-accum=gradient_accumulation_steps|"
+            "lora-rank=lora_r|checkpointing=gradient_checkpointing|"
+            "activation-offload=activation_offloading",
+    .schema = &(const schema){"TRL", {keys_trl, keys_trainer}, .passes_over = false},
+    .uses_trainer = true,
+    .read = read_file,
+    .settle = settle,
+    .change = change_file,
+};

@@ -1,0 +1,186 @@
+/* BERT: norms after each residual, attention both ways, and the head that its config names. */
+#include "families/encoder.h"
+#include "torch/checkpoint.h"
+#include "torch/ops.h"
+#include "torch/parameters.h"
+
+typedef struct {
+    int32_t module;
+    linear_layer dense;
+    norm_layer norm;
+} dense_and_norm;
+
+typedef struct {
+    const model *model;
+    int32_t module;
+    projections attention;
+    dense_and_norm attention_output, output;
+    linear_layer intermediate;
+} bert_layer;
+
+typedef struct {
+    const model *model;
+    int32_t module;
+    embedding_layer words, positions, types;
+    norm_layer norm;
+    tensor *position_ids;
+    bert_layer *layers;
+    linear_layer pooler, head; /* either may have no weight */
+    dense_and_norm transform;
+    micro_batch batch;
+    tensor *labels;
+} bert;
+
+static dense_and_norm new_dense_and_norm(graph *g, int32_t module, int64_t in, int64_t out)
+{
+    dense_and_norm d = {.module = module, .dense = new_linear(g, module, "dense", in, out, true)};
+    d.norm = new_layer_norm(g, module, "LayerNorm", out);
+    return d;
+}
+
+static bert_layer new_layer(graph *g, int32_t module, const model *m)
+{
+    int64_t width = m->heads * m->head_dim;
+    int32_t attention = add_module(g, module, "attention");
+    bert_layer l = {
+        .model = m, .module = module, .attention.module = add_module(g, attention, "self")};
+    l.attention.q = new_linear(g, l.attention.module, "query", m->hidden, width, true);
+    l.attention.k = new_linear(g, l.attention.module, "key", m->hidden, width, true);
+    l.attention.v = new_linear(g, l.attention.module, "value", m->hidden, width, true);
+    l.attention_output =
+        new_dense_and_norm(g, add_module(g, attention, "output"), width, m->hidden);
+    l.intermediate =
+        new_linear(g, add_module(g, module, "intermediate"), "dense", m->hidden, m->inner, true);
+    l.output = new_dense_and_norm(g, add_module(g, module, "output"), m->inner, m->hidden);
+    return l;
+}
+
+static tensor *add_and_normalize(graph *g, const model *m, const dense_and_norm *d, tensor *x,
+                                 tensor *residual)
+{
+    scope s = enter(g, d->module, x);
+    tensor *branch = dropout(g, linear(g, &d->dense, x), m->residual_dropout);
+    tensor *result = normalize(g, &d->norm, add(g, branch, residual));
+    keep(g, branch);
+    keep(g, residual);
+    return leave(g, s, result);
+}
+
+static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
+{
+    const bert_layer *l = call->layer;
+    const model *m = l->model;
+    scope s = enter(g, l->module, x);
+    attention_inputs in = {.model = m, .mask = call->shared[0], .both_ways = true};
+    attended a = attend_to(g, &l->attention, &in, x, x);
+    keep_projected(g, &in);
+    x = add_and_normalize(g, m, &l->attention_output, a.output, x);
+    tensor *wide = activate(g, m->activation, linear(g, &l->intermediate, x));
+    x = add_and_normalize(g, m, &l->output, wide, x);
+    keep(g, a.weights);
+    return leave(g, s, x);
+}
+
+static tensor *embeddings(graph *g, const bert *net)
+{
+    tensor *tokens = net->batch.tokens;
+    tensor *positions =
+        reshape(g, slice(g, net->position_ids, 0, dim(tokens, 1)), FIXED(1, dim(tokens, 1)));
+    tensor *types =
+        expand(g, kernel(g, "gather", positions->l.size, I64, NULL, NULL), tokens->l.size);
+    tensor *words = embed_tokens(g, &net->words, tokens);
+    tensor *typed = embed(g, &net->types, types);
+    tensor *x = add(g, words, typed);
+    x = normalize(g, &net->norm, add(g, x, embed(g, &net->positions, positions)));
+    x = dropout(g, x, net->model->embedding_dropout);
+    keep(g, words);
+    keep(g, typed);
+    return x;
+}
+
+static tensor *logits_of(graph *g, const bert *net, tensor *x)
+{
+    const model *m = net->model;
+    if (net->pooler.weight)
+        x = activate(g, ACT_TANH, linear(g, &net->pooler, first_token(g, x)));
+    if (m->encoder.head == HEAD_NONE)
+        return x;
+    if (m->encoder.head != HEAD_MASKED_LM)
+        return linear(g, &net->head, dropout(g, x, m->residual_dropout));
+    x = normalize(g, &net->transform.norm,
+                  activate(g, m->activation, linear(g, &net->transform.dense, x)));
+    g->logit_width = m->vocab;
+    return linear(g, &net->head, x);
+}
+
+static model_outputs bert_forward(graph *g, const void *self)
+{
+    const bert *net = self;
+    scope s = enter(g, net->module, NULL);
+    tensor *first = embeddings(g, net);
+    tensor *mask = padding_mask(g, first, net->batch.padding);
+    tensor *x = first;
+    for (int64_t i = 0; i < net->model->layers; i++)
+        x = call_layer(
+            g, &(layer_call){.forward = layer_forward, .layer = &net->layers[i], .shared = {mask}},
+            x);
+    keep(g, first);
+    keep(g, mask);
+    model_outputs outputs = classify(g, logits_of(g, net, x), net->labels);
+    keep(g, x);
+    leave(g, s, NULL);
+    return outputs;
+}
+
+static void add_inputs(graph *g, void *self)
+{
+    bert *net = self;
+    net->batch.tokens = new_input(g, "input_ids", g->job->seq, I64);
+    if (g->job->padded)
+        net->batch.padding = new_input(g, "attention_mask", g->job->seq, I64);
+    net->labels = net->pooler.weight ? new_input(g, "labels", 1, I64) : net->batch.tokens;
+}
+
+static void declare_masked_head(graph *g, bert *net)
+{
+    const model *m = net->model;
+    int32_t predictions = add_module(g, add_module(g, NO_MODULE, "cls"), "predictions");
+    tensor *bias = declare(g, predictions, "bias", FIXED(m->vocab), PARAMETER_PLAIN);
+    net->transform =
+        new_dense_and_norm(g, add_module(g, predictions, "transform"), m->hidden, m->hidden);
+    net->head = new_output_layer(g, add_module(g, predictions, "decoder"), m, &net->words);
+    net->head.bias =
+        m->tied ? bias : declare(g, net->head.module, "bias", FIXED(m->vocab), PARAMETER_PLAIN);
+}
+
+network new_bert(graph *g, const model *m)
+{
+    encoder_head head = m->encoder.head;
+    bert *net = graph_alloc(g, &g->lasting, sizeof *net);
+    net->model = m;
+    net->module = add_module(g, NO_MODULE, "bert");
+    int32_t module = add_module(g, net->module, "embeddings");
+    net->words = new_embedding(g, module, "word_embeddings", m->vocab, m->hidden, false);
+    net->positions =
+        new_embedding(g, module, "position_embeddings", m->max_positions, m->hidden, false);
+    net->types =
+        new_embedding(g, module, "token_type_embeddings", m->encoder.token_types, m->hidden, false);
+    net->norm = new_layer_norm(g, module, "LayerNorm", m->hidden);
+    net->position_ids =
+        declare(g, module, "position_ids", FIXED(m->max_positions), PARAMETER_BUFFER);
+    net->position_ids->type = I64;
+    declare(g, module, "token_type_ids", FIXED(m->max_positions), PARAMETER_BUFFER)->type = I64;
+
+    net->layers = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *net->layers);
+    int32_t list = add_module(g, add_module(g, net->module, "encoder"), "layer");
+    for (int64_t i = 0; i < m->layers; i++)
+        net->layers[i] = new_layer(g, add_list_item(g, list, i), m);
+    if (head == HEAD_NONE || head == HEAD_CLASSIFIER)
+        net->pooler = new_linear(g, add_module(g, net->module, "pooler"), "dense", m->hidden,
+                                 m->hidden, true);
+    if (head == HEAD_MASKED_LM)
+        declare_masked_head(g, net);
+    else if (head != HEAD_NONE)
+        net->head = new_classifier(g, m);
+    return (network){.self = net, .add_inputs = add_inputs, .forward = bert_forward};
+}

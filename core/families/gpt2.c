@@ -1,0 +1,111 @@
+/* GPT-2: learned positions, LayerNorm, Conv1D and dropout. */
+#include "families/families.h"
+#include "layers/attention.h"
+#include "torch/checkpoint.h"
+#include "torch/ops.h"
+
+typedef struct {
+    const model *model;
+    int32_t module, attention, mlp;
+    norm_layer ln_1, ln_2;
+    linear_layer c_attn, attention_out, c_fc, mlp_out;
+} block;
+
+typedef struct {
+    const model *model;
+    int32_t module;
+    embedding_layer tokens, positions;
+    block *blocks;
+    norm_layer ln_f;
+} transformer;
+
+enum { MASK, POSITIONS }; /* a block's shared arguments */
+
+static block new_block(graph *g, int32_t module, const model *m)
+{
+    block b = {.model = m, .module = module};
+    b.ln_1 = new_layer_norm(g, module, "ln_1", m->hidden);
+    b.attention = add_module(g, module, "attn");
+    b.c_attn = new_conv1d(g, b.attention, "c_attn", m->hidden, 3 * m->hidden);
+    b.attention_out = new_conv1d(g, b.attention, "c_proj", m->hidden, m->hidden);
+    b.ln_2 = new_layer_norm(g, module, "ln_2", m->hidden);
+    b.mlp = add_module(g, module, "mlp");
+    b.c_fc = new_conv1d(g, b.mlp, "c_fc", m->hidden, m->inner);
+    b.mlp_out = new_conv1d(g, b.mlp, "c_proj", m->inner, m->hidden);
+    return b;
+}
+
+static attended attention(graph *g, const block *b, tensor *x, tensor *mask)
+{
+    const model *m = b->model;
+    scope s = enter(g, b->attention, x);
+    tensor *qkv[3];
+    split(g, linear(g, &b->c_attn, x), 3, qkv);
+    attention_inputs in = {.model = m, .mask = mask};
+    in.key = split_heads(g, qkv[1], m->head_dim);
+    in.value = split_heads(g, qkv[2], m->head_dim);
+    in.query = split_heads(g, qkv[0], m->head_dim);
+    attended result = attend(g, &in);
+    tensor *projected = linear(g, &b->attention_out, join_heads(g, result.output));
+    result.output = dropout(g, projected, m->residual_dropout);
+    keep(g, qkv[0]);
+    leave(g, s, NULL);
+    return result;
+}
+
+static tensor *mlp(graph *g, const block *b, tensor *x)
+{
+    scope s = enter(g, b->mlp, x);
+    x = activate(g, b->model->activation, linear(g, &b->c_fc, x));
+    x = linear(g, &b->mlp_out, x);
+    return leave(g, s, dropout(g, x, b->model->residual_dropout));
+}
+
+static tensor *block_forward(graph *g, const layer_call *call, tensor *x)
+{
+    const block *b = call->layer;
+    scope s = enter(g, b->module, x);
+    tensor *normed = normalize(g, &b->ln_1, x);
+    attended a = attention(g, b, normed, call->shared[MASK]);
+    x = add(g, a.output, x);
+    keep(g, normed);
+    normed = normalize(g, &b->ln_2, x);
+    x = add(g, x, mlp(g, b, normed));
+    keep(g, normed);
+    keep(g, a.output);
+    keep(g, a.weights);
+    return leave(g, s, x);
+}
+
+static tensor *transformer_forward(graph *g, const void *self, const micro_batch *batch)
+{
+    const transformer *t = self;
+    scope s = enter(g, t->module, NULL);
+    tensor *embeddings = embed_tokens(g, &t->tokens, batch->tokens);
+    tensor *positions = position_ids(g, dim(embeddings, 1));
+    tensor *placed = embed(g, &t->positions, positions);
+    tensor *x = add(g, embeddings, placed);
+    tensor *mask = causal_mask(g, embeddings, batch->padding, 0);
+    x = dropout(g, x, t->model->embedding_dropout);
+    for (int64_t i = 0; i < t->model->layers; i++)
+        x = call_layer(g, &(layer_call){block_forward, &t->blocks[i], {mask, positions}}, x);
+    x = normalize(g, &t->ln_f, x);
+
+    KEEP_ALL(g, embeddings, positions, placed, mask);
+    return leave(g, s, x);
+}
+
+language_model new_gpt2(graph *g, const model *m)
+{
+    transformer *t = graph_alloc(g, &g->lasting, sizeof *t);
+    t->model = m;
+    t->module = add_module(g, NO_MODULE, "transformer");
+    t->tokens = new_embedding(g, t->module, "wte", m->vocab, m->hidden, false);
+    t->positions = new_embedding(g, t->module, "wpe", m->max_positions, m->hidden, false);
+    t->blocks = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *t->blocks);
+    int32_t list = add_module(g, t->module, "h");
+    for (int64_t i = 0; i < m->layers; i++)
+        t->blocks[i] = new_block(g, add_list_item(g, list, i), m);
+    t->ln_f = new_layer_norm(g, t->module, "ln_f", m->hidden);
+    return (language_model){t, transformer_forward, new_head(g, m, &t->tokens)};
+}

@@ -1,0 +1,127 @@
+/* The Vision Transformer, with a classifier or with its pooler alone. */
+#include "families/encoder.h"
+#include "torch/autograd.h"
+#include "torch/checkpoint.h"
+#include "torch/ops.h"
+#include "torch/parameters.h"
+
+typedef struct {
+    const model *model;
+    int32_t module, mlp;
+    projections attention;
+    linear_layer o, fc1, fc2;
+    norm_layer before, after;
+} vit_layer;
+
+typedef struct {
+    const model *model;
+    int32_t module, patches;
+    tensor *class_token, *positions, *patch_weight, *patch_bias;
+    vit_layer *layers;
+    norm_layer norm;
+    linear_layer head;
+    tensor *pixels, *labels;
+} vit;
+
+static vit_layer new_layer(graph *g, int32_t module, const model *m)
+{
+    int64_t width = m->heads * m->head_dim;
+    int32_t attention = add_module(g, module, "attention");
+    vit_layer l = {.model = m, .module = module, .attention.module = attention};
+    l.attention.q = new_linear(g, attention, "q_proj", m->hidden, width, m->qkv_bias);
+    l.attention.k = new_linear(g, attention, "k_proj", m->hidden, width, m->qkv_bias);
+    l.attention.v = new_linear(g, attention, "v_proj", m->hidden, width, m->qkv_bias);
+    l.o = new_linear(g, attention, "o_proj", width, m->hidden, true);
+    l.before = new_layer_norm(g, module, "layernorm_before", m->hidden);
+    l.after = new_layer_norm(g, module, "layernorm_after", m->hidden);
+    l.mlp = add_module(g, module, "mlp");
+    l.fc1 = new_linear(g, l.mlp, "fc1", m->hidden, m->inner, true);
+    l.fc2 = new_linear(g, l.mlp, "fc2", m->inner, m->hidden, true);
+    return l;
+}
+
+static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
+{
+    const vit_layer *l = call->layer;
+    const model *m = l->model;
+    scope s = enter(g, l->module, x);
+    tensor *normed = normalize(g, &l->before, x);
+    scope inner = enter(g, l->attention.module, normed);
+    attention_inputs in = {.model = m, .both_ways = true};
+    attended a = attend_to(g, &l->attention, &in, normed, normed);
+    tensor *y = linear(g, &l->o, a.output);
+    keep_projected(g, &in);
+    x = add(g, dropout(g, leave(g, inner, y), m->residual_dropout), x);
+
+    normed = normalize(g, &l->after, x);
+    inner = enter(g, l->mlp, normed);
+    y = linear(g, &l->fc2, activate(g, m->activation, linear(g, &l->fc1, normed)));
+    x = add(g, dropout(g, leave(g, inner, y), m->residual_dropout), x);
+    keep(g, a.weights);
+    return leave(g, s, x);
+}
+
+static tensor *embeddings(graph *g, const vit *net)
+{
+    const model *m = net->model;
+    scope s = enter(g, net->patches, NULL);
+    tensor *pixels = cast(g, net->pixels, net->patch_weight->type);
+    tensor *x = convolve(g, pixels, net->patch_weight, net->patch_bias,
+                         BATCHED(g->batch, m->hidden, m->encoder.patches), 1);
+    x = leave(g, s, transpose(g, x, 1, 2));
+    if (g->job->checkpointing)
+        as_leaf(g, x);
+    x = concatenate_on(g, 1, expand(g, net->class_token, BATCHED(g->batch, 1, m->hidden)), x);
+    return dropout(g, add(g, x, net->positions), m->embedding_dropout);
+}
+
+static model_outputs vit_forward(graph *g, const void *self)
+{
+    const vit *net = self;
+    scope s = enter(g, net->module, NULL);
+    tensor *first = embeddings(g, net);
+    tensor *x = first;
+    for (int64_t i = 0; i < net->model->layers; i++)
+        x = call_layer(g, &(layer_call){.forward = layer_forward, .layer = &net->layers[i]}, x);
+    x = normalize(g, &net->norm, x);
+    keep(g, first);
+    tensor *logits = linear(g, &net->head, first_token(g, x));
+    if (net->model->encoder.head == HEAD_NONE)
+        logits = activate(g, ACT_TANH, logits);
+    model_outputs outputs = classify(g, logits, net->labels);
+    leave(g, s, NULL);
+    return outputs;
+}
+
+static void add_inputs(graph *g, void *self)
+{
+    vit *net = self;
+    net->pixels = new_input(g, "pixel_values", net->model->encoder.pixels, g->weight_type);
+    net->labels = new_input(g, "labels", 1, I64);
+}
+
+network new_vit(graph *g, const model *m)
+{
+    vit *net = graph_alloc(g, &g->lasting, sizeof *net);
+    net->model = m;
+    net->module = add_module(g, NO_MODULE, "vit");
+    int32_t module = add_module(g, net->module, "embeddings");
+    net->class_token = declare(g, module, "cls_token", FIXED(1, 1, m->hidden), PARAMETER_PLAIN);
+    net->positions = declare(g, module, "position_embeddings",
+                             FIXED(1, m->encoder.patches + 1, m->hidden), PARAMETER_PLAIN);
+    net->patches = add_module(g, add_module(g, module, "patch_embeddings"), "projection");
+    net->patch_weight = declare(g, net->patches, "weight", FIXED(m->hidden, m->encoder.patch, 1, 1),
+                                PARAMETER_PLAIN);
+    net->patch_bias = declare(g, net->patches, "bias", FIXED(m->hidden), PARAMETER_PLAIN);
+
+    net->layers = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *net->layers);
+    int32_t list = add_module(g, net->module, "layers");
+    for (int64_t i = 0; i < m->layers; i++)
+        net->layers[i] = new_layer(g, add_list_item(g, list, i), m);
+    net->norm = new_layer_norm(g, net->module, "layernorm", m->hidden);
+    net->head = m->encoder.head == HEAD_CLASSIFIER
+                    ? new_classifier(g, m)
+                    : new_linear(g, add_module(g, net->module, "pooler"), "dense", m->hidden,
+                                 m->encoder.pooled, true);
+    return (network){.self = net, .add_inputs = add_inputs, .forward = vit_forward};
+}

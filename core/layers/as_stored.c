@@ -1,0 +1,60 @@
+#include "layers/as_stored.h"
+
+#include "spec/option_table.h"
+#include "torch/parameters.h"
+#include "torch/selection.h"
+
+bool loads_as_stored(const model *m, const job *j)
+{
+    const stored_quantization *s = &m->stored;
+    if (s->format == STORED_PLAIN || s->unmodelled || !job_has_adapters(j))
+        return false;
+    return s->format == STORED_BITSANDBYTES || !job_given(j, quant) ||
+           (s->bits == 4 && j->quant == QUANT_4BIT);
+}
+
+static bool is_inside(const graph *g, int32_t module, const char *name)
+{
+    for (; module != NO_MODULE; module = g->trace->modules[module].parent)
+        if (g->trace->modules[module].name && strcmp(g->trace->modules[module].name, name) == 0)
+            return true;
+    return false;
+}
+
+static bool format_reaches(const graph *g, const model *m, const parameter *p)
+{
+    if (m->stored.format == STORED_MXFP4)
+        return is_inside(g, p->module, "experts");
+    if (m->stored.format == STORED_GPTQ) /* which works through the decoder's layers */
+        return layer_of(g->trace, p->module) != NO_MODULE &&
+               (!m->wrapper || is_inside(g, p->module, "language_model"));
+    return m->stored.format != STORED_BITSANDBYTES || p->kind == PARAMETER_QUANTIZED;
+}
+
+static bool is_skipped(const graph *g, const model *m, const parameter *p)
+{
+    char path[256];
+    if (!*m->stored.skips)
+        return false;
+    trace_module_path(g->trace, p->module, path, sizeof path);
+    return stored_skips(&m->stored, path);
+}
+
+void adopt_stored_format(graph *g, const model *m, parameter *first)
+{
+    if (!loads_as_stored(m, g->job))
+        return;
+    for (parameter *p = first; p; p = p->next) {
+        if (p->use < USE_LINEAR || p->value.needs_grad)
+            continue;
+        bool quantized = format_reaches(g, m, p) && !is_skipped(g, m, p);
+        if (!quantized) {
+            leave_unquantized(g, p);
+        } else if (m->stored.format != STORED_BITSANDBYTES) {
+            p->kind = PARAMETER_QUANTIZED;
+            p->stored = &m->stored;
+            if (p->use == USE_CONV1D)
+                p->value.l = contiguous_layout(FIXED(dim(&p->value, 1), dim(&p->value, 0)));
+        }
+    }
+}

@@ -1,0 +1,32 @@
+/* transformers' attention functions and their masks, and the kernels behind them. */
+#pragma once
+
+#include "model/model.h"
+#include "torch/graph.h"
+
+typedef struct {
+    const model *model;
+    tensor *query, *key, *value; /* [B, H, T, D]; keys and values may have fewer heads */
+    tensor *mask;                /* from causal_mask */
+    int64_t window;              /* 0 for none */
+    tensor *sinks;               /* [H], a score that each head may give to no token; or NULL */
+    tensor *bias;                /* [1, H, T, T], added to the scores; or NULL */
+    bool both_ways;              /* not causal */
+} attention_inputs;
+
+typedef struct {
+    tensor *output;  /* [B, T, H, D] */
+    tensor *weights; /* eager attention returns its probabilities; otherwise NULL */
+} attended;
+
+/* The mask that the job's kind of attention is given; NULL if it needs none. `padding` may be. */
+tensor *causal_mask(graph *g, const tensor *embeddings, const tensor *padding, int64_t window);
+
+/* The same for attention that looks both ways. */
+tensor *padding_mask(graph *g, const tensor *embeddings, const tensor *padding);
+
+attended attend(graph *g, const attention_inputs *in);
+
+/* [B, T, H × D] to [B, H, T, D], and [B, T, H, D] back to [B, T, H × D]. */
+tensor *split_heads(graph *g, tensor *x, int64_t head_dim);
+tensor *join_heads(graph *g, tensor *x);

@@ -1,0 +1,41 @@
+/* The parts that decoder layers are made of. Each takes and gives [B, T, hidden]. */
+#pragma once
+
+#include "layers/attention.h"
+#include "layers/modules.h"
+#include "layers/rotary.h"
+#include "torch/checkpoint.h"
+
+/* A decoder layer's shared arguments. A recurrent layer's mask is the padding, [B, T]. */
+enum { SHARED_MASK, SHARED_COS, SHARED_SIN, SHARED_POSITIONS };
+
+typedef struct {
+    const void *self;
+    attended (*forward)(graph *g, const void *self, const layer_call *call, tensor *x);
+} block;
+
+static inline attended run_block(graph *g, block b, const layer_call *call, tensor *x)
+{
+    return b.forward(g, b.self, call, x);
+}
+
+static inline rotation rotation_of(const layer_call *call)
+{
+    return (rotation){call->shared[SHARED_COS], call->shared[SHARED_SIN]};
+}
+
+/* ---- Blocks that mix tokens ---- */
+
+block new_self_attention(graph *g, int32_t parent, const char *name, const model *m,
+                         int64_t window);
+block new_latent_attention(graph *g, int32_t parent, const model *m);
+block new_gated_delta(graph *g, int32_t parent, const model *m);
+block new_mamba(graph *g, int32_t parent, const model *m);
+
+/* ---- Blocks that take each token alone, and need no `call` ---- */
+
+block new_mlp(graph *g, int32_t module, const model *m, int64_t inner);
+block new_mixture(graph *g, int32_t parent, const char *name, const model *m);
+
+/* One routed expert under --experts linear. */
+block new_expert(graph *g, int32_t module, const model *m);

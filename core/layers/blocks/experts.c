@@ -1,0 +1,188 @@
+/* Routed experts: transformers 5's grouped products, and transformers 4's loop over linear layers.
+ * Every token goes to the same number of them, so the sum of their rows is known in advance. */
+#include "layers/blocks/experts.h"
+
+#include "layers/fused.h"
+#include "layers/quantized.h"
+#include "torch/ops.h"
+#include "torch/parameters.h"
+
+static tensor *declare_matrices(graph *g, const experts *e, const char *name, int64_t in,
+                                int64_t out)
+{
+    tensor *weight =
+        declare(g, e->module, name, FIXED(e->model->experts.count, out, in), PARAMETER_PLAIN);
+    parameter_of(weight)->use = USE_EXPERTS;
+    return weight;
+}
+
+static void declare_fused(graph *g, experts *e)
+{
+    const model *m = e->model;
+    int64_t count = m->experts.count;
+    int64_t inner = m->experts.inner;
+    int64_t width = m->experts.latent ? m->experts.latent : m->hidden;
+    bool gated = m->family->layout != LAYOUT_NEMOTRON;
+    bool biased = m->family->experts.routing == ROUTE_GPT_OSS;
+    e->up = declare_matrices(g, e, gated ? "gate_up_proj" : "up_proj", width,
+                             gated ? 2 * inner : inner);
+    if (biased)
+        e->up_bias =
+            declare(g, e->module, "gate_up_proj_bias", FIXED(count, 2 * inner), PARAMETER_PLAIN);
+    e->down = declare_matrices(g, e, "down_proj", inner, width);
+    if (biased)
+        e->down_bias =
+            declare(g, e->module, "down_proj_bias", FIXED(count, width), PARAMETER_PLAIN);
+}
+
+/* A group's part of `total`, in proportion to its experts. */
+static int64_t share_of(const experts *e, int group, int64_t total)
+{
+    int64_t count = e->model->experts.count;
+    int64_t first = count * group / e->group_count;
+    int64_t end = count * (group + 1) / e->group_count;
+    return size_mul(total, end) / count - size_mul(total, first) / count;
+}
+
+/* Beyond a few experts, each module stands for many: the same bytes in far fewer operators. */
+static void declare_linear(graph *g, experts *e)
+{
+    enum { GROUPS_OF_MANY = 4 };
+    static const char *const names[MOST_EXPERT_GROUPS] = {"0", "1", "2", "3", "4", "5", "6", "7"};
+    int64_t count = e->model->experts.count;
+    e->group_count = count <= MOST_EXPERT_GROUPS ? (int)count : GROUPS_OF_MANY;
+    for (int i = 0; i < e->group_count; i++) {
+        parameter **first = g->parameters_end;
+        int32_t module = e->group_modules[i] = add_module(g, e->module, names[i]);
+        g->trace->modules[module].extra_copies =
+            (uint16_t)min64(share_of(e, i, count) - 1, UINT16_MAX);
+        e->groups[i] = new_expert(g, module, e->model);
+        if (share_of(e, i, count) > 1)
+            stack_parameters(*first, share_of(e, i, count));
+    }
+}
+
+experts new_experts(graph *g, int32_t parent, const model *m)
+{
+    experts e = {.model = m, .module = add_module(g, parent, "experts")};
+    parameter **first = g->parameters_end;
+    (g->job->experts == EXPERTS_LINEAR ? declare_linear : declare_fused)(g, &e);
+    int64_t elements = 0;
+    for (parameter *p = *first; p; p = p->next) {
+        elements = size_add(elements, element_count(&p->value.l.size));
+        if (!p->next) /* the last has the sum, as a group's own share need not be whole */
+            p->idle = elements / m->experts.count * (m->experts.count - m->experts.active);
+    }
+    return e;
+}
+
+/* Of even and odd columns, both clamped: (up + 1) * gate * sigmoid(α gate). */
+static tensor *clamped_gate(graph *g, tensor *both)
+{
+    tensor *gate = slice(g, both, -1, dim(both, -1) / 2);
+    tensor *up = slice(g, both, -1, dim(both, -1) / 2);
+    gate = map_saving_input(g, "clamp", gate);
+    up = map_saving_input(g, "clamp", up);
+    tensor *opened = mul(g, gate, map_saving_result(g, "sigmoid", mul_scalar(g, gate)));
+    tensor *result = mul(g, add_scalar(g, up), opened);
+    keep(g, gate);
+    keep(g, up);
+    return result;
+}
+
+static tensor *apply_gate(graph *g, const experts *e, tensor *projected)
+{
+    const model *m = e->model;
+    tensor *result = NULL;
+    if (e->up_bias) {
+        result = clamped_gate(g, projected);
+    } else if (dim(projected, -1) == m->experts.inner) {
+        result = activate(g, m->activation, projected);
+    } else {
+        tensor *halves[2];
+        split(g, projected, 2, halves);
+        result = fuses(g, FUSE_MLP) ? fused_gate(g, halves[0], halves[1])
+                                    : mul(g, activate(g, m->activation, halves[0]), halves[1]);
+    }
+    keep(g, projected);
+    return result;
+}
+
+static tensor *grouped_linear(graph *g, tensor *x, tensor *weight, tensor *biases)
+{
+    tensor *y =
+        is_quantized(weight) ? quantized_linear(g, x, weight, NULL) : grouped_product(g, x, weight);
+    y = biases ? add_in_place(g, y, biases) : y;
+    keep(g, x);
+    return y;
+}
+
+static tensor *biases_of(graph *g, tensor *bias, tensor *ids)
+{
+    return bias ? take(g, bias, ids, BATCHED(dim(ids, 0), dim(bias, 1))) : NULL;
+}
+
+/* grouped_mm_experts_forward: a row for each pair of a token and an expert, sorted by expert. */
+static tensor *run_fused(graph *g, const experts *e, tensor *x, routing chosen)
+{
+    int64_t pairs = element_count(&chosen.indices->l.size);
+    tensor *flat_weights = reshape(g, chosen.weights, BATCHED(pairs, 1));
+    tensor *ids = kernel(g, "sort", BATCHED(pairs), I64, chosen.indices, NULL);
+    tensor *order = makes(g, "indices", ids->l, I64);
+    tensor *rows = take(g, x, pointwise(g, "indices", I64, order, NULL), BATCHED(pairs, dim(x, 1)));
+    tensor *weights = take(g, flat_weights, order, flat_weights->l.size);
+    tensor *counted = pointwise(g, "cast", I32, ids, NULL);
+    tensor *offsets = kernel(g, "offsets", FIXED(e->model->experts.count), I32, counted, NULL);
+    tensor *unused = kernel(g, "mask", BATCHED(pairs, 1), BOOL, ids, NULL);
+
+    tensor *biases = biases_of(g, e->up_bias, ids);
+    tensor *y = grouped_linear(g, masked_fill_in_place(g, rows, unused), e->up, biases);
+    y = apply_gate(g, e, masked_fill(g, y, unused));
+    tensor *down_biases = biases_of(g, e->down_bias, ids);
+    keep(g, biases);
+    y = masked_fill(g, grouped_linear(g, y, e->down, down_biases), unused);
+    tensor *weighted = mul(g, y, weights);
+
+    tensor *inverse = pointwise(g, "indices", I64, order, NULL);
+    weighted = take(g, weighted, inverse, weighted->l.size);
+    tensor *by_token = reshape(g, weighted, BATCHED(dim(x, 0), dim(chosen.indices, 1), dim(x, 1)));
+    tensor *result = cast(g, sum_over(g, by_token, 1), x->type);
+    KEEP_ALL(g, ids, order, rows, weights, counted, offsets, unused, down_biases, y, inverse,
+             weighted);
+    return result;
+}
+
+/* Tokens are taken to be spread evenly over the experts. */
+static tensor *run_linear(graph *g, const experts *e, tensor *x, routing chosen)
+{
+    int64_t pairs_in_sample = element_count(&chosen.indices->l.size) / g->batch;
+    shape one_hot = BATCHED(dim(x, 0), dim(chosen.indices, 1), e->model->experts.count);
+    tensor *total = kernel(g, "zeros", x->l.size, x->type, NULL, NULL);
+    tensor *mask = kernel(g, "one_hot", one_hot, I64, chosen.indices, NULL);
+    tensor *rows = NULL;
+    tensor *weighted = NULL;
+    for (int i = 0; i < e->group_count; i++) {
+        int64_t count = g->batch * max64(1, share_of(e, i, pairs_in_sample));
+        scope s = enter(g, e->group_modules[i], NULL);
+        tensor *where = kernel(g, "indices", BATCHED(count, 2), I64, NULL, NULL);
+        current_op(g)->waits = true;
+        tensor *earlier = rows;
+        rows = take(g, x, where, BATCHED(count, dim(x, 1)));
+        keep(g, earlier);
+        tensor *y = run_block(g, e->groups[i], NULL, rows).output;
+        earlier = weighted;
+        weighted = mul(g, y, take(g, chosen.weights, where, BATCHED(count, 1)));
+        keep(g, earlier);
+        total = leave(g, s, add_to_rows(g, total, where, cast(g, weighted, x->type)));
+    }
+    keep(g, mask);
+    keep(g, rows);
+    keep(g, weighted);
+    return total;
+}
+
+tensor *run_experts(graph *g, const experts *e, tensor *x, routing chosen)
+{
+    scope s = enter(g, e->module, x);
+    return leave(g, s, (e->group_count ? run_linear : run_fused)(g, e, x, chosen));
+}

@@ -1,0 +1,74 @@
+/* MLPs: gated, with the gate fused into one projection, or with none. */
+#include "layers/blocks/blocks.h"
+#include "layers/fused.h"
+#include "torch/ops.h"
+
+typedef struct {
+    int32_t module;
+    activation_kind activation;
+    linear_layer gate, up, gate_up, down; /* those that it lacks have no weight */
+} mlp_block;
+
+static attended mlp(graph *g, const void *self, const layer_call *call, tensor *x)
+{
+    (void)call;
+    const mlp_block *b = self;
+    scope s = enter(g, b->module, x);
+    tensor *halves[2] = {0};
+    tensor *mixed = NULL;
+    if (b->gate_up.weight) {
+        split(g, linear(g, &b->gate_up, x), 2, halves);
+        mixed = fuses(g, FUSE_MLP) ? fused_gate(g, halves[0], halves[1])
+                                   : mul(g, halves[1], activate(g, b->activation, halves[0]));
+    } else if (b->gate.weight) {
+        mixed = gated_product(g, b->activation, &b->gate, &b->up, x);
+    } else {
+        mixed = activate(g, b->activation, linear(g, &b->up, x));
+    }
+    tensor *result = linear(g, &b->down, mixed);
+    keep(g, halves[0]);
+    return (attended){.output = leave(g, s, result)};
+}
+
+static mlp_block *empty_mlp(graph *g, int32_t module, const model *m)
+{
+    mlp_block *b = graph_alloc(g, &g->lasting, sizeof *b);
+    b->module = module;
+    b->activation = m->activation;
+    return b;
+}
+
+static block with_projections(graph *g, int32_t module, const model *m, shape size, bool bias)
+{
+    int64_t width = size.dim[0];
+    int64_t inner = size.dim[1];
+    mlp_block *b = empty_mlp(g, module, m);
+    if (m->family->fused_projections || m->family->experts.routing == ROUTE_GPT_OSS) {
+        b->gate_up = new_linear(g, module, "gate_up_proj", width, 2 * inner, bias);
+    } else {
+        if (m->family->layout != LAYOUT_NEMOTRON)
+            b->gate = new_linear(g, module, "gate_proj", width, inner, bias);
+        b->up = new_linear(g, module, "up_proj", width, inner, bias);
+    }
+    b->down = new_linear(g, module, "down_proj", inner, width, bias);
+    return (block){b, mlp};
+}
+
+block new_mlp(graph *g, int32_t module, const model *m, int64_t inner)
+{
+    return with_projections(g, module, m, FIXED(m->hidden, inner), m->mlp_bias);
+}
+
+block new_expert(graph *g, int32_t module, const model *m)
+{
+    routing_style routing = m->family->experts.routing;
+    int64_t width = m->experts.latent ? m->experts.latent : m->hidden;
+    int64_t inner = m->experts.inner;
+    if (routing != ROUTE_MIXTRAL)
+        return with_projections(g, module, m, FIXED(width, inner), routing == ROUTE_GPT_OSS);
+    mlp_block *b = empty_mlp(g, module, m);
+    b->gate = new_linear(g, module, "w1", width, inner, false);
+    b->down = new_linear(g, module, "w2", inner, width, false);
+    b->up = new_linear(g, module, "w3", width, inner, false);
+    return (block){b, mlp};
+}

@@ -1,0 +1,128 @@
+/* Llama's attention, and what other families add to it. */
+#include "layers/blocks/blocks.h"
+#include "layers/rotary.h"
+#include "torch/ops.h"
+#include "torch/parameters.h"
+
+typedef struct {
+    const model *model;
+    int32_t module;
+    int64_t window;
+    linear_layer q, k, v, qkv, o;
+    norm_layer q_norm, k_norm;
+    tensor *sinks;
+} attention_block;
+
+static attention_block new_attention(graph *g, int32_t parent, const char *name, const model *m)
+{
+    const family *f = m->family;
+    int64_t q_width = m->heads * m->head_dim;
+    int64_t kv_width = m->kv_heads * m->head_dim;
+    attention_block a = {.model = m, .module = add_module(g, parent, name)};
+    if (f->attention_sinks)
+        a.sinks = declare(g, a.module, "sinks", FIXED(m->heads), PARAMETER_PLAIN);
+    if (!f->fused_projections) {
+        a.q = new_linear(g, a.module, "q_proj", m->hidden, q_width * (f->gated_delta ? 2 : 1),
+                         m->qkv_bias);
+        a.k = new_linear(g, a.module, "k_proj", m->hidden, kv_width, m->qkv_bias);
+        a.v = new_linear(g, a.module, "v_proj", m->hidden, kv_width, m->qkv_bias);
+    }
+    a.o = new_linear(g, a.module, "o_proj", q_width, m->hidden, m->output_bias);
+    if (f->fused_projections)
+        a.qkv = new_linear(g, a.module, "qkv_proj", m->hidden, q_width + 2 * kv_width, false);
+    if (f->qk_norm != QK_NORM_NONE) {
+        bool whole = f->qk_norm == QK_NORM_WHOLE;
+        a.q_norm = new_rms_norm(g, a.module, "q_norm", whole ? q_width : m->head_dim, f->norm);
+        a.k_norm = new_rms_norm(g, a.module, "k_norm", whole ? kv_width : m->head_dim, f->norm);
+    }
+    return a;
+}
+
+static tensor *project_heads(graph *g, const model *m, const linear_layer *projection,
+                             const norm_layer *norm, tensor *x)
+{
+    tensor *y = linear(g, projection, x);
+    y = reshape(g, y, BATCHED(dim(y, 0), dim(y, 1), dim(y, 2) / m->head_dim, m->head_dim));
+    if (norm && m->family->qk_norm == QK_NORM_HEADS)
+        y = normalize(g, norm, y);
+    return transpose(g, y, 1, 2);
+}
+
+/* q_proj has a gate beside each head's query, and this returns the gates. */
+static tensor *project_gated_query(graph *g, const attention_block *a, tensor *x,
+                                   attention_inputs *in)
+{
+    const model *m = a->model;
+    tensor *parts[2];
+    split(g,
+          reshape(g, linear(g, &a->q, x), BATCHED(dim(x, 0), dim(x, 1), m->heads, 2 * m->head_dim)),
+          2, parts);
+    tensor *gate = reshape(g, parts[1], with_width(x->l.size, m->heads * m->head_dim));
+    in->query = transpose(g, normalize(g, &a->q_norm, parts[0]), 1, 2);
+    return gate;
+}
+
+static void project_inputs(graph *g, const attention_block *a, tensor *x, attention_inputs *in)
+{
+    const model *m = in->model;
+    if (m->family->fused_projections) {
+        tensor *qkv = linear(g, &a->qkv, x);
+        in->query = slice(g, qkv, -1, m->heads * m->head_dim);
+        in->key = slice(g, qkv, -1, m->kv_heads * m->head_dim);
+        in->value = slice(g, qkv, -1, m->kv_heads * m->head_dim);
+    } else if (m->family->qk_norm == QK_NORM_WHOLE) {
+        in->query = normalize(g, &a->q_norm, linear(g, &a->q, x));
+        in->key = normalize(g, &a->k_norm, linear(g, &a->k, x));
+        in->value = linear(g, &a->v, x);
+    } else {
+        if (!in->query)
+            in->query = project_heads(g, m, &a->q, &a->q_norm, x);
+        in->key = project_heads(g, m, &a->k, &a->k_norm, x);
+        in->value = project_heads(g, m, &a->v, NULL, x);
+    }
+    if (in->query->l.size.rank == 3) {
+        in->query = split_heads(g, in->query, m->head_dim);
+        in->key = split_heads(g, in->key, m->head_dim);
+        in->value = split_heads(g, in->value, m->head_dim);
+    }
+    if (m->family->qk_norm == QK_NORM_HEADS_LATER) {
+        in->query = normalize(g, &a->q_norm, in->query);
+        in->key = normalize(g, &a->k_norm, in->key);
+    }
+}
+
+static attended attention(graph *g, const void *self, const layer_call *call, tensor *x)
+{
+    const attention_block *a = self;
+    const model *m = a->model;
+    scope s = enter(g, a->module, x);
+    attention_inputs in = {
+        .model = m, .mask = call->shared[SHARED_MASK], .window = a->window, .sinks = a->sinks};
+    tensor *gate = m->family->gated_delta ? project_gated_query(g, a, x, &in) : NULL;
+    project_inputs(g, a, x, &in);
+    if (m->rope != ROPE_NONE)
+        apply_rotation(g, m, rotation_of(call), &in.query, &in.key);
+    if (m->family->scaled_queries)
+        in.query = mul(g, in.query,
+                       kernel(g, "scale", FIXED(dim(x, 1), 1), in.query->type,
+                              call->shared[SHARED_POSITIONS], NULL));
+    attended result = attend(g, &in);
+    tensor *joined = join_heads(g, result.output);
+    if (gate)
+        joined = mul(g, joined, map_saving_result(g, "sigmoid", gate));
+    result.output = linear(g, &a->o, joined);
+    keep(g, in.query);
+    keep(g, in.key);
+    keep(g, in.value);
+    keep(g, gate);
+    leave(g, s, NULL);
+    return result;
+}
+
+block new_self_attention(graph *g, int32_t parent, const char *name, const model *m, int64_t window)
+{
+    attention_block *a = graph_alloc(g, &g->lasting, sizeof *a);
+    *a = new_attention(g, parent, name, m);
+    a->window = window;
+    return (block){a, attention};
+}

@@ -1,0 +1,146 @@
+/* Facts from liger_kernel 0.8's fused_linear_cross_entropy.py and TRL 1.20's chunked_logprob.py.
+ * The loop over chunks is one product of all the rows, with one chunk's memory. */
+#include "layers/fused_loss.h"
+
+#include "torch/autograd.h"
+#include "torch/ops.h"
+
+enum { HIDDEN, WEIGHT };
+enum { TILE_ROWS = 4096, TILE_WIDTH = 32768 };
+
+static dtype compute_type(const graph *g, const tensor *hidden)
+{
+    return g->autocast ? g->half_type : hidden->type;
+}
+
+/* With the rows as m, the logits or the hidden gradient; as k, the gradient of the weight. The
+ * whole logits pass through memory, chunk by chunk. */
+static trace_op *head_product(graph *g, const tensor *hidden, const tensor *weight, dtype type,
+                              op_dim rows_are)
+{
+    int64_t rows = dim(hidden, 0);
+    int64_t vocab = dim(weight, 0);
+    int64_t width = dim(weight, 1);
+    const int64_t dims[2][DIMS] = {{1, rows, vocab, width}, {1, vocab, width, rows}};
+    trace_op *op = launch(g, OP_MATMUL, type);
+    set_dims(g, op, dims[rows_are == DIM_K], rows_are);
+    reads(g, hidden);
+    reads(g, weight);
+    op->traffic.per_sample =
+        size_add(op->traffic.per_sample, size_mul(rows / g->batch, vocab * dtype_bytes(type)));
+    return op;
+}
+
+/* One pass over the logits for the softmax, and one that writes their gradient. */
+static void softmax_in_place(graph *g, const tensor *hidden, const tensor *weight, dtype type)
+{
+    launch(g, OP_POINTWISE, type)->traffic.per_sample =
+        size_mul(dim(hidden, 0) / g->batch, 3 * dim(weight, 0) * dtype_bytes(type));
+}
+
+static void gradient_products(graph *g, const tensor *hidden, const tensor *weight, dtype type)
+{
+    head_product(g, hidden, weight, type, DIM_M)->phase = PHASE_BACKWARD;
+    if (weight->needs_grad)
+        head_product(g, hidden, weight, type, DIM_K)->phase = PHASE_BACKWARD;
+}
+
+static tensor *some_logits(graph *g, const tensor *hidden, int64_t width, dtype type,
+                           size_rule rule, int64_t rows)
+{
+    tensor *chunk = with_role(
+        g, allocate(g, "chunk of logits", BATCHED(dim(hidden, 0), width), type), ROLE_LOGITS);
+    trace_tensor *stored = &g->trace->tensors[chunk->storage];
+    stored->rule = rule;
+    stored->rule_bytes = size_mul(rows, width * dtype_bytes(type));
+    return chunk;
+}
+
+static void hand_over(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    launch(g, OP_POINTWISE, grad->type)->waits = true; /* is the gradient 1? */
+    for (int i = HIDDEN; i <= WEIGHT; i++)
+        grads[i] = n->input[i] ? n->saved[i] : NULL;
+}
+
+static tensor *as_rows(graph *g, tensor *hidden)
+{
+    return reshape(g, hidden, BATCHED(dim(hidden, 0) * dim(hidden, 1), dim(hidden, 2)));
+}
+
+tensor *fused_linear_loss(graph *g, tensor *hidden, tensor *weight)
+{
+    hidden = as_rows(g, hidden);
+    dtype type = compute_type(g, hidden);
+    node *n = record(g, hand_over, hidden, weight, NULL);
+    tensor *of_hidden = kernel(g, "gradient", hidden->l.size, hidden->type, NULL, NULL);
+    tensor *of_weight = NULL;
+    if (n && weight->needs_grad)
+        of_weight = with_role(g, kernel(g, "gradient", weight->l.size, weight->type, NULL, NULL),
+                              ROLE_GRADIENT);
+    tensor *losses = kernel(g, "losses", BATCHED(dim(hidden, 0)), F32, NULL, NULL);
+    current_op(g)->waits = true; /* for the count of targets */
+
+    /* As many chunks as make one about the size of the hidden states, in a power of two of rows. */
+    tensor *chunk = some_logits(g, hidden, dim(weight, 0), type, SIZE_DOUBLING, 1);
+    g->trace->tensors[chunk->storage].bytes.per_sample /= ceil_div(dim(weight, 0), dim(weight, 1));
+    tensor *narrow = weight->type == type ? weight : pointwise(g, "cast", type, weight, NULL);
+    head_product(g, hidden, weight, type, DIM_M);
+    softmax_in_place(g, hidden, weight, type);
+    if (n)
+        gradient_products(g, hidden, weight, type);
+    keep(g, chunk);
+    keep(g, narrow);
+    keep(g, of_hidden);
+    tensor *loss = kernel(g, "loss", SCALAR, F32, losses, NULL);
+    save(g, n, HIDDEN, of_hidden);
+    save(g, n, WEIGHT, of_weight);
+    return output(n, loss);
+}
+
+static void tiles(graph *g, const tensor *hidden, const tensor *weight, dtype type, bool backward)
+{
+    tensor *tile = some_logits(g, hidden, TILE_WIDTH, type, SIZE_CAPPED, TILE_ROWS);
+    shape part = FIXED(min64(TILE_WIDTH, dim(weight, 0)), dim(weight, 1));
+    tensor *narrow = weight->type == type ? NULL : kernel(g, "cast", part, type, NULL, NULL);
+    head_product(g, hidden, weight, type, DIM_M)->recomputed = backward;
+    softmax_in_place(g, hidden, weight, type);
+    if (backward)
+        gradient_products(g, hidden, weight, type);
+    keep(g, narrow);
+    keep(g, tile);
+}
+
+static void chunked_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    const tensor *saved[] = {n->saved[HIDDEN], n->saved[WEIGHT]};
+    tensor *wide[2] = {0};
+    (void)grad;
+    for (int i = HIDDEN; i <= WEIGHT; i++)
+        if (n->input[i])
+            wide[i] = kernel(g, "gradient", saved[i]->l.size, F32, NULL, NULL);
+    int32_t tile = g->trace->tensor_count;
+    tiles(g, saved[HIDDEN], saved[WEIGHT], (dtype)n->axis[0], true);
+    for (int i = HIDDEN; i <= WEIGHT; i++)
+        grads[i] = wide[i] && saved[i]->type != F32
+                       ? pointwise(g, "gradient", saved[i]->type, wide[i], NULL)
+                       : wide[i];
+    keep_storage(g, tile);
+    keep(g, wide[HIDDEN]);
+}
+
+tensor *chunked_linear_loss(graph *g, tensor *hidden, tensor *weight)
+{
+    enum { SUMS_FOR_EACH_ROW = 11 };
+    hidden = clone(g, as_rows(g, hidden)); /* the rows that have a label */
+    dtype type = compute_type(g, hidden);
+    node *n = record(g, chunked_backward, hidden, weight, NULL);
+    if (n)
+        n->axis[0] = (int)type;
+    tensor *sums =
+        kernel(g, "row sums", BATCHED(dim(hidden, 0), SUMS_FOR_EACH_ROW), F32, NULL, NULL);
+    tiles(g, hidden, weight, type, false);
+    save(g, n, HIDDEN, hidden);
+    save(g, n, WEIGHT, weight);
+    return output(n, kernel(g, "loss", SCALAR, F32, sums, NULL));
+}

@@ -1,0 +1,84 @@
+#include "layers/loss.h"
+
+#include "layers/fused_loss.h"
+#include "torch/autograd.h"
+#include "torch/ops.h"
+
+static tensor *flat_cross_entropy(graph *g, tensor *logits, tensor *labels)
+{
+    int64_t rows = dim(logits, 0) * dim(logits, 1);
+    tensor *flat_logits = reshape(g, logits, BATCHED(rows, dim(logits, 2)));
+    return cross_entropy(g, flat_logits, reshape(g, labels, BATCHED(rows)));
+}
+
+/* Shifts the labels, by padding them. */
+static tensor *standard_loss(graph *g, tensor *logits, tensor *labels)
+{
+    int64_t length = dim(labels, 1);
+    tensor *padded = kernel(g, "labels", with_width(labels->l.size, length + 1), I64, labels, NULL);
+    tensor *loss = flat_cross_entropy(g, logits, contiguous(g, slice(g, padded, 1, length)));
+    keep(g, padded);
+    return loss;
+}
+
+/* Shifts the logits, which copies them. */
+static tensor *sliced_loss(graph *g, tensor *logits, tensor *labels)
+{
+    int64_t length = dim(labels, 1) - 1;
+    tensor *shifted = contiguous(g, slice(g, logits, 1, length));
+    return flat_cross_entropy(g, shifted, slice(g, labels, 1, length));
+}
+
+static void take_own_columns(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    grads[0] = kernel(g, "gradient", n->input[0]->l.size, grad->type, NULL, NULL);
+    keep(g, grad);
+}
+
+/* Every GPU of a split head gets all the logits: gathered in parts, and then joined. */
+static tensor *gather_logits(graph *g, tensor *part, int64_t vocab)
+{
+    node *n = record(g, take_own_columns, with_role(g, part, ROLE_LOGITS), NULL, NULL);
+    set_dims(g, launch(g, OP_ALL_GATHER, U8), (const int64_t[]){g->job->tensor_parallel, 1, 1, 1},
+             DIMS);
+    tensor *parts =
+        makes(g, "all-gather", contiguous_layout(with_width(part->l.size, vocab)), part->type);
+    tensor *whole = pointwise(g, "cat", part->type, parts, NULL);
+    keep(g, part);
+    return output(n, whole);
+}
+
+static model_outputs loss_without_logits(graph *g, const linear_layer *head, tensor *hidden)
+{
+    if (head->lora.a)
+        graph_fail(g, refuse(g->err, "this --loss reads the head's weight, and would pass over its "
+                                     "adapter; take lm_head out of --lora-targets"));
+    scope s = enter(g, head->module, hidden);
+    tensor *loss = (g->job->loss == LOSS_FUSED ? fused_linear_loss
+                                               : chunked_linear_loss)(g, hidden, head->weight);
+    g->logit_width = 0;
+    return (model_outputs){leave(g, s, loss), NULL};
+}
+
+model_outputs head_and_loss(graph *g, const model *m, const linear_layer *head, tensor *hidden,
+                            tensor *labels)
+{
+    g->logit_width = m->vocab;
+    bool wanted = g->phase == PHASE_EVALUATION && g->job->eval_logits;
+    if ((g->job->loss == LOSS_FUSED || g->job->loss == LOSS_CHUNKED) && !wanted)
+        return loss_without_logits(g, head, hidden);
+    tensor *logits = linear(g, head, hidden);
+    scope s = enter(g, head->module, hidden);
+    if (g->job->tensor_parallel > 1)
+        logits = gather_logits(g, logits, m->vocab);
+    if (m->family->multipliers)
+        logits = mul_scalar(g, logits);
+    if (m->logit_softcap)
+        logits = soft_cap(g, logits);
+    tensor *wide = cast(g, logits, F32);
+    tensor *loss = (g->job->loss == LOSS_SLICED ? sliced_loss : standard_loss)(g, wide, labels);
+    keep(g, wide);
+    keep(g, logits);
+    g->logit_width = 0;
+    return (model_outputs){leave(g, s, loss), logits};
+}

@@ -1,0 +1,242 @@
+#include "layers/modules.h"
+
+#include "layers/fused.h"
+#include "layers/quantized.h"
+#include "torch/autograd.h"
+#include "torch/ops.h"
+#include "torch/parameters.h"
+
+linear_layer new_projection(graph *g, int32_t module, int64_t in, int64_t out, bool bias,
+                            bool conv1d)
+{
+    bool quantized = g->job->quant != QUANT_NONE; /* which turns a Conv1D into a linear layer */
+    linear_layer layer = {.module = module, .conv1d = conv1d && !quantized};
+    layer.weight = declare(g, module, "weight", layer.conv1d ? FIXED(in, out) : FIXED(out, in),
+                           quantized ? PARAMETER_QUANTIZED : PARAMETER_PLAIN);
+    parameter_of(layer.weight)->use = layer.conv1d ? USE_CONV1D : USE_LINEAR;
+    if (bias)
+        layer.bias = declare(g, module, "bias", FIXED(out),
+                             g->job->quant == QUANT_4BIT ? PARAMETER_4BIT_BIAS : PARAMETER_PLAIN);
+    layer.lora = declare_adapter(g, module, ADAPT_LINEAR, in, out);
+    return layer;
+}
+
+linear_layer new_linear(graph *g, int32_t parent, const char *name, int64_t in, int64_t out,
+                        bool bias)
+{
+    return new_projection(g, add_module(g, parent, name), in, out, bias, false);
+}
+
+linear_layer new_conv1d(graph *g, int32_t parent, const char *name, int64_t in, int64_t out)
+{
+    return new_projection(g, add_module(g, parent, name), in, out, true, true);
+}
+
+linear_layer new_output_layer(graph *g, int32_t module, const model *m,
+                              const embedding_layer *embedding)
+{
+    linear_layer head = {.module = module};
+    head.weight =
+        m->tied ? tied_to(g, head.module, embedding->weight)
+                : declare(g, head.module, "weight", FIXED(m->vocab, m->hidden), PARAMETER_PLAIN);
+    head.lora = declare_adapter(g, head.module, ADAPT_HEAD, m->hidden, m->vocab);
+    return head;
+}
+
+linear_layer new_head(graph *g, const model *m, const embedding_layer *embedding)
+{
+    return new_output_layer(g, add_module(g, NO_MODULE, "lm_head"), m, embedding);
+}
+
+static tensor *conv1d(graph *g, const linear_layer *layer, tensor *x)
+{
+    tensor *rows = reshape(g, x, BATCHED(dim(x, 0) * dim(x, 1), dim(x, 2)));
+    tensor *result = affine_product(g, rows, layer->weight, layer->bias);
+    return reshape(g, result, with_width(x->l.size, dim(result, -1)));
+}
+
+tensor *linear(graph *g, const linear_layer *layer, tensor *x)
+{
+    scope s = enter(g, layer->module, x);
+    tensor *result = NULL;
+    bool quantized = is_quantized(layer->weight);
+    if (quantized)
+        result = quantized_linear(g, x, layer->weight, layer->bias);
+    else if (layer->conv1d)
+        result = conv1d(g, layer, x);
+    else
+        result = linear_product(g, x, layer->weight, layer->bias);
+    if (layer->lora.a)
+        result = (quantized ? adapt_quantized : adapt_linear)(g, &layer->lora, x, result);
+    return leave(g, s, layer->widens ? cast(g, result, F32) : result);
+}
+
+embedding_layer new_embedding(graph *g, int32_t parent, const char *name, int64_t rows,
+                              int64_t width, bool scaled)
+{
+    embedding_layer layer = {.module = add_module(g, parent, name)};
+    layer.weight = declare(g, layer.module, "weight", FIXED(rows, width), PARAMETER_PLAIN);
+    parameter_of(layer.weight)->use = USE_EMBEDDING;
+    if (scaled)
+        layer.scale = declare(g, layer.module, "embed_scale", SCALAR, PARAMETER_BUFFER);
+    layer.lora = declare_adapter(g, layer.module, ADAPT_EMBEDDING, rows, width);
+    return layer;
+}
+
+static tensor *embed_rows(graph *g, const embedding_layer *layer, tensor *indices, bool needs_grad)
+{
+    scope s = enter(g, layer->module, indices);
+    tensor *rows = look_up(g, layer->weight, indices);
+    if (layer->scale)
+        rows = mul(g, rows, cast(g, layer->scale, rows->type));
+    if (needs_grad)
+        as_leaf(g, rows);
+    if (layer->lora.a)
+        rows = adapt_embedding(g, &layer->lora, indices, rows, layer->scale);
+    return leave(g, s, rows);
+}
+
+tensor *embed(graph *g, const embedding_layer *layer, tensor *indices)
+{
+    return embed_rows(g, layer, indices, false);
+}
+
+tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens)
+{
+    return embed_rows(g, layer, tokens, g->job->checkpointing);
+}
+
+norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width, norm_style style)
+{
+    norm_layer layer = {.module = add_module(g, parent, name), .style = style};
+    layer.weight = declare(g, layer.module, "weight", FIXED(width), PARAMETER_PLAIN);
+    return layer;
+}
+
+norm_layer new_weightless_norm(graph *g, int32_t parent, const char *name)
+{
+    return (norm_layer){.module = add_module(g, parent, name), .style = NORM_GEMMA4};
+}
+
+norm_layer new_layer_norm(graph *g, int32_t parent, const char *name, int64_t width)
+{
+    norm_layer layer = new_rms_norm(g, parent, name, width, NORM_LLAMA);
+    layer.bias = declare(g, layer.module, "bias", FIXED(width), PARAMETER_PLAIN);
+    return layer;
+}
+
+tensor *unit_rms(graph *g, tensor *x)
+{
+    return mul(g, x, rsqrt(g, add_scalar(g, mean(g, power(g, x)))));
+}
+
+static tensor *gemma4_norm(graph *g, tensor *weight, tensor *x)
+{
+    tensor *wide = cast(g, x, F32);
+    tensor *unit = mul(g, wide, power(g, add_scalar(g, mean(g, power(g, wide)))));
+    return cast(g, weight ? mul(g, unit, cast(g, weight, F32)) : unit, x->type);
+}
+
+static tensor *t5_norm(graph *g, tensor *weight, tensor *x)
+{
+    tensor *variance = mean(g, power(g, cast(g, x, F32)));
+    tensor *unit = mul(g, x, rsqrt(g, add_scalar(g, variance)));
+    return mul(g, weight, cast(g, unit, weight->type));
+}
+
+static tensor *rms_norm(graph *g, const norm_layer *layer, tensor *x)
+{
+    if (fuses(g, FUSE_NORM))
+        return fused_rms_norm(g, x, layer->weight, layer->style);
+    if (layer->style == NORM_GEMMA4 || layer->style == NORM_T5)
+        return (layer->style == NORM_T5 ? t5_norm : gemma4_norm)(g, layer->weight, x);
+    tensor *wide = cast(g, x, F32);
+    tensor *variance = mean(g, power(g, wide));
+    tensor *unit = mul(g, wide, rsqrt(g, add_scalar(g, variance)));
+    if (layer->style == NORM_GEMMA) {
+        tensor *gain = add_scalar(g, cast(g, layer->weight, F32));
+        return cast(g, mul(g, unit, gain), x->type);
+    }
+    tensor *result = layer->style == NORM_OLMO ? cast(g, mul(g, layer->weight, unit), x->type)
+                                               : mul(g, layer->weight, cast(g, unit, x->type));
+    keep(g, unit);
+    keep(g, variance);
+    return result;
+}
+
+tensor *normalize(graph *g, const norm_layer *layer, tensor *x)
+{
+    scope s = enter(g, layer->module, x);
+    return leave(
+        g, s, layer->bias ? layer_norm(g, x, layer->weight, layer->bias) : rms_norm(g, layer, x));
+}
+
+linear_layer new_causal_conv(graph *g, int32_t parent, int64_t channels, int64_t width, bool bias)
+{
+    linear_layer layer = {.module = add_module(g, parent, "conv1d")};
+    layer.weight = declare(g, layer.module, "weight", FIXED(channels, 1, width), PARAMETER_PLAIN);
+    if (bias)
+        layer.bias = declare(g, layer.module, "bias", FIXED(channels), PARAMETER_PLAIN);
+    return layer;
+}
+
+tensor *causal_conv(graph *g, const linear_layer *layer, tensor *x)
+{
+    scope s = enter(g, layer->module, x);
+    int64_t length = dim(x, 1);
+    tensor *channels = cast(g, transpose(g, x, 1, 2), layer->weight->type);
+    shape padded = with_width(channels->l.size, length + dim(layer->weight, 2) - 1);
+    tensor *weight =
+        reshape(g, layer->weight, layer->weight->l.size); /* which autocast does not cache */
+    tensor *y = convolve(g, channels, weight, layer->bias, padded, dim(x, 2));
+    y = activate(g, ACT_SILU, slice(g, y, -1, length));
+    return leave(g, s, transpose(g, cast(g, y, x->type), 1, 2));
+}
+
+/* 0.5 * x * (1 + tanh(c * (x + 0.044715 * x^3))), written out in Python. */
+static tensor *new_gelu(graph *g, tensor *x)
+{
+    tensor *half = mul_scalar(g, x);
+    tensor *cubic = mul_scalar(g, power(g, x));
+    tensor *inner = mul_scalar(g, add(g, x, cubic));
+    tensor *gate = add_scalar(g, map_saving_result(g, "tanh", inner));
+    tensor *result = mul(g, half, gate);
+    keep(g, x);
+    return result;
+}
+
+tensor *activate(graph *g, activation_kind kind, tensor *x)
+{
+    if (kind == ACT_GELU_NEW)
+        return new_gelu(g, x);
+    if (kind == ACT_RELU_SQUARED) {
+        tensor *positive = map_saving_result(g, "relu", x);
+        tensor *squared = power(g, positive);
+        keep(g, positive);
+        keep(g, x);
+        return squared;
+    }
+    if (kind == ACT_RELU || kind == ACT_TANH)
+        return map_saving_result(g, kind == ACT_RELU ? "relu" : "tanh", x);
+    return map_saving_input(g, kind == ACT_SILU ? "silu" : "gelu", x);
+}
+
+tensor *gated_product(graph *g, activation_kind kind, const linear_layer *gate,
+                      const linear_layer *up, tensor *x)
+{
+    tensor *gates = linear(g, gate, x);
+    if (fuses(g, FUSE_MLP))
+        return fused_gate(g, gates, linear(g, up, x));
+    gates = activate(g, kind, gates);
+    return mul(g, gates, linear(g, up, x));
+}
+
+tensor *soft_cap(graph *g, tensor *x)
+{
+    return mul_scalar(g, map_saving_result(g, "tanh", mul_scalar(g, x)));
+}
+
+tensor *position_ids(graph *g, int64_t length)
+{
+    return add_scalar(g, kernel(g, "arange", FIXED(1, length), I64, NULL, NULL));
+}

@@ -1,0 +1,70 @@
+/* The modules that families share. Each has a `new_` function, like __init__, and a forward one. */
+#pragma once
+
+#include "layers/lora.h"
+#include "model/model.h"
+
+typedef struct {
+    int32_t module;
+    tensor *weight, *bias;
+    adapter lora;
+    bool widens; /* a head whose logits are returned in fp32 */
+    bool conv1d; /* GPT-2's, whose weight is [in, out] */
+} linear_layer;
+
+typedef struct {
+    int32_t module;
+    tensor *weight;
+    tensor *scale; /* a buffer that multiplies the result, or NULL */
+    adapter lora;
+} embedding_layer;
+
+typedef struct {
+    int32_t module;
+    tensor *weight, *bias; /* only LayerNorm has a bias */
+    norm_style style;
+} norm_layer;
+
+linear_layer new_projection(graph *g, int32_t module, int64_t in, int64_t out, bool bias,
+                            bool conv1d);
+linear_layer new_linear(graph *g, int32_t parent, const char *name, int64_t in, int64_t out,
+                        bool bias);
+linear_layer new_conv1d(graph *g, int32_t parent, const char *name, int64_t in, int64_t out);
+
+/* lm_head, which is never quantized. It shares the embedding's weight if the model ties them. */
+linear_layer new_head(graph *g, const model *m, const embedding_layer *embedding);
+linear_layer new_output_layer(graph *g, int32_t module, const model *m,
+                              const embedding_layer *embedding);
+tensor *linear(graph *g, const linear_layer *layer, tensor *x);
+
+embedding_layer new_embedding(graph *g, int32_t parent, const char *name, int64_t rows,
+                              int64_t width, bool scaled);
+tensor *embed(graph *g, const embedding_layer *layer, tensor *indices);
+
+/* The same for the tokens: checkpointing makes their embedding need a gradient. */
+tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens);
+
+norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width,
+                        norm_style style);
+norm_layer new_weightless_norm(graph *g, int32_t parent, const char *name);
+norm_layer new_layer_norm(graph *g, int32_t parent, const char *name, int64_t width);
+tensor *normalize(graph *g, const norm_layer *layer, tensor *x);
+
+/* x * rsqrt(mean(x²) + ε) */
+tensor *unit_rms(graph *g, tensor *x);
+
+/* A convolution of each channel of [B, T, C] over the tokens before it, and then SiLU. */
+linear_layer new_causal_conv(graph *g, int32_t parent, int64_t channels, int64_t width, bool bias);
+tensor *causal_conv(graph *g, const linear_layer *layer, tensor *x);
+
+tensor *activate(graph *g, activation_kind kind, tensor *x);
+
+/* activation(gate(x)) * up(x) */
+tensor *gated_product(graph *g, activation_kind kind, const linear_layer *gate,
+                      const linear_layer *up, tensor *x);
+
+/* cap * tanh(x / cap) */
+tensor *soft_cap(graph *g, tensor *x);
+
+/* torch.arange(length) + 0, as [1, length]. */
+tensor *position_ids(graph *g, int64_t length);

@@ -1,0 +1,26 @@
+/* Quantized linear layers: bitsandbytes' 4-bit and 8-bit ones, as version 0.50 runs them on CUDA,
+ * and those of checkpoints that are stored in another format. */
+#pragma once
+
+#include "torch/graph.h"
+
+/* [out, in] of a weight that may stand for several. */
+static inline shape matrix_of(const tensor *weight)
+{
+    return FIXED(dim(weight, -2), dim(weight, -1));
+}
+
+/* The size of a weight's codes, without its scales. */
+int64_t packed_bytes(const graph *g, const tensor *weight);
+
+/* bnb_4bit_compute_dtype. */
+dtype four_bit_compute_type(const graph *g);
+
+/* Replaces a loaded weight's storage by codes and scales. */
+void quantize(graph *g, tensor *weight);
+
+/* Gives a weight the codes and scales that its checkpoint has. */
+void load_as_stored(graph *g, tensor *weight);
+
+/* `weight` is [out, in]; `bias` may be NULL. */
+tensor *quantized_linear(graph *g, tensor *x, tensor *weight, tensor *bias);

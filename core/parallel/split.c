@@ -1,0 +1,31 @@
+#include "parallel/split.h"
+
+trainfit_status split_model(const model *whole, const job *j, model *part, trainfit_error *err)
+{
+    int64_t ranks = j->tensor_parallel;
+    if (*whole->stored.method)
+        return refuse(
+            err, "--tensor-parallel cannot split a quantized checkpoint; use --sharding fsdp2");
+    if (whole->family->layout != LAYOUT_LLAMA || model_has_layers(whole, LAYER_RECURRENT))
+        return refuse(err,
+                      "--tensor-parallel is not modelled for %s; shard it with --sharding fsdp2",
+                      model_type(whole));
+    if (whole->experts.inner % ranks || whole->experts.shared_inner % ranks)
+        return refuse(err,
+                      "--tensor-parallel %lld does not divide the width of %s's experts, %lld; "
+                      "give a number that does",
+                      (long long)ranks, whole->name, (long long)whole->experts.inner);
+    if (whole->kv_heads % ranks || whole->heads % ranks || whole->inner % ranks)
+        return refuse(err,
+                      "--tensor-parallel %lld does not divide %s's %lld key heads and MLP width of "
+                      "%lld; give a number that does",
+                      (long long)ranks, whole->name, (long long)whole->kv_heads,
+                      (long long)whole->inner);
+    *part = *whole;
+    part->heads /= ranks;
+    part->kv_heads /= ranks;
+    part->inner /= ranks;
+    part->experts.inner /= ranks;
+    part->experts.shared_inner /= ranks;
+    return TRAINFIT_OK;
+}

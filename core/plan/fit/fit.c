@@ -1,0 +1,292 @@
+#include "plan/fit/fit.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/units.h"
+#include "plan/fit/methods.h"
+#include "plan/resolve.h"
+
+enum { FASTEST_LISTED = 4, MOST_GPUS_OFFERED = 4096, SHORTEST_SEQ = 128, LOWEST_RANK = 4 };
+
+/* Whether `v` makes every change that `other` does. */
+static bool only_adds_to(const variation *own, const variation *other, const variation *v)
+{
+    return v->gpu == other->gpu && v->gpus == other->gpus &&
+           count_changes(own, other) + count_changes(other, v) == count_changes(own, v);
+}
+
+void add_candidate(fit_search *f, candidate c)
+{
+    for (candidate *old = f->candidates; old < f->candidates + f->count; old++) {
+        const variation *theirs = &old->outcome.variation;
+        bool same = count_changes(theirs, &c.outcome.variation) == 0;
+        if (old->kind == c.kind && only_adds_to(&f->space.own, theirs, &c.outcome.variation) &&
+            (same || !f->space.settled.maximize)) {
+            old->smallest_change |= c.smallest_change;
+            return;
+        }
+    }
+    if (f->count < MOST_CANDIDATES && isfinite(c.outcome.score))
+        f->candidates[f->count++] = c;
+}
+
+variation on_gpus(const search_space *s, variation v, int64_t gpus)
+{
+    int64_t samples = size_mul(size_mul(s->own.batch, s->own.grad_accum), s->own.gpus);
+    int64_t each = ceil_div(samples, gpus);
+    v.gpus = gpus;
+    v.batch = each % s->own.batch ? 1 : s->own.batch;
+    v.grad_accum = each / v.batch;
+    return v;
+}
+
+typedef struct {
+    const search_space *space;
+    outcome best[FASTEST_LISTED + 1]; /* in order */
+    int kept;
+} shortlist;
+
+static int by_score(const void *a, const void *b)
+{
+    double first = ((const outcome *)a)->score;
+    double second = ((const outcome *)b)->score;
+    return (first > second) - (first < second);
+}
+
+static trainfit_status try_for_shortlist(void *context, const variation *v, trial_summary *summary)
+{
+    shortlist *list = context;
+    TRY(run_trial(list->space, *v, BY_SPEED, &list->best[list->kept - 1], 1, summary));
+    qsort(list->best, (size_t)list->kept, sizeof *list->best, by_score);
+    return TRAINFIT_OK;
+}
+
+/* Adds the fastest `wanted` from `start`. One more is trimmed, as trimming can reorder them. */
+static trainfit_status add_fastest(fit_search *f, variation start, candidate_kind kind, int wanted)
+{
+    shortlist list = {.space = &f->space, .kept = wanted + 1};
+    for (int i = 0; i < list.kept; i++)
+        list.best[i] = NO_OUTCOME;
+    TRY(each_method(&f->space, start, kind == MORE_GPUS, try_for_shortlist, &list));
+    if (!isfinite(list.best[0].score)) /* Liger's loss holds the head's gradient from the start */
+        TRY(try_for_shortlist(&list, &start, NULL));
+    for (int i = 0; i < list.kept && isfinite(list.best[i].score); i++)
+        TRY(trim_changes(&f->space, BY_SPEED, &list.best[i]));
+    qsort(list.best, (size_t)list.kept, sizeof *list.best, by_score);
+    for (int i = 0; i < wanted; i++)
+        add_candidate(f, (candidate){list.best[i], kind, false, NAN});
+    return TRAINFIT_OK;
+}
+
+static int by_candidate_score(const void *a, const void *b)
+{
+    return by_score(&((const candidate *)a)->outcome, &((const candidate *)b)->outcome);
+}
+
+static trainfit_status add_smallest_change(fit_search *f)
+{
+    const search_space *s = &f->space;
+    outcome smallest = NO_OUTCOME;
+    variation v = s->own;
+    TRY(run_trial(s, v, BY_CHANGES, &smallest, 1, NULL));
+    v.checkpointing = true;
+    if (smallest.score >= 1 && !s->own.checkpointing)
+        TRY(run_trial(s, v, BY_CHANGES, &smallest, 1, NULL));
+    for (int i = 0; i < f->count && smallest.score >= 2; i++) {
+        outcome trimmed = f->candidates[i].outcome;
+        TRY(trim_changes(s, BY_CHANGES, &trimmed));
+        smallest = trimmed.score < smallest.score ? trimmed : smallest;
+    }
+    if (!isfinite(smallest.score))
+        return TRAINFIT_OK;
+    smallest.score = score_of(s, &smallest.variation, smallest.sample_seconds, BY_SPEED);
+    add_candidate(f, (candidate){smallest, AS_ASKED, true, NAN});
+    qsort(f->candidates, (size_t)f->count, sizeof *f->candidates, by_candidate_score);
+    return TRAINFIT_OK;
+}
+
+static trainfit_status add_more_gpus(fit_search *f)
+{
+    const search_space *s = &f->space;
+    if (s->hardware.architecture == ARCH_CPU || s->basis->subject.recorded)
+        return TRAINFIT_OK;
+    /* If the most do not help, the trouble is in the activations, and none will. */
+    int before = f->count;
+    int64_t most = s->own.gpus;
+    while (most * 2 <= MOST_GPUS_OFFERED)
+        most *= 2;
+    variation frugal = with_best_kernels(s, on_gpus(s, s->own, most));
+    frugal.checkpointing = true;
+    frugal.sharding = leanest_sharding(s);
+    outcome probe = NO_OUTCOME;
+    job given;
+    job settled;
+    TRY(run_trial(s, frugal, BY_SPEED, &probe, 1, NULL));
+    if (!isfinite(probe.score) && realize(s, &frugal, &given, &settled))
+        return TRAINFIT_OK;
+    for (int64_t gpus = 2 * s->own.gpus; gpus <= most && f->count == before; gpus *= 2)
+        TRY(add_fastest(f, on_gpus(s, s->own, gpus), MORE_GPUS, 1));
+    return TRAINFIT_OK;
+}
+
+/* Halves `*value`, a knob of `v`, until something fits. */
+static trainfit_status add_halved(fit_search *f, variation *v, int64_t *value, int64_t least)
+{
+    int before = f->count;
+    int64_t own = *value;
+    *value = least;
+    if (own > least) /* which spares trying every size in vain */
+        TRY(add_fastest(f, *v, OTHER_TRAINING, 1));
+    if (f->count == before)
+        return TRAINFIT_OK;
+    candidate smallest = f->candidates[--f->count];
+    for (*value = own / 2; *value > least && f->count == before; *value /= 2)
+        TRY(add_fastest(f, *v, OTHER_TRAINING, 1));
+    if (f->count == before)
+        f->candidates[f->count++] = smallest;
+    return TRAINFIT_OK;
+}
+
+static trainfit_status add_other_training(fit_search *f, int allowed, bool first_only)
+{
+    const variation own = f->space.own;
+    int before = f->count;
+    variation lora = own;
+    lora.method = own.method == METHOD_FULL ? METHOD_LORA : own.method;
+    variation qlora = own;
+    qlora.method = own.quant == QUANT_4BIT ? own.method : METHOD_QLORA;
+    qlora.quant = QUANT_4BIT;
+    variation v = own;
+
+    if (allowed & ALLOW_LORA && own.method == METHOD_FULL)
+        TRY(add_fastest(f, lora, OTHER_TRAINING, 1));
+    if (allowed & ALLOW_QUANT && own.quant != QUANT_4BIT && !(first_only && f->count))
+        TRY(add_fastest(f, qlora, OTHER_TRAINING, 1));
+    if (allowed & ALLOW_SEQ && !(first_only && f->count))
+        TRY(add_halved(f, &v, &v.seq, SHORTEST_SEQ));
+    v = own;
+    if (allowed & ALLOW_RANK && own.method != METHOD_FULL && !(first_only && f->count))
+        TRY(add_halved(f, &v, &v.lora_rank, LOWEST_RANK));
+    v = allowed & ALLOW_QUANT ? qlora : allowed & ALLOW_LORA ? lora : own;
+    if (f->count == before && allowed & ALLOW_SEQ && count_changes(&own, &v))
+        TRY(add_halved(f, &v, &v.seq, SHORTEST_SEQ));
+    return TRAINFIT_OK;
+}
+
+static trainfit_status search_on_one_gpu(fit_search *f, bool first_only)
+{
+    const job *j = &f->space.settled;
+    TRY(add_fastest(f, f->space.own, AS_ASKED, first_only ? 1 : FASTEST_LISTED));
+    if (!first_only)
+        TRY(add_smallest_change(f));
+    int allowed = j->allow;
+    if (f->count == 0) {
+        allowed = job_given(j, allow) ? allowed : ALLOW_SEQ | ALLOW_RANK | ALLOW_QUANT | ALLOW_LORA;
+        TRY(add_more_gpus(f));
+    }
+    return first_only && f->count ? TRAINFIT_OK : add_other_training(f, allowed, first_only);
+}
+
+static void note_search(fit_search *f)
+{
+    const search_space *s = &f->space;
+    for (const candidate *c = f->candidates; c < f->candidates + f->count; c++) {
+        const variation *v = &c->outcome.variation;
+        if (isnan(c->outcome.sample_seconds))
+            add_note(&f->notes, NOTE_WARNING,
+                     "With no speed for this job here, the fewest changes come first.");
+        if (!s->settled.maximize &&
+            v->batch * v->grad_accum * v->gpus != s->own.batch * s->own.grad_accum * s->own.gpus)
+            add_note(&f->notes, NOTE_WARNING,
+                     "Where the GPUs do not divide the global batch, it grows to the next that "
+                     "they do.");
+    }
+    if (!f->compares_gpus && !s->settled.maximize && !s->settled.host_memory)
+        add_note(&f->notes, NOTE_ASSUMPTION,
+                 "A machine has %d times its GPUs' memory to offload to (--host-memory).",
+                 HOST_TIMES_GPU);
+}
+
+/* The counts only spare simulations, so a job that the simulator refuses goes without. */
+static trainfit_status count_parameters(search_space *s)
+{
+    const subject *of = &s->basis->subject;
+    job j = s->settled;
+    trace_inventory counts;
+    trainfit_error ignored;
+    if (of->recorded)
+        return TRAINFIT_OK;
+    job_set_precision(&j, job_precision(&j, true));
+    trainfit_status status = take_inventory(&of->model, &j, &counts, &ignored);
+    if (status == TRAINFIT_OK)
+        s->counts = counts;
+    return status == TRAINFIT_NO_MEMORY ? out_of_memory(s->err) : TRAINFIT_OK;
+}
+
+static trainfit_status open_space(const basis *b, fit_search *f, trainfit_error *err)
+{
+    search_space *s = &f->space;
+    job *j = &s->settled;
+    s->basis = b;
+    s->err = err;
+    *j = b->job;
+    copy_notes(&f->notes, &b->notes);
+    TRY(subject_settle(&b->subject, j, &f->notes, err));
+    s->own = variation_of(j);
+    TRY(count_parameters(s));
+    f->compares_gpus =
+        strcasecmp(j->gpu, "any") == 0 || strchr(j->gpu, ',') || (*j->prices && !job_given(j, gpu));
+    if (f->compares_gpus && (j->maximize || *j->profile || *j->device))
+        return refuse(err,
+                      "--maximize, --profile and --device are for one GPU; name one with --gpu");
+    if (f->compares_gpus || *j->prices) {
+        f->compares_gpus = true;
+        return j->maximize ? refuse(err, "--maximize does not rank by --prices; leave one out")
+                           : catalogue_load(&f->sources.catalogue, err);
+    }
+    TRY(choose_hardware(j, &f->sources, &s->hardware, &f->notes, err));
+    if (!s->hardware.bounded)
+        return refuse(
+            err,
+            "fit needs to know the GPU's memory; give --gpu NAME, --gpu any or --gpu-memory SIZE");
+    job on_it = *j;
+    return b->subject.recorded ? TRAINFIT_OK
+                               : resolve_for_hardware(&on_it, &s->hardware, NULL, err);
+}
+
+trainfit_status find_fits(const basis *b, bool first_only, fit_search *f, trainfit_error *err)
+{
+    TRY(open_space(b, f, err));
+    if (f->space.settled.left_out.unbounded)
+        return f->notes.lost ? out_of_memory(err) : TRAINFIT_OK;
+    if (f->compares_gpus)
+        TRY(compare_gpus(f));
+    else if (f->space.settled.maximize)
+        TRY(find_limit(f));
+    else
+        TRY(search_on_one_gpu(f, first_only));
+    note_search(f);
+    return f->notes.lost ? out_of_memory(err) : TRAINFIT_OK;
+}
+
+const char *fit_unknown_because(const fit_search *f)
+{
+    const note *heaviest = NULL;
+    if (f->count && f->candidates[0].kind == AS_ASKED)
+        return NULL;
+    for (const note *n = f->notes.items; n && n < f->notes.items + f->notes.count; n++) {
+        if (n->gap.unbounded)
+            return n->sentence;
+        if (n->gap.saves > (heaviest ? heaviest->gap.saves : 0))
+            heaviest = n;
+    }
+    return heaviest ? heaviest->sentence : NULL;
+}
+
+void fit_free(fit_search *f)
+{
+    sources_free(&f->sources);
+    notes_free(&f->notes);
+}

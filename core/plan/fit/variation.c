@@ -1,0 +1,125 @@
+#include "plan/fit/variation.h"
+
+#include <string.h>
+
+#include "configs/import.h"
+#include "memory/host_memory.h"
+#include "spec/option_table.h"
+
+/* clang-format off */
+#define FIELDS(X)                                                                                  \
+    X(gpus) X(lora_rank) X(seq) X(batch) X(grad_accum) X(method) X(quant) X(loss) X(fused_kernels) \
+    X(optimizer) X(sharding) X(offload) X(allocator) X(checkpointing) X(activation_offload)
+/* clang-format on */
+
+variation variation_of(const job *j)
+{
+#define FROM_JOB(field) .field = j->field,
+    return (variation){FIELDS(FROM_JOB)};
+}
+
+int count_changes(const variation *own, const variation *v)
+{
+    int count = 0;
+#define COUNT_IF_OTHER(field) count += v->field != own->field;
+    FIELDS(COUNT_IF_OTHER)
+    return count - (v->gpus != own->gpus) -
+           (v->batch != own->batch && v->grad_accum != own->grad_accum) -
+           (v->method != own->method && v->quant != own->quant);
+}
+
+bool is_changed(const search_space *s, const job *wanted, const char *knob)
+{
+    char before[OPTION_TEXT];
+    char after[OPTION_TEXT];
+    option_text(option_named(knob), &s->settled, before);
+    option_text(option_named(knob), wanted, after);
+    return strcmp(before, after) != 0;
+}
+
+static bool can_change(const subject *of, const job *wanted, const char *knob)
+{
+    if (strcmp(knob, "gpu") == 0)
+        return true;
+    if (of->recorded && option_shapes_step(option_named(knob)))
+        return false;
+    return !of->file || training_change(of->file, wanted, knob, NULL);
+}
+
+/* Flags do not say which trainer runs the job, so accumulation under FSDP is advised only if it
+ * also fits transformers' Trainer. */
+static void assume_the_worse_trainer(const search_space *s, const variation *v, job *settled)
+{
+    bool advised = v->grad_accum != s->own.grad_accum || v->sharding != s->own.sharding ||
+                   v->gpus != s->own.gpus;
+    if (advised && !job_given(settled, sync_each_batch))
+        settled->sync_each_batch = false;
+}
+
+bool realize(const search_space *s, const variation *v, job *given, job *settled)
+{
+    job *wanted = settled;
+    *wanted = s->settled;
+#define TO_JOB(field) wanted->field = v->field;
+    FIELDS(TO_JOB)
+    if (v->gpu)
+        copy_string(wanted->gpu, sizeof wanted->gpu, v->gpu->id);
+
+    *given = s->basis->job;
+    char knob[32];
+    char value[OPTION_TEXT];
+    for (const char *list = KNOBS; next_item(&list, '|', knob, sizeof knob);) {
+        if (!is_changed(s, wanted, knob))
+            continue;
+        option_text(option_named(knob), wanted, value);
+        if (!can_change(&s->basis->subject, wanted, knob) ||
+            job_set(given, knob, value, NULL) != TRAINFIT_OK)
+            return false;
+    }
+    *settled = *given;
+    if (subject_settle(&s->basis->subject, settled, NULL, NULL) != TRAINFIT_OK)
+        return false;
+    assume_the_worse_trainer(s, v, settled);
+    variation result = variation_of(settled);
+    return count_changes(v, &result) == 0 && v->gpus == result.gpus;
+}
+
+hardware hardware_for(const search_space *s, const variation *v)
+{
+    return v->gpu ? hardware_of(v->gpu, s->settled.gpu_memory) : s->hardware;
+}
+
+int64_t least_weight_bytes(const search_space *s, const variation *v)
+{
+    if (v->offload == OFFLOAD_ALL)
+        return 0;
+    const trace_inventory *n = &s->counts;
+    int64_t base = n->parameters - (s->own.method == METHOD_FULL ? 0 : n->trainable_parameters);
+    int64_t narrow = v->quant == s->own.quant ? n->quantized_parameters : base;
+    bool shards_weights = v->sharding == SHARDING_FSDP1 || v->sharding == SHARDING_FSDP2 ||
+                          v->sharding == SHARDING_ZERO3;
+    /* Nothing is kept in fewer than 4 bits, or unquantized in fewer than 16. */
+    return size_add(narrow / 2, size_mul(base - narrow, 2)) /
+           (shards_weights ? v->gpus : s->settled.tensor_parallel);
+}
+
+int64_t host_capacity(const job *j, const hardware *h)
+{
+    return j->host_memory
+               ? j->host_memory
+               : size_mul(h->total_bytes, HOST_TIMES_GPU * min64(j->gpus, j->gpus_per_node));
+}
+
+trainfit_status fits_machine(planner *p, const hardware *h, bool *fits)
+{
+    const job *j = &p->job;
+    simulation *s = NULL;
+    host_memory host;
+    TRY(surely_fits(p, h, j->batch, fits));
+    if (!*fits || (j->offload == OFFLOAD_NONE && !j->activation_offload))
+        return TRAINFIT_OK;
+    TRY(planner_simulate(p, h, j->batch, &s));
+    TRY(sum_host_memory(s->trace, j->batch, &host, p->err));
+    *fits = size_mul(host.training_bytes, min64(j->gpus, j->gpus_per_node)) <= host_capacity(j, h);
+    return TRAINFIT_OK;
+}

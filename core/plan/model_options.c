@@ -1,0 +1,229 @@
+/* Settles the options that depend on the model, and says what its family makes the plan assume. */
+#include "base/strings.h"
+#include "base/units.h"
+#include "layers/as_stored.h"
+#include "layers/blocks/experts.h"
+#include "plan/resolve.h"
+
+enum { DEFAULT_SEQ = 2048, WIDEST_FLASH_HEAD = 256 };
+
+static void adopt_bitsandbytes(job *j, const model *m, notes *said)
+{
+    const stored_quantization *s = &m->stored;
+    bool always_fused = m->family->experts.routing == ROUTE_GPT_OSS;
+    if (m->experts.count && s->linear_experts && !always_fused && !job_given(j, experts))
+        j->experts = EXPERTS_LINEAR;
+    int stored = s->bits == 4 ? QUANT_4BIT : QUANT_8BIT;
+    bool overruled = (job_given(j, quant) && j->quant != stored) ||
+                     (job_given(j, double_quant) && j->double_quant != s->double_quant);
+    j->quant = stored;
+    j->double_quant = s->double_quant;
+    add_note(said, overruled ? NOTE_WARNING : NOTE_ASSUMPTION,
+             "The checkpoint is stored in %d bits and loads as it is, whatever the flags say.",
+             s->bits);
+}
+
+static void adopt_other_format(job *j, const model *m, notes *said)
+{
+    const stored_quantization *s = &m->stored;
+    j->quant = s->bits == 4 ? QUANT_4BIT : QUANT_NONE;
+    j->method = j->quant == QUANT_NONE ? METHOD_LORA : j->method;
+    j->double_quant = false;
+    j->kbit_upcast &= job_given(j, kbit_upcast);
+    add_note(
+        said, NOTE_ASSUMPTION,
+        "The checkpoint is stored in %d bits (%s) and is sized as it is. Each quantized weight "
+        "is dequantized for its product.",
+        s->bits, s->method);
+    if (s->format == STORED_FP8 || s->format == STORED_MXFP4)
+        leave_out(said, (gap_bounds){.unbounded = true, .other_job = true},
+                  "transformers cannot train %s weights as they are stored. If your trainer "
+                  "dequantizes them as it loads, plan with --quant none.",
+                  s->method);
+}
+
+static void adopt_stored_quantization(job *j, const model *m, notes *said)
+{
+    const stored_quantization *s = &m->stored;
+    if (!job_has_adapters(j)) {
+        add_note(said, NOTE_WARNING,
+                 "This checkpoint is stored quantized (%s), and full tuning needs the original "
+                 "weights: the plan is for those.",
+                 s->method);
+    } else if (s->unmodelled) {
+        leave_out(said, ANOTHER_JOB,
+                  "The checkpoint's own quantization (%s%s) is not modelled; the figures follow "
+                  "--quant alone.",
+                  s->method, s->unmodelled);
+    } else if (!loads_as_stored(m, j)) {
+        add_note(said, NOTE_ASSUMPTION,
+                 "The checkpoint is stored quantized (%s), but --quant is given: the plan starts "
+                 "from unquantized weights.",
+                 s->method);
+    } else {
+        (s->format == STORED_BITSANDBYTES ? adopt_bitsandbytes : adopt_other_format)(j, m, said);
+    }
+}
+
+static trainfit_status settle_attention(job *j, const model *m, notes *said, trainfit_error *err)
+{
+    bool flash = j->attention == ATTENTION_FLASH;
+    bool sdpa = !flash && j->attention != ATTENTION_EAGER;
+    if (flash && m->family->layout == LAYOUT_T5)
+        return refuse(err, "--attention flash cannot add T5's position bias; use sdpa or eager");
+    if (flash && m->gemma4.full_head_dim > WIDEST_FLASH_HEAD)
+        return refuse(
+            err, "--attention flash takes heads up to 256 wide, and %s has some of %lld; use sdpa",
+            m->name, (long long)m->gemma4.full_head_dim);
+    if (m->family->attention_sinks && sdpa) {
+        j->attention = ATTENTION_EAGER;
+        add_note(said, job_given(j, attention) ? NOTE_WARNING : NOTE_ASSUMPTION,
+                 "SDPA has no attention sinks, so %s runs eager attention.", model_type(m));
+    }
+    if (m->family->attention_sinks && flash)
+        add_note(said, NOTE_ASSUMPTION,
+                 "Attention runs in a FlashAttention that has sinks: 3 or later.");
+    if (m->family->latent_attention && m->latent.value_dim != m->head_dim &&
+        j->attention == ATTENTION_SDPA)
+        leave_out(
+            said, FASTER_KERNELS,
+            "Values are not as wide as keys, which rules out FlashAttention, so SDPA is planned "
+            "with its quadratic kernel. That is an upper bound: where CUDA takes the "
+            "memory-efficient one, --attention sdpa-efficient is the plan.");
+    return TRAINFIT_OK;
+}
+
+static bool reaches_a_layer(const job *j, const model *m, const char *target)
+{
+    job alone = *j;
+    trace_inventory counts;
+    trainfit_error ignored;
+    copy_string(alone.lora_targets, sizeof alone.lora_targets, target);
+    return take_inventory(m, &alone, &counts, &ignored) == TRAINFIT_OK;
+}
+
+/* The usual list of targets is given for models with experts too, and PEFT passes over the names
+ * that they lack. Any other name that matches nothing is still refused, as it may be misspelt. */
+static void drop_absent_targets(job *j, const model *m, notes *said)
+{
+    static const char usual[] =
+        "q_proj|k_proj|v_proj|gate_proj|up_proj|down_proj|gate_up_proj|gate|w1|w2|w3";
+    char present[OPTION_TEXT] = "";
+    char absent[OPTION_TEXT] = "";
+    char target[OPTION_TEXT];
+    for (const char *list = j->lora_targets; next_item(&list, ',', target, sizeof target);) {
+        bool lacks = position_in(usual, target) >= 0 && !reaches_a_layer(j, m, target);
+        append_item(lacks ? absent : present, OPTION_TEXT, ",", target);
+    }
+    if (!*absent || !*present)
+        return;
+    copy_string(j->lora_targets, sizeof j->lora_targets, present);
+    add_note(said, NOTE_WARNING, "No linear layer is named %s here, so PEFT adapts only %s.",
+             absent, present);
+}
+
+/* For each token and layer it holds the router's logits, their softmax and gradients, and an int64
+ * one-hot row with its fp32 and masked copies for each expert that is chosen. */
+static void note_balance_loss(const model *m, notes *said)
+{
+    double floats =
+        (double)m->layers * (double)m->experts.count * (4 + 4 * (double)m->experts.active);
+    leave_out(said, (gap_bounds){.adds[UNIT_LOGITS] = floats / (double)m->vocab},
+              "The routers' load-balancing loss: at most %s for each token.",
+              bytes_label((int64_t)fmin(floats * sizeof(float), 0x1p62)).text);
+}
+
+static void note_experts(const job *j, const model *m, notes *said)
+{
+    bool stored = loads_as_stored(m, j) && m->stored.format != STORED_BITSANDBYTES;
+    if (j->experts == EXPERTS_LINEAR) {
+        add_note(
+            said, NOTE_ASSUMPTION,
+            "Each expert has linear layers of its own, as in transformers 4, and gets an equal "
+            "share of the tokens.");
+    } else {
+        if (j->quant != QUANT_NONE && !stored)
+            add_note(said, NOTE_WARNING,
+                     "bitsandbytes quantizes linear layers alone, so fused experts stay whole%s. "
+                     "--experts linear plans a library that has a layer for each.",
+                     j->kbit_upcast ? ", and PEFT's upcast widens them to fp32" : "");
+        if (job_has_adapters(j))
+            add_note(said, NOTE_ASSUMPTION,
+                     "Fused experts are not linear layers, and get no adapters.");
+    }
+    if (m->experts.balance_loss)
+        note_balance_loss(m, said);
+}
+
+static void note_head(const model *m, notes *said)
+{
+    if (m->family->layout == LAYOUT_T5)
+        add_note(said, NOTE_ASSUMPTION,
+                 "Inputs and targets are each --seq tokens long, and count once.");
+    else if (m->encoder.head == HEAD_NONE)
+        add_note(said, NOTE_ASSUMPTION,
+                 "The config names no head, so the loss is on the pooled output, as a classifier's "
+                 "is. Name another class under architectures for its head.");
+    else if (m->encoder.head == HEAD_MASKED_LM)
+        add_note(said, NOTE_ASSUMPTION, "The head is a masked language model's, over every token.");
+    else
+        add_note(said, NOTE_ASSUMPTION, "The head classifies each %s into %lld labels.",
+                 m->encoder.head == HEAD_CLASSIFIER ? "sample" : "token",
+                 (long long)m->encoder.labels);
+    if (m->family->layout == LAYOUT_VIT)
+        add_note(said, NOTE_ASSUMPTION,
+                 "Each image has the config's size: %lld patches and a class token.",
+                 (long long)m->encoder.patches);
+}
+
+static void note_family(const job *j, const model *m, notes *said)
+{
+    if (j->images)
+        leave_out(said, WITH_IMAGES, "--images: vision and audio encoders are not simulated.");
+    else if (m->vision.layers || m->audio.layers)
+        add_note(said, NOTE_ASSUMPTION,
+                 "The plan's batches are text only: the vision and audio encoders are resident, "
+                 "but never run and get no gradients.");
+    if (m->experts.count)
+        note_experts(j, m, said);
+    if (model_has_layers(m, LAYER_RECURRENT))
+        leave_out(
+            said, FASTER_KERNELS,
+            "%s runs in transformers' plain PyTorch fallback. With %s installed it takes less "
+            "memory and time.",
+            m->family->gated_delta ? "Linear attention" : "Mamba",
+            m->family->gated_delta ? "flash-linear-attention" : "mamba_ssm");
+    if (!model_is_causal(m) && m->family->layout != LAYOUT_MLP)
+        note_head(m, said);
+}
+
+static trainfit_status settle_length(job *j, const model *m, notes *said, trainfit_error *err)
+{
+    model_layout kind = m->family->layout;
+    if (!j->seq)
+        j->seq = min64(DEFAULT_SEQ, m->max_positions);
+    if (j->seq < 2 && j->loss == LOSS_SLICED)
+        return refuse(err,
+                      "--seq 1 leaves no token to predict under --loss sliced; give 2 or more");
+    if (j->seq > m->max_positions && (kind == LAYOUT_GPT2 || kind == LAYOUT_BERT))
+        return refuse(err, "--seq %lld: %s has learned only %lld positions; give that or less",
+                      (long long)j->seq, m->name, (long long)m->max_positions);
+    if (j->seq > m->max_positions)
+        add_note(said, NOTE_WARNING, "--seq %lld is beyond the model's context of %s tokens.",
+                 (long long)j->seq, grouped_label((double)m->max_positions).text);
+    return TRAINFIT_OK;
+}
+
+trainfit_status resolve_for_model(job *j, const model *m, notes *said, trainfit_error *err)
+{
+    if (!model_is_causal(m) && (j->loss != LOSS_STANDARD || j->task != TASK_SFT))
+        return refuse(err, "--%s is for causal language models, and %s is not one; leave it out",
+                      j->task != TASK_SFT ? "task" : "loss", m->name);
+    if (*m->stored.method)
+        adopt_stored_quantization(j, m, said);
+    TRY(settle_attention(j, m, said, err));
+    if (m->experts.count && job_has_adapters(j))
+        drop_absent_targets(j, m, said);
+    note_family(j, m, said);
+    return settle_length(j, m, said, err);
+}

@@ -1,0 +1,110 @@
+/* A plan: everything that is known about a job on a device. What is not known is NAN, or UNKNOWN.
+ */
+#pragma once
+
+#include "memory/host_memory.h"
+#include "plan/basis.h"
+#include "plan/verdict.h"
+#include "time/roofline.h"
+
+enum { UNKNOWN = -1 };
+
+typedef enum {
+    PART_WEIGHTS,
+    PART_GRADIENTS,
+    PART_OPTIMIZER,
+    PART_ACTIVATIONS,
+    PART_LOGITS,
+    PART_OTHER,
+    PARTS
+} memory_part;
+
+typedef struct {
+    const gpu *gpu;
+    int precision;
+    double step_seconds;
+} fitting_gpu;
+
+enum { LARGEST_LISTED = 12 };
+
+typedef struct {
+    char path[256];
+    const char *made_by;
+    dtype type;
+    memory_part part;
+    int64_t bytes;
+} listed_tensor;
+
+typedef struct {
+    const subject *subject;
+    job job; /* resolved */
+    hardware_sources sources;
+    hardware hardware;
+    notes notes;
+    int32_t subject_notes; /* the first ones, which hold on any hardware and for any run */
+
+    trace_inventory inventory;
+    tensor_totals tensors;
+    int64_t allocated_bytes, reserved_bytes, device_bytes;
+    phase allocated_phase;
+    int64_t at_peak[PARTS]; /* these sum to allocated_bytes */
+    host_memory host;
+    int64_t checkpoint_bytes, resumable_checkpoint_bytes;
+
+    flop_counts flops;
+    double train_flops;
+    step_cost step;
+    double mfu, total_seconds, energy_joules, cost;
+
+    verdict verdict;
+    int64_t max_batch, recommended_batch;
+    fitting_gpu *fitting; /* smallest first; NULL if that is not known */
+    int32_t fitting_count;
+    /* What is left out: the most that it adds or TOO_LARGE, and the peak with every saving. */
+    int64_t added_bytes, least_bytes;
+    int64_t *added_by_note;
+    const char *unknown_because; /* the note that leaves the verdict open, or NULL */
+    notes advice;
+
+    listed_tensor largest[LARGEST_LISTED]; /* these two only with `explain` */
+    int largest_count;
+    notes arithmetic;
+} plan;
+
+/* `given` is the basis's job, with any more flags. `out` borrows the basis, must be zeroed, and is
+ * the caller's to plan_free, also on failure. */
+trainfit_status make_plan(const basis *b, const job *given, plan *out, trainfit_error *err);
+void plan_free(plan *p);
+
+const char *part_name(memory_part part);
+memory_part part_of(tensor_role role);
+
+static inline const char *items_name(const plan *p)
+{
+    return p->subject->has_tokens ? "tokens" : "samples";
+}
+
+/* In each batch of a step. A sample of a model without tokens counts as one. */
+static inline double tokens_in_step(const job *j)
+{
+    return (double)j->batch * (double)job_sequences(j) * (double)job_usual_seq(j) *
+           (double)j->grad_accum;
+}
+
+static inline double tokens_per_second_per_gpu(const job *j, double step_seconds)
+{
+    return tokens_in_step(j) / (double)j->tensor_parallel / step_seconds;
+}
+
+/* Of all the GPUs together. */
+static inline double samples_per_second(const job *j, double step_seconds)
+{
+    return (double)j->batch * (double)j->grad_accum * (double)job_data_ranks(j) / step_seconds;
+}
+
+/* Of one machine, with all its ranks. */
+static inline int64_t host_node_bytes(const plan *p)
+{
+    int64_t ranks = min64(p->job.gpus, p->job.gpus_per_node);
+    return size_add(size_mul(p->host.training_bytes, ranks), p->host.saving_bytes);
+}

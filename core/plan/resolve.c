@@ -1,0 +1,130 @@
+#include "plan/resolve.h"
+
+#include <math.h>
+
+#include "base/strings.h"
+#include "base/units.h"
+
+static void warn_if_unused(const job *j, bool used, const char *names, const char *needs,
+                           notes *said)
+{
+    char name[32];
+    char given[256] = "";
+    while (!used && next_item(&names, '|', name, sizeof name))
+        if (option_origin(option_named(name), j) == FROM_FLAG)
+            append_item(given, sizeof given, ", --", name);
+    if (*given)
+        add_note(said, NOTE_WARNING, "No effect without %s: --%s.", needs, given);
+}
+
+void note_doubts(const job *j, notes *said)
+{
+    warn_if_unused(
+        j, job_has_adapters(j),
+        "lora-rank|lora-alpha|lora-dropout|lora-targets|adapter-precision|dora|train-modules",
+        "--method lora or qlora", said);
+    warn_if_unused(j, job_uses_zero(j), "zero-bucket", "--sharding zero1, zero2 or zero3", said);
+    warn_if_unused(j, j->sharding == SHARDING_ZERO3, "zero-live|zero-reuse|zero-sub-group",
+                   "--sharding zero3", said);
+    warn_if_unused(j, job_uses_fsdp(j), "reshard|sync-each-batch", "--sharding fsdp1 or fsdp2",
+                   said);
+    warn_if_unused(j, job_has_8bit_state(j), "fp32-embedding-state", "an 8-bit --optimizer", said);
+    warn_if_unused(j, j->eval_batch, "eval-logits", "--eval-batch", said);
+    warn_if_unused(j, j->gpus > j->gpus_per_node, "network", "more --gpus than --gpus-per-node",
+                   said);
+    warn_if_unused(j, j->task != TASK_REWARD, "loss", "a head over the vocabulary", said);
+    warn_if_unused(j, j->quant == QUANT_4BIT, "double-quant", "4-bit weights", said);
+    warn_if_unused(j, j->quant != QUANT_NONE, "kbit-upcast", "quantized weights", said);
+    warn_if_unused(j, j->checkpointing || !j->reentrant, "reentrant", "--checkpointing", said);
+    if (!job_has_adapters(j) && j->precision == PRECISION_FP16 && !job_uses_zero(j))
+        add_note(said, NOTE_WARNING,
+                 "Training fp16 weights directly usually diverges; fp16-mixed is the usual way.");
+    if (job_has_8bit_state(j) && !job_uses_zero(j) && (!job_has_adapters(j) || *j->train_modules) &&
+        !job_given(j, fp32_embedding_state))
+        leave_out(said, (gap_bounds){.adds[UNIT_EMBEDDINGS] = 1.5 / (double)job_state_shards(j)},
+                  "The embedding's state is planned in 8 bits, and transformers' Trainer keeps it "
+                  "in 32; --fp32-embedding-state or its --no- form says which.");
+    if (j->quant == QUANT_8BIT)
+        add_note(said, NOTE_ASSUMPTION,
+                 "LLM.int8()'s outlier columns are few, and take no memory.");
+}
+
+bool emulates_bf16(const job *j, const hardware *h)
+{
+    return !h->has_bf16 && (j->precision == PRECISION_BF16 || j->precision == PRECISION_BF16_MIXED);
+}
+
+int precision_on(const job *j, const hardware *h)
+{
+    if (h->architecture == ARCH_CPU && j->precision == PRECISION_AUTO)
+        return PRECISION_FP32;
+    return job_precision(j, h->has_bf16 && !h->prefers_fp16);
+}
+
+trainfit_status check_kernels(const job *j, const hardware *h, trainfit_error *err)
+{
+    int precision = precision_on(j, h);
+    if (j->attention == ATTENTION_FLASH && !architecture_of(h)->flash_attn)
+        return refuse(err,
+                      "--attention flash needs Ampere or later, and does not run on %s; use "
+                      "--attention sdpa-efficient",
+                      h->name);
+    bool gets_16_bits = (j->sharding != SHARDING_DDP && precision != PRECISION_FP32) ||
+                        (j->autocast && precision != PRECISION_FP32) ||
+                        precision == PRECISION_BF16 || precision == PRECISION_FP16;
+    if (j->attention == ATTENTION_FLASH && !gets_16_bits)
+        return refuse(err, "--attention flash takes only 16-bit inputs, and this job's are fp32; "
+                           "use --precision bf16, or --attention sdpa");
+    return TRAINFIT_OK;
+}
+
+trainfit_status resolve_for_hardware(job *j, const hardware *h, notes *said, trainfit_error *err)
+{
+    const char *name = h->name;
+    bool automatic = j->precision == PRECISION_AUTO && h->architecture != ARCH_CPU;
+    job_set_precision(j, precision_on(j, h));
+    if (automatic && !h->has_bf16)
+        add_note(said, NOTE_ASSUMPTION, "%s has no bf16, so the job runs in fp16.", name);
+    else if (automatic && h->prefers_fp16)
+        add_note(said, NOTE_ASSUMPTION, "The job runs in fp16, the usual choice on %s.", name);
+    if (emulates_bf16(j, h))
+        add_note(said, NOTE_WARNING,
+                 "%s has no bf16: PyTorch emulates it slowly, and some trainers refuse it. Leave "
+                 "--precision at auto.",
+                 name);
+
+    return check_kernels(j, h, err);
+}
+
+trainfit_status resolve_length(job *j, bool has_tokens, notes *said, trainfit_error *err)
+{
+    warn_if_unused(j, j->samples || j->tokens, "epochs", "--samples or --tokens", said);
+    warn_if_unused(j, j->samples || j->tokens || j->steps, "price|energy-price",
+                   "--samples, --tokens or --steps", said);
+    if (j->mean_seq > j->seq)
+        add_note(said, NOTE_WARNING, "--mean-seq is above --seq, so the time is for --seq.");
+    else if (j->mean_seq)
+        add_note(said, NOTE_ASSUMPTION,
+                 "Memory is for %s tokens in each sequence, and time for %s.",
+                 grouped_label((double)j->seq).text, grouped_label((double)j->mean_seq).text);
+    int64_t samples_in_step = size_mul(size_mul(j->batch, j->grad_accum), job_data_ranks(j));
+    int64_t tokens_in_step =
+        size_mul(size_mul(samples_in_step, job_usual_seq(j)), job_sequences(j));
+    if (tokens_in_step == TOO_LARGE)
+        return refuse(err, "--batch times --seq times --grad-accum overflows 63 bits; lower one");
+    if (j->steps || !(j->samples || j->tokens))
+        return TRAINFIT_OK;
+
+    /* As in transformers' Trainer, each epoch ends with a step for what is left over. */
+    int64_t in_epoch =
+        j->samples ? ceil_div(j->samples, samples_in_step) : ceil_div(j->tokens, tokens_in_step);
+    double steps = (double)in_epoch * j->epochs;
+    steps = fabs(steps - round(steps)) < steps * 1e-15 ? round(steps) : ceil(steps);
+    if (steps >= 0x1p63)
+        return refuse(err, "the number of steps overflows 63 bits; lower --epochs");
+    j->steps = (int64_t)steps;
+    if (j->samples && has_tokens && !j->mean_seq)
+        add_note(said, NOTE_ASSUMPTION, "Every sample is %s tokens long.",
+                 grouped_label((double)j->seq).text);
+    return TRAINFIT_OK;
+}

@@ -1,0 +1,299 @@
+#include "plan/subject.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/strings.h"
+#include "configs/import.h"
+#include "families/find.h"
+#include "layers/blocks/experts.h"
+#include "plan/resolve.h"
+#include "spec/option_table.h"
+#include "spec/settle.h"
+#include "trainers/simulate.h"
+
+bool option_applies(const subject *s, const option *o)
+{
+    static const char for_any_model[] =
+        "method|grad-accum|precision|autocast|optimizer|keep-outputs|optimizer-in-backward|"
+        "eval-batch|gpus|sharding|offload|reshard|sync-each-batch|load-whole|zero-bucket|"
+        "zero-live|zero-reuse|zero-sub-group";
+    if (!option_shapes_step(o))
+        return s->has_tokens || (o != OPTION(tokens) && o != OPTION(mean_seq));
+    if (s->recorded)
+        return s->fixed[o - option_table];
+    if (s->model.family->layout == LAYOUT_MLP)
+        return position_in(for_any_model, o->name) >= 0;
+    return s->has_tokens || (o != OPTION(seq) && o != OPTION(padded));
+}
+
+static trainfit_status refuse_what_does_not_apply(const subject *s, const job *j,
+                                                  trainfit_error *err)
+{
+    for (const option *o = option_table; o < option_table + option_count; o++) {
+        if (j->origins[o - option_table] != FROM_FLAG || option_applies(s, o))
+            continue;
+        if (s->recorded && option_shapes_step(o))
+            return refuse(err,
+                          "--%s: the step of %s is as it was traced; change it there, and "
+                          "trace it again",
+                          o->name, s->label.name);
+        return refuse(err,
+                      "--%s is for language models, and %s is not planned as one; leave it out",
+                      o->name, s->label.name);
+    }
+    if (!s->recorded && s->model.family->layout == LAYOUT_MLP && job_has_adapters(j))
+        return refuse(err, "--method: an MLP is planned with every weight trained; leave it out");
+    return TRAINFIT_OK;
+}
+
+static trainfit_status adopt_setting(subject *s, const setting *one, job *j, trainfit_error *err)
+{
+    const option *o = option_named(one->key);
+    char asked[OPTION_TEXT];
+    char traced[OPTION_TEXT];
+    if (position_in("steps|allocator|gpus-per-node", one->key) >= 0) { /* which flags beat */
+        bool data_decides = strcmp(one->key, "steps") == 0 && (j->samples || j->tokens);
+        return data_decides ? TRAINFIT_OK : job_set_from(j, FROM_FILE, one->key, one->value, err);
+    }
+    if (!o || !option_shapes_step(o))
+        return refuse(err, "the trace of %s sets '%s', which is no option of a step", s->label.name,
+                      one->key);
+    bool given = (option_origin(o, j) != FROM_DEFAULT);
+    option_text(o, j, asked);
+    TRY(job_set(j, one->key, one->value, err));
+    option_text(o, j, traced);
+    if (given && strcmp(asked, traced) != 0)
+        return refuse(err, "--%s: %s was traced with %s; trace it again for %s", o->name,
+                      s->label.name, traced, asked);
+    s->fixed[o - option_table] = true;
+    return TRAINFIT_OK;
+}
+
+static trainfit_status adopt_recording(subject *s, job *j, notes *said, trainfit_error *err)
+{
+    const recording *r = s->recorded;
+    s->label = r->model;
+    for (const setting *one = r->settings; one; one = one->next)
+        TRY(adopt_setting(s, one, j, err));
+    s->has_tokens = option_applies(s, OPTION(seq));
+    if (!job_given(j, batch))
+        j->batch = r->batch;
+    if (!r->scales && j->batch != r->batch)
+        return refuse(err,
+                      "--batch: the trace of %s holds for a batch of %lld alone; trace it "
+                      "again for %lld",
+                      s->label.name, (long long)r->batch, (long long)j->batch);
+    copy_notes(said, &r->notes);
+    return TRAINFIT_OK;
+}
+
+static void label_model(subject *s)
+{
+    const model *m = &s->model;
+    s->label = (model_label){
+        .hidden = m->hidden, .layers = m->layers, .inner = m->inner, .vocab = m->vocab};
+    copy_string(s->label.name, sizeof s->label.name, m->name);
+    copy_string(s->label.type, sizeof s->label.type, model_type(m));
+    s->has_tokens = model_has_tokens(m);
+}
+
+static trainfit_status find_module(const void *of, const char *name)
+{
+    job alone;
+    trace_inventory counts;
+    trainfit_error ignored;
+    job_init(&alone, FOR_PLAN, NULL);
+    alone.method = METHOD_LORA;
+    alone.experts = EXPERTS_LINEAR; /* so that their names count */
+    alone.seq = 2;
+    job_set_precision(&alone, job_precision(&alone, true));
+    copy_string(alone.lora_targets, sizeof alone.lora_targets, name);
+    return take_inventory(of, &alone, &counts, &ignored);
+}
+
+static bool is_in_folder(const host_services *h, const char *folder, const char *name,
+                         char path[CONFIG_PATH])
+{
+    return snprintf(path, CONFIG_PATH, "%s/%s", folder, name) < CONFIG_PATH && exists(h, path);
+}
+
+/* The file that a target stands for, unless it is a name or a model's folder. */
+static bool names_a_file(const host_services *h, const char *target, char path[CONFIG_PATH])
+{
+    if (!target || !*target)
+        return false;
+    if (strcmp(target, "-") == 0 || h->kind_of(target) == PATH_FILE) {
+        copy_string(path, CONFIG_PATH, target);
+        return true;
+    }
+    return !is_in_folder(h, target, "config.json", path) &&
+           is_in_folder(h, target, "adapter_config.json", path);
+}
+
+static trainfit_status open_training_file(subject *s, document *d, const job *j, notes *said,
+                                          trainfit_error *err)
+{
+    named_model named;
+    char beside[CONFIG_PATH];
+    char folder[CONFIG_PATH];
+    copy_string(folder, sizeof folder, d->path);
+    TRY(training_open(d, &s->file, &named, err));
+    j->host->expand_home(named.name, sizeof named.name);
+
+    /* A relative path is for the folder of the launch, which may be the file's own. */
+    char *slash = strrchr(folder, '/');
+    if (slash)
+        *slash = '\0';
+    bool moved = slash && *named.name == '.' && !exists(j->host, named.name) &&
+                 is_in_folder(j->host, folder, named.name, beside);
+    model_lookup how = {.host = j->host, .offline = j->offline, .revision = named.revision};
+    trainfit_status status = model_find(moved ? beside : named.name, &how, &s->model, said, err);
+    if (status != TRAINFIT_OK)
+        training_blame(s->file, named.key, err);
+    return status;
+}
+
+/* For a file that is no config, whose syntax the user should not be told to mend. */
+static const char *other_kind(const document *d)
+{
+    const char *extension = strrchr(d->path, '.');
+    char format[32];
+    if (strncmp(d->text, "#!", 2) == 0 ||
+        (extension && position_in(".sh|.bash|.slurm|.sbatch|.bat|.ps1|.py|.ipynb", extension) >= 0))
+        return "a script, and those are not read; give the config that it trains from, or its "
+               "model and flags";
+    if (sscanf(d->text, " { \"format\" : \"%31[^\"]", format) == 1 &&
+        strcmp(format, "trainfit-record") == 0)
+        return "the record of a run; 'trainfit report' reads it";
+    return NULL;
+}
+
+/* Reads a file just once, since it may be a pipe. */
+static trainfit_status open_model(subject *s, const char *target, const job *j, notes *said,
+                                  trainfit_error *err)
+{
+    char path[CONFIG_PATH];
+    if (!names_a_file(j->host, target, path))
+        return model_find(target, &(model_lookup){.host = j->host, .offline = j->offline},
+                          &s->model, said, err);
+    document d = {0};
+    trainfit_status status = document_read(j->host, &d, path, said, err);
+    if (status == TRAINFIT_OK)
+        status = is_training_config(&d) ? open_training_file(s, &d, j, said, err)
+                                        : model_from_tree(d.root, d.path, &s->model, said, err);
+    const char *mistaken = status == TRAINFIT_INVALID && d.text ? other_kind(&d) : NULL;
+    if (mistaken)
+        status = refuse(err, "%s is %s", d.path, mistaken);
+    document_free(&d);
+    return status;
+}
+
+static trainfit_status apply_files(subject *s, job *j, notes *said, trainfit_error *err)
+{
+    if (s->recorded && (*j->deepspeed || *j->accelerate))
+        return refuse(err, "--%s: the step of %s is as it was traced; leave it out",
+                      *j->deepspeed ? "deepspeed" : "accelerate", s->label.name);
+    if (s->recorded)
+        return TRAINFIT_OK;
+    model_facts facts = {.type = model_type(&s->model),
+                         .hidden = s->model.hidden,
+                         .layers = s->model.layers,
+                         .has_encoders = s->model.vision.layers || s->model.audio.layers,
+                         .has_experts = s->model.experts.count > 0,
+                         .tied = s->model.tied,
+                         .stored_as = s->model.stored.method,
+                         .stored_bits = s->model.stored_bits,
+                         .model = &s->model,
+                         .find_module = find_module};
+    return training_apply(s->file, &facts, j, said, err);
+}
+
+/* A config says which tool trains the checkpoint. A bare name does not, and Unsloth's own library
+ * is the usual one. */
+static void note_unsloth(const char *target, notes *said)
+{
+    static const char owner[] = "unsloth/";
+    static const char cached[] = "models--unsloth--";
+    if (strncasecmp(target, owner, sizeof owner - 1) == 0 || strstr(target, cached))
+        leave_out(said, (gap_bounds){.saves = SAVES_ANYTHING, .other_job = true},
+                  "Unsloth is not modelled, and takes less memory and time than the plan, which is "
+                  "for transformers and PEFT. To plan for those, name the original model.");
+}
+
+trainfit_status subject_open(subject *s, const char *target, const recording *recorded, job *j,
+                             notes *said, trainfit_error *err)
+{
+    s->recorded = recorded;
+    if (!recorded && target && j->host->starts_with_word(target, "\"" TRACE_FORMAT "\"")) {
+        TRY(recording_read(j->host, target, &s->from_file, err));
+        s->recorded = &s->from_file;
+    }
+    if (s->recorded) {
+        TRY(adopt_recording(s, j, said, err));
+    } else {
+        TRY(open_model(s, target, j, said, err));
+        label_model(s);
+    }
+    TRY(apply_files(s, j, said, err));
+    if (!s->recorded && !s->file)
+        note_unsloth(target, said);
+    s->left_out = said->left_out;
+    return TRAINFIT_OK;
+}
+
+static trainfit_status settle_options(const subject *s, job *j, notes *said, trainfit_error *err)
+{
+    TRY(refuse_what_does_not_apply(s, j, err));
+    if (s->file)
+        training_settle(s->file, j, said);
+    if (!s->has_tokens)
+        j->seq = 1;
+    TRY(job_settle(j, said, err));
+    if (s->recorded)
+        return TRAINFIT_OK;
+    TRY(resolve_for_model(j, &s->model, said, err));
+    note_doubts(j, said);
+    return TRAINFIT_OK;
+}
+
+trainfit_status subject_settle(const subject *s, job *j, notes *said, trainfit_error *err)
+{
+    notes own = {.silent = !said};
+    trainfit_status status = settle_options(s, j, &own, err);
+    j->left_out = gap_sum(s->left_out, own.left_out);
+    copy_notes(said, &own);
+    notes_free(&own);
+    return status;
+}
+
+void subject_free(subject *s)
+{
+    recording_free(&s->from_file);
+    training_free(s->file);
+    s->file = NULL;
+}
+
+kernel_class kernel_class_of(const hardware *h)
+{
+    const architecture *a = architecture_of(h);
+    if (h->architecture == ARCH_CPU)
+        return FOR_CPU;
+    if (a->flash_sdpa)
+        return FOR_FLASH;
+    return a->efficient_sdpa ? FOR_EFFICIENT : FOR_MATH;
+}
+
+const char *recording_mismatch(const recording *r, const hardware *h)
+{
+    kernel_class here = kernel_class_of(h);
+    if ((here == FOR_CPU) != (r->kernels == FOR_CPU))
+        return here == FOR_CPU ? "a GPU" : "a CPU";
+    if (r->kernels != FOR_ANY_GPU && r->kernels != here)
+        return "a GPU with other attention kernels";
+    bool emulated = r->kernels == FOR_MATH || r->kernels == FOR_EFFICIENT; /* when it was traced */
+    for (int32_t i = 0; i < r->general.op_count && !h->has_bf16 && !emulated; i++)
+        if (r->general.ops[i].type == BF16 && has_dims(&r->general.ops[i]))
+            return "a GPU with bf16";
+    return NULL;
+}

@@ -1,0 +1,322 @@
+/* Reads what trace_writer.c writes. A recorder may give traces at a few batches in place of a
+ * linear one, which is then worked out here. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/strings.h"
+#include "formats/keys.h"
+#include "formats/tree.h"
+#include "program/gaps.h"
+#include "program/recording.h"
+#include "program/scaling.h"
+
+enum { LIMIT_MIB = 512, MOST_TRACES = 8, MOST_SETTINGS = 128, LONGEST_LINE = 16 << 20 };
+
+typedef struct {
+    const char *rest, *source;
+    int line_number;
+    char where[512];
+    json_tokener *parser;
+    key_reader line;
+    recording *out;
+} reader;
+
+static trainfit_status next_line(reader *r)
+{
+    key_reader *line = &r->line;
+    TRY(line->status);
+    json_object_put(line->object);
+    line->object = NULL;
+    size_t length = 0;
+    for (;; r->rest += length + 1) {
+        r->line_number++;
+        length = strspn(r->rest, " \t\r");
+        if (r->rest[length] != '\n')
+            break;
+    }
+    snprintf(r->where, sizeof r->where, "%s:%d", r->source, r->line_number);
+    if (!r->rest[length])
+        return refuse(line->err, "%s: the trace is cut short; copy or record it again", r->where);
+    length = strcspn(r->rest, "\n");
+    if (length > LONGEST_LINE)
+        return refuse(line->err, "%s: the line is over the limit of 16 MiB", r->where);
+    TRY(parse_json_line(r->parser, r->source, r->line_number, r->rest, length, &line->object,
+                        line->err));
+    r->rest += length + (r->rest[length] != '\0');
+    return line->object
+               ? TRAINFIT_OK
+               : refuse(line->err,
+                        "%s: not one whole JSON object; a trace has one on each line, so copy or "
+                        "record it again",
+                        r->where);
+}
+
+static scaled_size scaled_key(key_reader *r, const char *key)
+{
+    json_object *pair = key_value(r, key);
+    if (!json_object_is_type(pair, json_type_array))
+        return (scaled_size){size_key(r, key, 0), 0};
+    json_object *parts[] = {json_object_array_get_idx(pair, 0), json_object_array_get_idx(pair, 1)};
+    scaled_size size = {json_object_get_int64(parts[0]), json_object_get_int64(parts[1])};
+    if (json_object_array_length(pair) == 2 && json_object_is_type(parts[0], json_type_int) &&
+        json_object_is_type(parts[1], json_type_int) && size.per_sample >= 0 &&
+        size.fixed >= -size.per_sample)
+        return size;
+    bad_key(r, key, "bytes, or a pair of fixed bytes and bytes for each sample");
+    return (scaled_size){0};
+}
+
+/* Operators in a row mostly share their module, so only the latest is looked at. */
+static trainfit_status module_key(reader *r, key_reader *keys, trace *t, int32_t *module)
+{
+    const char *path = string_key(keys, "module", NULL);
+    if (!path)
+        return TRAINFIT_OK;
+    *module = *path ? t->module_count - 1 : NO_MODULE;
+    if (!*path || (t->module_count && strcmp(t->modules[*module].name, path) == 0))
+        return TRAINFIT_OK;
+    const char *name = recording_string(r->out, path);
+    trace_module *added = name ? trace_add_module(t) : NULL;
+    if (!added)
+        return out_of_memory(keys->err);
+    *added = (trace_module){.name = name, .parent = NO_MODULE};
+    ++*module;
+    return TRAINFIT_OK;
+}
+
+static int32_t index_key(key_reader *r, const char *key, int32_t least, int32_t most)
+{
+    int64_t index = whole_key(r, key, 0, -1);
+    if (index >= least && index <= most)
+        return (int32_t)index;
+    char wanted[64];
+    snprintf(wanted, sizeof wanted, "an operator's position, from %d to %d", least, most);
+    bad_key(r, key, wanted);
+    return least;
+}
+
+static trainfit_status read_tensor(reader *r, key_reader *keys, trace *t, int32_t operators)
+{
+    int32_t born = t->op_count - 1;
+    require_keys(keys, "bytes");
+    trace_tensor one = {.bytes = scaled_key(keys, "bytes"),
+                        .name = recording_string(r->out, string_key(keys, "name", "tensor")),
+                        .born = born,
+                        .dies = NEVER,
+                        .module = t->ops[born].module,
+                        .type = choice_key(keys, "dtype", DTYPE_NAMES),
+                        .role = choice_key(keys, "role", ROLE_NAMES),
+                        .place = key_value(keys, "place") ? choice_key(keys, "place", PLACE_NAMES)
+                                                          : ON_DEVICE};
+    if (key_value(keys, "stream"))
+        one.stream = choice_key(keys, "stream", STREAM_NAMES);
+    if (key_value(keys, "rule")) {
+        one.rule = choice_key(keys, "rule", SIZE_RULE_NAMES);
+        one.rule_bytes = max64(1, size_key(keys, "rule_bytes", 1));
+    }
+    /* What the set-up makes and the step frees would not be there for the next step. */
+    if (key_value(keys, "dies"))
+        one.dies =
+            index_key(keys, "dies", born, (born < t->step_begin ? t->step_begin : operators) - 1);
+    TRY(module_key(r, keys, t, &one.module));
+    trace_tensor *added = one.name ? trace_add_tensor(t) : NULL;
+    if (!added)
+        return out_of_memory(keys->err);
+    *added = one;
+    return keys->status;
+}
+
+static trainfit_status read_op(reader *r, trace *t, int32_t operators)
+{
+    TRY(next_line(r));
+    key_reader *line = &r->line;
+    trace_op op = {.kind = choice_key(line, "kind", OP_KIND_NAMES), .module = NO_MODULE};
+    op.type = choice_key(line, "dtype", DTYPE_NAMES);
+    op.phase = choice_key(line, "phase", PHASE_NAMES);
+    op.traffic = scaled_key(line, "traffic");
+    if (has_dims(&op))
+        require_keys(line, DIM_NAMES);
+    for (op_dim which = 0; which < DIMS && has_dims(&op); which++)
+        op.dim[which] = size_key(line, item_at(DIM_NAMES, which).text, 0);
+    op.batch_dim = key_value(line, "per_sample") ? choice_key(line, "per_sample", DIM_NAMES) : DIMS;
+    if (is_attention(&op))
+        op.unmasked = (float)real_key(line, "unmasked", 1, 1);
+    else if (uses_link(&op))
+        op.overlap = (float)real_key(line, "overlap", 1, 0);
+    else if (is_product(&op))
+        op.biased = (float)real_key(line, "biased", MAX_DIMENSION, 0);
+    op.recomputed = flag_key(line, "recomputed", false);
+    op.extra_launches = (uint16_t)min64(size_key(line, "extra_launches", 0), UINT16_MAX);
+    op.grouped = flag_key(line, "grouped", false);
+    op.waits = flag_key(line, "waits", false);
+
+    TRY(module_key(r, line, t, &op.module));
+    trace_op *added = trace_add_op(t);
+    if (!added)
+        return out_of_memory(line->err);
+    *added = op;
+
+    size_t count = key_value(line, "makes") ? list_key(line, "makes", 0, MAX_DIMENSION) : 0;
+    for (size_t i = 0; i < count; i++) {
+        key_reader keys = item_reader(line, "makes", i);
+        TRY(read_tensor(r, &keys, t, operators));
+    }
+    return line->status;
+}
+
+static trainfit_status read_trace(reader *r, trace_sample *out)
+{
+    TRY(next_line(r));
+    key_reader *line = &r->line;
+    trace *t = &out->trace;
+    require_keys(line, "operators|step_begin");
+    out->batch = size_key(line, "batch", 0);
+    int32_t operators = (int32_t)whole_key(line, "operators", 1, 1);
+    t->step_begin = index_key(line, "step_begin", 0, operators - 1);
+    t->micro_begin = index_key(line, "micro_begin", t->step_begin, operators);
+    t->micro_end = index_key(line, "micro_end", t->micro_begin, operators);
+    t->micro_repeats = max64(1, size_key(line, "micro_repeats", 1));
+#define READ(field) t->inventory.field = size_key(line, #field, 0);
+    INVENTORY_FIELDS(READ)
+    while (t->op_count < operators)
+        TRY(read_op(r, t, operators));
+    for (int32_t i = 0; i < t->tensor_count; i++)
+        if (size_at(t->tensors[i].bytes, 1) > 0 && t->tensors[i].place == ON_DEVICE)
+            return TRAINFIT_OK;
+    return refuse(line->err, "%s: the trace has no tensors; record a step that computes something",
+                  r->where);
+}
+
+static trainfit_status read_settings(key_reader *header, recording *out)
+{
+    key_reader keys = object_reader(header, "job");
+    TRY(keys.status);
+    if (json_object_object_length(keys.object) > MOST_SETTINGS)
+        bad_key(header, "job", "a job's options");
+    TRY(header->status);
+    for (struct lh_entry *e = json_object_get_object(keys.object)->head; e; e = e->next) {
+        char room[SCALAR_ROOM];
+        const char *value = scalar_text(lh_entry_v(e), room);
+        if (lh_entry_v(e) && !value)
+            bad_key(&keys, lh_entry_k(e), "an option's value");
+        if (value && !add_setting(out, lh_entry_k(e), value))
+            return out_of_memory(header->err);
+    }
+    return keys.status;
+}
+
+static trainfit_status read_header(reader *r, int *traces)
+{
+    TRY(next_line(r));
+    key_reader *line = &r->line;
+    recording *out = r->out;
+    check_format(line, TRACE_FORMAT, "a trace");
+    require_keys(line, "batch|traces");
+    text_key(line, "description", out->description, sizeof out->description);
+    out->kernels = choice_key(line, "kernels", KERNEL_CLASS_NAMES);
+    out->batch = whole_key(line, "batch", 1, 1);
+    *traces = (int)whole_key(line, "traces", 1, 1);
+    if (*traces > MOST_TRACES)
+        bad_key(line, "traces", "at most 8");
+    notes_key(line, "warnings", NOTE_WARNING, &out->notes);
+    read_gaps(line, &out->notes);
+    notes_key(line, "assumptions", NOTE_ASSUMPTION, &out->notes);
+    TRY(read_settings(line, out));
+
+    key_reader keys = object_reader(line, "model");
+    model_label *m = &out->model;
+    text_key(&keys, "name", m->name, sizeof m->name);
+    text_key(&keys, "type", m->type, sizeof m->type);
+    m->hidden = optional_dimension(&keys, "hidden_size", 0);
+    m->layers = optional_dimension(&keys, "layers", 0);
+    m->inner = optional_dimension(&keys, "intermediate_size", 0);
+    m->vocab = optional_dimension(&keys, "vocab_size", 0);
+    return keys.status;
+}
+
+static int by_batch(const void *a, const void *b)
+{
+    int64_t first = ((const trace_sample *)a)->batch;
+    int64_t second = ((const trace_sample *)b)->batch;
+    return (first > second) - (first < second);
+}
+
+static void take(trace *to, trace_sample *from)
+{
+    *to = from->trace;
+    from->trace = (trace){0};
+}
+
+static trainfit_status choose_traces(reader *r, trace_sample *samples, int count)
+{
+    recording *out = r->out;
+    trace_sample *end = samples + count;
+    trace_sample *own = NULL;
+    qsort(samples, (size_t)count, sizeof *samples, by_batch);
+    for (trace_sample *s = samples; s < end; s++) {
+        if (s > samples && s->batch == s[-1].batch)
+            return refuse(r->line.err, "%s: two traces are for the same batch", r->source);
+        own = s->batch == out->batch ? s : own;
+    }
+    trace_sample *single = samples + (samples->batch == 0);
+    bool has_single = single < end && single->batch == 1;
+    trace_sample *general = samples->batch == 0 ? samples : single + has_single;
+
+    char why[400] = "";
+    /* Two batches give a line, and a third checks it. */
+    out->scales =
+        samples->batch == 0 ||
+        (end - general >= 3 && scale_with_batch(general, (int)(end - general), why, sizeof why));
+    if (out->scales) {
+        take(&out->general, general);
+        if (has_single)
+            take(&out->single, single);
+        return TRAINFIT_OK;
+    }
+    if (!own)
+        return refuse(r->line.err, "%s: no trace is for its batch of %lld", r->source,
+                      (long long)out->batch);
+    take(&out->general, own);
+    if (*why)
+        add_note(&out->notes, NOTE_WARNING, "The largest batch is unknown: %s.", why);
+    return TRAINFIT_OK;
+}
+
+static trainfit_status read_all(reader *r, trace_sample *samples)
+{
+    int count = 0;
+    TRY(read_header(r, &count));
+    for (int i = 0; i < count; i++)
+        TRY(read_trace(r, &samples[i]));
+    if (r->rest[strspn(r->rest, " \t\r\n")])
+        return refuse(r->line.err, "%s: text follows the end of the trace; remove it", r->where);
+    TRY(choose_traces(r, samples, count));
+    return r->out->notes.lost ? out_of_memory(r->line.err) : TRAINFIT_OK;
+}
+
+trainfit_status recording_parse(const char *text, const char *source, recording *out,
+                                trainfit_error *err)
+{
+    reader r = {.rest = text, .source = source, .parser = new_parser(), .out = out};
+    if (!r.parser)
+        return out_of_memory(err);
+    r.line = (key_reader){.source = r.where, .err = err};
+    trace_sample samples[MOST_TRACES] = {0};
+    trainfit_status status = read_all(&r, samples);
+    for (int i = 0; i < MOST_TRACES; i++)
+        trace_free(&samples[i].trace);
+    json_object_put(r.line.object);
+    json_tokener_free(r.parser);
+    return status;
+}
+
+trainfit_status recording_read(const host_services *h, const char *path, recording *out,
+                               trainfit_error *err)
+{
+    char *text = NULL;
+    TRY(h->read_file(path, LIMIT_MIB, &text, err));
+    trainfit_status status = recording_parse(text, path, out, err);
+    free(text);
+    return status;
+}

@@ -1,0 +1,151 @@
+#include "report/fit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "configs/import.h"
+#include "report/report.h"
+
+enum { INDENT = 4 };
+
+void put_changes(json_place in, const change_list *c)
+{
+    json_place list = put_list(in, "changes");
+    for (int i = 0; i < c->word_count; i++)
+        put_string(list, NULL, c->words[i]);
+    list = put_list(in, "file_changes");
+    for (int32_t i = 0; i < c->lines.count; i++)
+        put_string(list, NULL, c->lines.items[i].sentence);
+    list = put_list(in, "alters_training");
+    for (int i = 0; *item_at(c->alters, i).text; i++)
+        put_string(list, NULL, item_at(c->alters, i).text);
+}
+
+const char *candidates_title(candidate_kind kind)
+{
+    static const char *const titles[CANDIDATE_KINDS] = {"", "On more GPUs",
+                                                        "These change what is trained"};
+    return titles[kind];
+}
+
+void list_figures(const fit_search *f, const candidate *c, const plan *p, char *list, size_t size)
+{
+    list[0] = '\0';
+    char item[200];
+    const job *j = &p->job;
+    if (f->compares_gpus || c->kind == MORE_GPUS)
+        snprintf(list, size, "%s x %.128s", grouped_label((double)j->gpus).text, p->hardware.name);
+    if (j->maximize)
+        snprintf(list, size, "%s %s", j->maximize == MAXIMIZE_SEQ ? "length" : "batch",
+                 grouped_label((double)(j->maximize == MAXIMIZE_SEQ ? j->seq : j->batch)).text);
+    snprintf(item, sizeof item, "cost %.2f", p->cost);
+    if (!isnan(p->cost))
+        append_item(list, size, ", ", item);
+    if (!isnan(p->total_seconds))
+        append_item(list, size, ", ", duration_label(p->total_seconds).text);
+    double rate = tokens_per_second_per_gpu(j, p->step.seconds) * (double)j->gpus;
+    snprintf(item, sizeof item, "%.3g for 1B %s", c->price * (double)j->gpus / 3600 / rate * 1e9,
+             items_name(p));
+    if (isnan(p->cost) && *j->prices && !isnan(rate))
+        append_item(list, size, ", ", item);
+    snprintf(item, sizeof item, "%s %s/s", grouped_label(rate).text, items_name(p));
+    if (!isnan(rate))
+        append_item(list, size, ", ", item);
+    snprintf(item, sizeof item, "%s of %s GiB", gib_label(p->allocated_bytes).text,
+             gib_label(p->hardware.usable_bytes).text);
+    append_item(list, size, ", ", item);
+    snprintf(item, sizeof item, "%s of RAM",
+             bytes_label(size_mul(p->host.training_bytes, min64(j->gpus, j->gpus_per_node))).text);
+    if (p->host.training_bytes)
+        append_item(list, size, ", ", item);
+}
+
+static void write_figures(text_writer *w, const fit_search *f, const candidate *c, const plan *p)
+{
+    char list[400];
+    list_figures(f, c, p, list, sizeof list);
+    write_text(w, BOLD "%2d  " PLAIN, (int)(c - f->candidates) + 1);
+    write_wrapped(w, INDENT, "%s%s", list,
+                  c->smallest_change && f->count > 1 ? GREEN " (the smallest change)" PLAIN : "");
+}
+
+static void write_candidate(text_writer *w, const fit_search *f, const candidate *c,
+                            const change_list *changes, const plan *p)
+{
+    if (c->kind != AS_ASKED && (c == f->candidates || c[-1].kind != c->kind))
+        write_text(w, "\n" YELLOW "%s" PLAIN "\n", candidates_title(c->kind));
+    write_figures(w, f, c, p);
+    for (int32_t i = 0; i < changes->lines.count; i++)
+        write_text(w, "%*s%s\n", INDENT + 2, "", changes->lines.items[i].sentence);
+    if (changes->lines.count)
+        return;
+    char flags[1024];
+    changes_text(changes, flags, sizeof flags);
+    write_text(w, "%*s", INDENT, "");
+    write_wrapped(w, INDENT, "%s", *flags ? flags : "as it is");
+}
+
+static trainfit_status report_candidate(const fit_search *f, const candidate *c, json_place list,
+                                        text_writer *text, trainfit_error *err)
+{
+    struct {
+        change_list changes;
+        plan plan;
+    } *made = calloc(1, sizeof *made);
+    if (!made)
+        return out_of_memory(err);
+    list_changes(f, c, &made->changes);
+    trainfit_status status = make_plan(f->space.basis, &made->changes.given, &made->plan, err);
+    if (status == TRAINFIT_OK) {
+        json_place in = put_object(list, NULL);
+        put_changes(in, &made->changes);
+        put_bool(in, "smallest_change", c->smallest_change);
+        put_plan(put_object(in, "plan"), &made->plan);
+        write_candidate(text, f, c, &made->changes, &made->plan);
+    }
+    list.writer->failed |= made->changes.lines.lost;
+    notes_free(&made->changes.lines);
+    plan_free(&made->plan);
+    free(made);
+    return status;
+}
+
+void fit_verdict_text(const fit_search *f, text_writer *w)
+{
+    const search_space *s = &f->space;
+    const training_file *file = s->basis->subject.file;
+    char where[200] = "";
+    if (!f->compares_gpus && s->own.gpus > 1)
+        snprintf(where, sizeof where, "%s x ", grouped_label((double)s->own.gpus).text);
+    append_item(where, sizeof where, "",
+                f->compares_gpus    ? "any of those GPUs"
+                : *s->hardware.name ? s->hardware.name
+                                    : "this GPU");
+    if (fit_unknown_because(f))
+        write_wrapped(w, 0, YELLOW "UNKNOWN" PLAIN ": %s So nothing is sure to fit on %s%s.",
+                      fit_unknown_because(f), where, f->count ? " as asked" : "");
+    else if (f->count == 0 || f->candidates[0].kind != AS_ASKED)
+        write_wrapped(w, 0, RED "NOTHING FITS" PLAIN " %s on %s%s", s->basis->subject.label.name,
+                      where, f->count ? " as asked" : "");
+    else
+        write_wrapped(w, 0, GREEN "FITS" PLAIN " %s%s%s, with these %s%s",
+                      s->basis->subject.label.name, f->compares_gpus ? "" : " on ",
+                      f->compares_gpus ? "" : where, file ? "lines for " : "flags",
+                      file ? training_tool(file) : "");
+}
+
+trainfit_status report_fit(const fit_search *f, json_writer *json, text_writer *text,
+                           trainfit_error *err)
+{
+    json_place root = json_begin(json, "trainfit-fit");
+    json_place list = put_list(root, "candidates");
+    fit_verdict_text(f, text);
+    for (int i = 0; i < f->count; i++)
+        TRY(report_candidate(f, &f->candidates[i], list, text, err));
+    put_string(root, "unknown_because", fit_unknown_because(f));
+    put_notes(root, "not_modelled", &f->notes, NOTE_NOT_MODELLED);
+    put_all_notes(root, &f->notes);
+    write_text(text, "\n");
+    write_all_notes(text, &f->notes);
+    return TRAINFIT_OK;
+}

@@ -1,0 +1,77 @@
+/* The job in a line, by what sets it apart. */
+#include <stdio.h>
+
+#include "report/report.h"
+#include "spec/option_table.h"
+
+typedef struct {
+    char text[768];
+} phrases;
+
+static void say_if(phrases *list, bool wanted, const char *format, ...) PRINTF_LIKE(3);
+static void say_if(phrases *list, bool wanted, const char *format, ...)
+{
+    char item[192];
+    FORMAT_INTO(item, format);
+    if (wanted)
+        append_item(list->text, sizeof list->text, ", ", item);
+}
+
+static void say_step(phrases *list, const subject *s, const job *j)
+{
+    static const char *const quantized[] = {"", "4-bit Q", "8-bit "};
+    label batch = grouped_label((double)j->batch);
+    say_if(list, j->task != TASK_SFT, "%s", j->task == TASK_DPO ? "DPO" : "reward model");
+    say_if(list, job_has_adapters(j), "%s%s r%lld", quantized[j->quant], j->dora ? "DoRA" : "LoRA",
+           (long long)j->lora_rank);
+    say_if(list, !job_has_adapters(j) && option_applies(s, OPTION(lora_rank)), "full tuning");
+    say_if(list, j->frozen_layers, "%lld layers frozen", (long long)j->frozen_layers);
+    say_if(list, s->has_tokens, "%s x %s%s tokens", batch.text, job_sequences(j) > 1 ? "2 x " : "",
+           grouped_label((double)j->seq).text);
+    say_if(list, !s->has_tokens, "batch %s", batch.text);
+    say_if(list, j->grad_accum > 1, "%lld accumulated", (long long)j->grad_accum);
+    char name[32];
+    for (const char *names = "precision|optimizer|attention";
+         next_item(&names, '|', name, sizeof name);)
+        say_if(list, option_applies(s, option_named(name)), "%s",
+               option_choice(option_named(name), j).text);
+}
+
+static void say_savers(phrases *list, const job *j)
+{
+    say_if(list, j->checkpointing, "checkpointing");
+    say_if(list, j->loss == LOSS_FUSED || j->loss == LOSS_CHUNKED, "%s loss",
+           job_choice(j, loss).text);
+    say_if(list, j->fused_kernels, "fused kernels (%s)", job_choice(j, fused_kernels).text);
+    say_if(list, j->optimizer_in_backward, "optimizer in backward");
+    say_if(list, j->activation_offload, "activations offloaded");
+    say_if(list, job_data_ranks(j) > 1 || j->sharding != SHARDING_DDP, "%s over %s",
+           job_choice(j, sharding).text, grouped_label((double)job_data_ranks(j)).text);
+    say_if(list, j->tensor_parallel > 1, "tensor-parallel over %lld",
+           (long long)j->tensor_parallel);
+    say_if(list, j->offload != OFFLOAD_NONE, "%s offloaded", job_choice(j, offload).text);
+}
+
+void job_text(const plan *p, text_writer *w)
+{
+    const subject *s = p->subject;
+    const trace_inventory *n = &p->inventory;
+    phrases list = {""};
+    say_if(&list, true, "%s parameters", count_label((double)n->parameters).text);
+    say_if(&list, n->idle_parameters, "%s active",
+           count_label((double)(n->parameters - n->idle_parameters)).text);
+    say_if(&list, true, "%s trained",
+           n->trainable_parameters < n->parameters
+               ? count_label((double)n->trainable_parameters).text
+               : "all");
+    write_heading(w, "Model");
+    write_wrapped(w, MARGIN, "%s: %s", s->label.name, list.text);
+
+    list = (phrases){""};
+    say_step(&list, s, &p->job);
+    say_savers(&list, &p->job);
+    if (s->recorded)
+        say_if(&list, *s->recorded->description, "%s", s->recorded->description);
+    write_heading(w, "Job");
+    write_wrapped(w, MARGIN, "%s", list.text);
+}

@@ -1,0 +1,227 @@
+/* Written as text, event by event: a tree of a large model's events would take many times the
+ * file's size in memory. */
+#include "report/trace_events.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/json_writer.h"
+#include "plan/step/view.h"
+
+enum { DEEPEST_MODULE = 16, LONGEST_NAME = 256 };
+static const double longest_step_seconds = 1e9; /* nanoseconds must fit in 63 bits */
+
+typedef struct {
+    text_writer *out;
+    const step_view *view;
+    int64_t *starts; /* in nanoseconds, as readers count: of each operator, and then of the end */
+    int64_t skipped; /* the micro-steps that one slice stands for, just before the last one */
+    const occupancy *counted; /* what the memory counter last said */
+} event_writer;
+
+static void write_string(text_writer *w, const char *text)
+{
+    char printable[LONGEST_NAME];
+    char quoted[2 * LONGEST_NAME];
+    size_t length = 0;
+    copy_string(printable, sizeof printable, text);
+    make_printable(printable);
+    for (const char *c = printable; *c; c++) {
+        if (*c == '"' || *c == '\\')
+            quoted[length++] = '\\';
+        quoted[length++] = *c;
+    }
+    write_text(w, "\"%.*s\"", (int)length, quoted);
+}
+
+static void write_microseconds(text_writer *w, const char *key, int64_t nanoseconds)
+{
+    write_text(w, ",\"%s\":%lld.%03d", key, (long long)(nanoseconds / 1000),
+               (int)(nanoseconds % 1000));
+}
+
+/* Leaves the event open, for its arguments. */
+static void begin_slice(text_writer *w, const char *category, const char *name, int64_t start,
+                        int64_t end)
+{
+    write_text(w, ",\n{\"ph\":\"X\",\"pid\":1,\"tid\":1,\"cat\":\"%s\",\"name\":", category);
+    write_string(w, name);
+    write_microseconds(w, "ts", start);
+    write_microseconds(w, "dur", end - start);
+}
+
+static void write_slice(text_writer *w, const char *category, const char *name, int64_t start,
+                        int64_t end)
+{
+    begin_slice(w, category, name, start, end);
+    write_text(w, "}");
+}
+
+/* When the operators before that one have finished. */
+static int64_t finish_before(const event_writer *e, int32_t op)
+{
+    return e->starts[op] - (op == e->view->trace->micro_begin ? e->skipped : 0);
+}
+
+static void lay_out(event_writer *e)
+{
+    const step_view *v = e->view;
+    const trace *t = v->trace;
+    double now = 0;
+    for (int32_t op = t->step_begin; op <= t->op_count; op++) {
+        int64_t finished = llround(now * 1e9);
+        for (int32_t i = op; op == t->micro_begin && i < t->micro_end; i++)
+            now += op_seconds(v, i) * (v->repeats - 1);
+        e->starts[op] = llround(now * 1e9);
+        e->skipped += e->starts[op] - finished;
+        now += op < t->op_count ? op_seconds(v, op) : 0;
+    }
+}
+
+static void write_memory(event_writer *e, const occupancy *held, int64_t at)
+{
+    const occupancy *last = e->counted;
+    if (last && memcmp(last, held, sizeof *held) == 0)
+        return;
+    write_text(e->out, ",\n{\"ph\":\"C\",\"pid\":1,\"name\":\"memory\"");
+    write_microseconds(e->out, "ts", at);
+    write_text(e->out, ",\"args\":{\"allocated_bytes\":%lld}}", (long long)held->allocated);
+    write_text(e->out, ",\n{\"ph\":\"C\",\"pid\":1,\"name\":\"bytes of\"");
+    write_microseconds(e->out, "ts", at);
+    for (memory_part part = 0; part < PARTS; part++)
+        write_text(e->out, "%s\"%s\":%lld", part ? "," : ",\"args\":{", part_name(part),
+                   (long long)held->parts[part]);
+    write_text(e->out, "}}");
+    e->counted = held;
+}
+
+static void write_operator(event_writer *e, int32_t index)
+{
+    const step_view *v = e->view;
+    const trace_op *op = &v->trace->ops[index];
+    const op_pace *pace = &v->pace[index];
+    int64_t batch = v->planner.job.batch;
+    int64_t end = finish_before(e, index + 1);
+    int64_t start = min64(end, e->starts[index] + llround(pace->waiting * 1e9));
+    list_item storage;
+    write_memory(e, &v->held[index], e->starts[index]);
+    if (op->kind == OP_ALLOCATE)
+        return;
+    begin_slice(e->out, "operator", op_title(v->trace, index, &storage), start, end);
+    write_text(e->out, ",\"args\":{\"dtype\":\"%s\",\"bound_by\":\"%s\",\"traffic_bytes\":%lld",
+               dtype_name(op->type).text, bound_name(pace->limit),
+               (long long)size_at(op->traffic, batch));
+    for (op_dim dim = 0; dim < DIMS && (is_product(op) || is_attention(op)); dim++)
+        write_text(e->out, ",\"%s\":%lld", item_at(DIM_NAMES, dim).text,
+                   (long long)dim_at(op, dim, batch));
+    if (uses_link(op))
+        write_text(e->out, ",\"whole_seconds\":%.9g", pace->alone);
+    write_text(e->out, "%s}}", op->recomputed ? ",\"recomputed\":true" : "");
+}
+
+/* By its path, since a trace file keeps nothing else of a module's parents. */
+static bool runs_inside(const trace *t, int32_t op, const char *outer)
+{
+    char path[LONGEST_NAME];
+    size_t length = strlen(outer);
+    trace_module_path(t, t->ops[op].module, path, sizeof path);
+    return strncmp(path, outer, length) == 0 && (path[length] == '.' || !path[length]);
+}
+
+/* Starts a slice for each module that the operator is the first in. `ends` has the end of the pass,
+ * and then that of the latest slice at each depth. */
+static void enter_modules(event_writer *e, int32_t op, int32_t ends[DEEPEST_MODULE + 1])
+{
+    const trace *t = e->view->trace;
+    char path[LONGEST_NAME];
+    trace_module_path(t, t->ops[op].module, path, sizeof path);
+    size_t length = 0;
+    for (int depth = 1; depth <= DEEPEST_MODULE && path[length]; depth++) {
+        length += 1 + strcspn(path + length + 1, ".");
+        if (op < ends[depth])
+            continue;
+        char outer[LONGEST_NAME];
+        copy_string(outer, length + 1, path);
+        int32_t end = op + 1;
+        while (end < ends[depth - 1] &&
+               (t->ops[end].kind == OP_ALLOCATE || runs_inside(t, end, outer)))
+            end++;
+        ends[depth] = end;
+        write_slice(e->out, "module", outer, e->starts[op], finish_before(e, end));
+    }
+}
+
+static void write_pass(event_writer *e, int32_t begin, int32_t end)
+{
+    const trace *t = e->view->trace;
+    int32_t ends[DEEPEST_MODULE + 1] = {end};
+    write_slice(e->out, "phase", phase_name(t->ops[begin].phase).text, e->starts[begin],
+                finish_before(e, end));
+    for (int32_t op = begin; op < end; op++) {
+        if (t->ops[op].kind != OP_ALLOCATE)
+            enter_modules(e, op, ends);
+        write_operator(e, op);
+    }
+}
+
+static void write_header(text_writer *w, const plan *p)
+{
+    write_text(w, "{\"format\":\"trainfit-trace-events\",\"version\":%d,", FORMAT_VERSION);
+    write_text(w, "\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n");
+    write_text(w, "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":");
+    write_string(w, p->subject->label.name);
+    write_text(w, "}},\n{\"ph\":\"M\",\"pid\":1,\"tid\":1,\"name\":\"thread_name\",\"args\":");
+    char device[LONGEST_NAME];
+    snprintf(device, sizeof device, "%s, as planned", p->hardware.name);
+    write_text(w, "{\"name\":");
+    write_string(w, device);
+    write_text(w, "}}");
+}
+
+static void write_step(event_writer *e, const plan *p)
+{
+    const step_view *v = e->view;
+    const trace *t = v->trace;
+    lay_out(e);
+    write_header(e->out, p);
+    begin_slice(e->out, "step", "step", 0, e->starts[t->op_count]);
+    write_text(e->out, ",\"args\":{\"batch\":%lld,\"grad_accum\":%lld", (long long)p->job.batch,
+               (long long)p->job.grad_accum);
+    if (p->subject->has_tokens)
+        write_text(e->out, ",\"seq\":%lld", (long long)v->planner.job.seq);
+    write_text(e->out, "}}");
+    for (int32_t op = t->step_begin, end = 0; op < t->op_count; op = end) {
+        end = pass_end(t, op);
+        if (op == t->micro_begin && e->skipped) {
+            char name[96];
+            snprintf(name, sizeof name, "%.0f more micro-step%s like the next", v->repeats - 1,
+                     v->repeats > 2 ? "s" : "");
+            write_slice(e->out, "phase", name, finish_before(e, op), e->starts[op]);
+        }
+        if (t->ops[op].phase <= PHASE_OPTIMIZER) /* the others are not part of every step */
+            write_pass(e, op, end);
+    }
+    write_text(e->out, "\n]}\n");
+}
+
+trainfit_status write_trace_events(const plan *p, text_writer *w, trainfit_error *err)
+{
+    if (!(p->step.seconds > 0))
+        return refuse(err, "--trace-events: this plan has no speed to time its operators by; %s",
+                      p->hardware.gpu ? "plan it without that flag to see why"
+                                      : "name a GPU with --gpu, or give a --profile");
+    if (p->step.seconds > longest_step_seconds)
+        return refuse(err, "--trace-events: a step of over 30 years cannot be written");
+    step_view view = {0};
+    event_writer e = {.out = w, .view = &view};
+    trainfit_status status = step_view_open(p, job_usual_seq(&p->job), &view, err);
+    if (status == TRAINFIT_OK) {
+        e.starts = calloc((size_t)view.trace->op_count + 1, sizeof *e.starts);
+        status = e.starts ? TRAINFIT_OK : out_of_memory(err);
+    }
+    if (status == TRAINFIT_OK)
+        write_step(&e, p);
+    free(e.starts);
+    step_view_free(&view);
+    return status;
+}

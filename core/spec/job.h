@@ -1,0 +1,208 @@
+/* A job, to plan or to measure: the value of every option. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/host.h"
+
+/* Each enum follows the order of its option's choices in the table. */
+enum { METHOD_FULL, METHOD_LORA, METHOD_QLORA };
+enum {
+    PRECISION_AUTO,
+    PRECISION_BF16,
+    PRECISION_FP16,
+    PRECISION_FP32,
+    PRECISION_BF16_MIXED,
+    PRECISION_FP16_MIXED
+};
+enum {
+    OPTIMIZER_ADAMW,
+    OPTIMIZER_ADAMW_FOREACH,
+    OPTIMIZER_ADAMW_8BIT,
+    OPTIMIZER_ADAMW_4BIT,
+    OPTIMIZER_PAGED_ADAMW,
+    OPTIMIZER_PAGED_ADAMW_8BIT,
+    OPTIMIZER_SGD,
+    OPTIMIZER_ADAFACTOR,
+    OPTIMIZER_MUON
+};
+enum { ATTENTION_SDPA, ATTENTION_SDPA_EFFICIENT, ATTENTION_FLASH, ATTENTION_EAGER };
+enum { FLASH_NEWEST, FLASH_2 };
+enum { LOSS_STANDARD, LOSS_SLICED, LOSS_CHUNKED, LOSS_FUSED };
+enum { FUSE_NORM = 1, FUSE_ROPE = 2, FUSE_MLP = 4 };
+enum { TASK_SFT, TASK_DPO, TASK_REWARD };
+enum {
+    SHARDING_DDP,
+    SHARDING_FSDP2,
+    SHARDING_FSDP1,
+    SHARDING_ZERO1,
+    SHARDING_ZERO2,
+    SHARDING_ZERO3
+};
+enum { OFFLOAD_NONE, OFFLOAD_OPTIMIZER, OFFLOAD_ALL };
+enum { EXPERTS_FUSED, EXPERTS_LINEAR };
+enum { ALLOCATOR_DEFAULT, ALLOCATOR_EXPANDABLE };
+enum { ADAPTER_FP32, ADAPTER_BF16, ADAPTER_FP16 };
+enum { QUANT_NONE, QUANT_4BIT, QUANT_8BIT };
+
+enum { OPTION_TEXT = 1024, MOST_OPTIONS = 128, MOST_REPEATS = 1000000 };
+
+/* Where an option's value came from. A later one beats an earlier one. */
+typedef enum { FROM_DEFAULT, FROM_TOOL, FROM_FILE, FROM_FLAG } origin;
+
+/* What `fit` may change although that changes what is trained. */
+enum { ALLOW_SEQ = 1, ALLOW_RANK = 2, ALLOW_QUANT = 4, ALLOW_LORA = 8 };
+enum { MAXIMIZE_NOTHING, MAXIMIZE_SEQ, MAXIMIZE_BATCH };
+
+/* One bit for each command that takes options. */
+enum {
+    FOR_PLAN = 1,
+    FOR_DEVICES = 2,
+    FOR_BUDGET = 4,
+    FOR_RUN = 8,
+    FOR_WATCH = 16,
+    FOR_REPORT = 32,
+    FOR_CALIBRATE = 64,
+    FOR_CALIBRATE_MODEL = 128,
+    FOR_MEASURE = 256,
+    FOR_FIT = 512,
+    FOR_DRY_RUN = 1024
+};
+
+/* A count or size that was not given is 0; such a real number is NAN. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, not by size */
+typedef struct trainfit_options {
+    uint8_t origins[MOST_OPTIONS]; /* the origin of each row of the option table */
+    atomic_bool *interrupted;      /* of the options that this is a copy of; or NULL */
+
+    const host_services *host; /* which its paths and devices are of */
+
+    unsigned command;    /* which of them may be set */
+    gap_bounds left_out; /* once it is settled: the sum of what its plan does not model */
+
+    int method, task, precision, optimizer, attention, loss, fused_kernels, experts, allocator;
+    int flash_version;
+    int64_t batch, seq, grad_accum, eval_batch, frozen_layers, images;
+    bool autocast, padded, checkpointing, reentrant, keep_outputs;
+    bool activation_offload, optimizer_in_backward, fp32_embedding_state, eval_logits;
+    bool eval_follows_batch; /* which no option sets: `eval_batch` is then `batch` */
+
+    int64_t lora_rank;
+    double lora_alpha, lora_dropout;
+    char lora_targets[OPTION_TEXT], train_modules[OPTION_TEXT];
+    int adapter_precision, quant;
+    bool dora, double_quant, kbit_upcast;
+
+    int64_t gpus, tensor_parallel, gpus_per_node, zero_bucket, zero_live, zero_reuse,
+        zero_sub_group;
+    int sharding, offload;
+    bool reshard, sync_each_batch, load_whole;
+    double network; /* Gbit/s */
+
+    char gpu[OPTION_TEXT];
+    char profile[OPTION_TEXT];
+    int64_t gpu_memory, held;
+    double headroom;
+    bool unified_memory;
+
+    int64_t samples, steps, tokens, mean_seq;
+    double epochs, price, energy_price;
+
+    bool offline, explain;
+    char html[OPTION_TEXT], trace_events[OPTION_TEXT];
+    char save_trace[OPTION_TEXT], deepspeed[OPTION_TEXT], accelerate[OPTION_TEXT];
+
+    int allow, maximize;
+    int64_t host_memory;
+    char prices[OPTION_TEXT];
+
+    char device[OPTION_TEXT];
+    int64_t weights, per_item, free, min, max;
+    double safety;
+
+    double interval, carbon_intensity; /* seconds; grams of CO2 for each kWh */
+    char record[OPTION_TEXT], prometheus[OPTION_TEXT];
+    char plan[OPTION_TEXT], correct_profile[OPTION_TEXT];
+    double step_seconds;
+    bool keep_arguments;
+
+    int64_t warmup, repeat, items;
+    char unit[OPTION_TEXT];
+    double warmup_seconds, tolerance, seconds;
+    bool flush_l2;
+
+    int64_t total_steps, seed;
+    double flops_per_item;
+    char checkpoint_dir[OPTION_TEXT], blas[OPTION_TEXT], output[OPTION_TEXT];
+} job;
+
+/* Resolves `--precision auto` for a GPU with or without bf16. */
+int job_precision(const job *j, bool has_bf16);
+void job_set_precision(job *j, int precision); /* fp32 turns autocast off */
+
+static inline bool job_has_adapters(const job *j)
+{
+    return j->method != METHOD_FULL;
+}
+
+static inline bool job_uses_fsdp(const job *j)
+{
+    return j->sharding == SHARDING_FSDP1 || j->sharding == SHARDING_FSDP2;
+}
+
+static inline bool job_uses_zero(const job *j)
+{
+    return j->sharding >= SHARDING_ZERO1;
+}
+
+/* The groups of GPUs that each have a batch of their own. */
+static inline int64_t job_data_ranks(const job *j)
+{
+    return j->gpus / j->tensor_parallel;
+}
+
+/* FSDP under no_sync. */
+static inline bool job_keeps_whole_gradients(const job *j)
+{
+    return job_uses_fsdp(j) && !j->sync_each_batch && j->grad_accum > 1;
+}
+
+/* The GPUs among which the optimizer's state is divided. */
+static inline int64_t job_state_shards(const job *j)
+{
+    return j->sharding == SHARDING_DDP ? j->tensor_parallel : j->gpus;
+}
+
+static inline bool job_has_8bit_state(const job *j)
+{
+    return j->optimizer == OPTIMIZER_ADAMW_8BIT || j->optimizer == OPTIMIZER_PAGED_ADAMW_8BIT;
+}
+
+/* For each example. */
+static inline int64_t job_sequences(const job *j)
+{
+    return j->task == TASK_SFT ? 1 : 2;
+}
+
+/* Up to 4.48, which `--loss sliced` stands for, transformers ran FSDP 1's wrapper inside each
+ * checkpoint. On frozen weights, the hook that it adds to a reentrant one's input holds that, and
+ * its gradient, until backward ends. */
+static inline bool job_holds_layer_inputs(const job *j)
+{
+    return j->sharding == SHARDING_FSDP1 && j->loss == LOSS_SLICED && j->checkpointing &&
+           j->reentrant && job_has_adapters(j);
+}
+
+/* The length that time and FLOPs are for. */
+static inline int64_t job_usual_seq(const job *j)
+{
+    return j->mean_seq ? min64(j->mean_seq, j->seq) : j->seq;
+}
+
+/* A search takes this failure for a variation that cannot run, so its caller asks again at the end.
+ */
+static inline trainfit_status unless_interrupted(const job *j, trainfit_error *err)
+{
+    bool stop = j->interrupted && atomic_load(j->interrupted);
+    return stop ? fail_with(err, TRAINFIT_STOPPED, "interrupted") : TRAINFIT_OK;
+}

@@ -1,0 +1,97 @@
+#include "spec/settle.h"
+
+#include "spec/option_table.h"
+
+static trainfit_status settle_quantization(job *j, trainfit_error *err)
+{
+    if (j->method == METHOD_FULL && j->quant != QUANT_NONE)
+        return refuse(err, "--quant freezes the weights, so it cannot go with --method full; "
+                           "use --method lora");
+    if (j->method == METHOD_QLORA && j->quant == QUANT_NONE) {
+        if (job_given(j, quant))
+            return refuse(err, "--method qlora is LoRA on quantized weights, so it cannot go with "
+                               "--quant none; use --method lora");
+        j->quant = QUANT_4BIT;
+    }
+    return TRAINFIT_OK;
+}
+
+static trainfit_status check_tensor_parallel(const job *j, trainfit_error *err)
+{
+    if (j->gpus % j->tensor_parallel)
+        return refuse(err, "--tensor-parallel %lld does not divide --gpus %lld; change one",
+                      (long long)j->tensor_parallel, (long long)j->gpus);
+    if (j->tensor_parallel == 1)
+        return TRAINFIT_OK;
+    if (j->quant != QUANT_NONE)
+        return refuse(err,
+                      "--tensor-parallel cannot split quantized weights; use --sharding fsdp2");
+    if (j->loss == LOSS_FUSED || j->loss == LOSS_CHUNKED)
+        return refuse(
+            err, "--loss %s needs the whole head, which --tensor-parallel splits; leave one out",
+            job_choice(j, loss).text);
+    return TRAINFIT_OK;
+}
+
+static trainfit_status check_optimizer(const job *j, trainfit_error *err)
+{
+    bool flat = job_uses_zero(j) || j->sharding == SHARDING_FSDP1;
+    bool split = j->sharding != SHARDING_DDP || j->tensor_parallel > 1;
+    bool on_a_cpu = j->optimizer == OPTIMIZER_ADAMW || j->optimizer == OPTIMIZER_ADAMW_FOREACH ||
+                    j->optimizer == OPTIMIZER_SGD || j->optimizer == OPTIMIZER_ADAFACTOR;
+    list_item name = job_choice(j, optimizer);
+    if ((j->optimizer == OPTIMIZER_ADAFACTOR && flat) || (j->optimizer == OPTIMIZER_MUON && split))
+        return refuse(err,
+                      "--optimizer %s needs whole matrices, and these GPUs split them; use "
+                      "--sharding ddp or --optimizer adamw",
+                      name.text);
+    if (j->offload != OFFLOAD_NONE && !on_a_cpu)
+        return refuse(
+            err,
+            "--offload runs the optimizer on the CPU, and %s is for GPUs; use --optimizer adamw",
+            name.text);
+    if (!j->optimizer_in_backward)
+        return TRAINFIT_OK;
+    if (j->grad_accum > 1)
+        return refuse(err, "--optimizer-in-backward frees each gradient at once, so it cannot go "
+                           "with --grad-accum");
+    if (flat || j->offload != OFFLOAD_NONE || (job_data_ranks(j) > 1 && !job_uses_fsdp(j)))
+        return refuse(err, "--optimizer-in-backward works on one GPU or with --sharding fsdp2, and "
+                           "with no --offload");
+    return TRAINFIT_OK;
+}
+
+static trainfit_status settle_gpus(job *j, notes *said, trainfit_error *err)
+{
+    if (!job_given(j, gpus) && j->tensor_parallel > 1)
+        j->gpus = j->tensor_parallel;
+    TRY(check_tensor_parallel(j, err));
+    if (j->offload == OFFLOAD_ALL && !job_given(j, sharding)) {
+        j->sharding = SHARDING_FSDP2;
+        add_note(said, NOTE_ASSUMPTION,
+                 "Weights are offloaded by FSDP 2; --sharding names another way.");
+    }
+    if (j->offload == OFFLOAD_ALL && !job_uses_fsdp(j) && j->sharding != SHARDING_ZERO3)
+        return refuse(err, "--offload all needs sharded weights; use --sharding fsdp2 or zero3, or "
+                           "--offload optimizer");
+    if (j->quant == QUANT_8BIT && (job_uses_fsdp(j) || j->sharding == SHARDING_ZERO3))
+        return refuse(err, "8-bit weights cannot be sharded; use --quant 4bit, or --sharding ddp");
+    if (j->sharding == SHARDING_FSDP1 && j->loss == LOSS_SLICED && j->checkpointing &&
+        !job_given(j, reentrant)) {
+        j->reentrant = true;
+        add_note(said, NOTE_ASSUMPTION,
+                 "--loss sliced means transformers up to 4.48, so checkpoints are reentrant, as "
+                 "they were by default; --no-reentrant says otherwise.");
+    }
+    if (job_uses_zero(j) && !job_given(j, autocast))
+        j->autocast = false; /* DeepSpeed casts the whole model instead */
+    return check_optimizer(j, err);
+}
+
+trainfit_status job_settle(job *j, notes *said, trainfit_error *err)
+{
+    TRY(settle_quantization(j, err));
+    if (j->tokens && j->samples)
+        return refuse(err, "--tokens and --samples both give the size of the data; keep one");
+    return settle_gpus(j, said, err);
+}

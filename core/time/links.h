@@ -1,0 +1,14 @@
+/* The time of what a GPU sends: to other GPUs, and to and from its host. */
+#pragma once
+
+#include "hardware/catalogue.h"
+#include "program/trace.h"
+
+typedef struct {
+    int64_t gpus, gpus_per_node;
+    double network_bytes_per_second; /* of each machine in all */
+    bool flash_2; /* the machines have version 2 of flash-attn, whatever their GPUs */
+} cluster;
+
+/* For a collective, a transfer or the host's own work. NAN if the GPU's link is not known. */
+double link_seconds(const trace_op *op, int64_t batch, const gpu *g, const cluster *c);

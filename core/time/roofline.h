@@ -1,0 +1,36 @@
+/* Step time and energy: each kernel is bound by arithmetic or by memory, and the GPU waits
+ * wherever the host cannot launch kernels as fast as it runs them. */
+#pragma once
+
+#include "time/kernels.h"
+#include "time/links.h"
+#include "time/workload.h"
+
+typedef enum {
+    BOUND_COMPUTE,
+    BOUND_MEMORY,
+    BOUND_LAUNCH,
+    BOUND_COMMUNICATION,
+    BOUND_OFFLOAD,
+    BOUNDS
+} bound;
+
+/* NAN where the catalogue lacks a rate or the power. */
+typedef struct {
+    double seconds, joules;
+    double seconds_bound_by[BOUNDS];
+    bound mostly;
+    const trace_op *unrated; /* the kernel for want of whose rate there is no time, if any */
+} step_cost;
+
+step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cluster *c);
+
+typedef struct {
+    double seconds; /* NAN where there is no rate */
+    bound limit;
+} op_cost;
+
+/* One operator alone: without the wait for the host, and without what hides a transfer. */
+op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const cluster *c);
+
+const char *bound_name(bound which);

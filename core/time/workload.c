@@ -1,0 +1,151 @@
+#include "time/workload.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arena.h"
+
+enum { HASH_BITS = 12 };
+
+static size_t hash(const trace_op *op)
+{
+    const uint64_t golden = 0x9e3779b97f4a7c15U;
+    uint64_t h = op->kind + 16U * op->type + 256U * op->phase + 1024U * op->recomputed;
+    const int64_t parts[] = {op->traffic.fixed, op->traffic.per_sample, op->dim[DIM_M],
+                             op->dim[DIM_N], (int64_t)(op->unmasked * 1e6F)};
+    for (size_t i = 0; i < COUNT(parts); i++)
+        h = (h ^ h >> 32 ^ (uint64_t)parts[i]) * golden;
+    return h >> (64 - HASH_BITS);
+}
+
+typedef struct {
+    workload *workload;
+    int32_t latest[1 << HASH_BITS]; /* the group with each hash, plus one */
+} builder;
+
+/* NULL if memory ran out. */
+static kernel_group *group_of(builder *b, const trace_op *op)
+{
+    enum { LONGEST_SEARCH = 32 }; /* giving up only costs an extra group */
+    workload *w = b->workload;
+    int32_t *latest = &b->latest[hash(op)];
+    for (int32_t id = *latest, i = 0; id && i < LONGEST_SEARCH;
+         id = w->groups[id - 1].same_hash, i++)
+        if (same_work(w->groups[id - 1].op, op))
+            return &w->groups[id - 1];
+    if (w->count == w->capacity) {
+        kernel_group *grown = grow_array(w->groups, &w->capacity, sizeof *grown);
+        if (!grown)
+            return NULL;
+        w->groups = grown;
+    }
+    w->groups[w->count] = (kernel_group){.op = op, .same_hash = *latest};
+    *latest = ++w->count;
+    return &w->groups[w->count - 1];
+}
+
+static bool add_ops(builder *b, int32_t first, int32_t end, int32_t times)
+{
+    const trace *t = b->workload->trace;
+    for (int32_t i = first; i < end; i++) {
+        const trace_op *op = &t->ops[i];
+        if (op->kind == OP_ALLOCATE || op->phase > PHASE_OPTIMIZER)
+            continue;
+        kernel_group *group = group_of(b, op);
+        if (!group)
+            return false;
+        bool repeated = i >= t->micro_begin && i < t->micro_end;
+        *(repeated ? &group->repeated : &group->once) += times;
+    }
+    return true;
+}
+
+trainfit_status workload_build(const trace *t, workload *out, trainfit_error *err)
+{
+    builder b = {.workload = out};
+    *out = (workload){.trace = t, .accumulates = t->micro_begin > t->step_begin};
+    out->groups = grow_array(NULL, &out->capacity, sizeof *out->groups); /* also with no kernels */
+    if (!out->groups)
+        return out_of_memory(err);
+    int32_t next = t->step_begin;
+    for (const repetition *r = t->repetitions; r < t->repetitions + t->repetition_count; r++) {
+        if (!add_ops(&b, next, r->op, 1) || !add_ops(&b, r->op, r->op + r->ops, 1 + r->copies))
+            return out_of_memory(err);
+        next = r->op + r->ops * (1 + r->copies);
+    }
+    if (!add_ops(&b, next, t->op_count, 1))
+        return out_of_memory(err);
+    workload_repeat(out, t->micro_repeats);
+    return TRAINFIT_OK;
+}
+
+void workload_repeat(workload *w, int64_t repeats)
+{
+    w->micro_steps = (double)repeats + w->accumulates;
+    for (kernel_group *group = w->groups; group < w->groups + w->count; group++)
+        group->count = group->once + group->repeated * (double)repeats;
+}
+
+void workload_free(workload *w)
+{
+    free(w->groups);
+    *w = (workload){0};
+}
+
+double fresh_bytes(const workload *w, int64_t batch)
+{
+    const trace *t = w->trace;
+    double sum = 0;
+    for (const trace_tensor *one = t->tensors; one < t->tensors + t->tensor_count; one++) {
+        int64_t bytes = tensor_bytes(one, batch);
+        bool given_back = bytes >= 32 * MIB || one->role == ROLE_GRADIENT;
+        if (!given_back || one->born < t->step_begin || one->dies == NEVER ||
+            t->ops[one->born].phase > PHASE_OPTIMIZER)
+            continue;
+        bool repeated = one->born >= t->micro_begin && one->born < t->micro_end;
+        sum += (double)bytes * (repeated ? w->micro_steps - w->accumulates : 1);
+    }
+    return sum;
+}
+
+double op_flops(const trace_op *op, int64_t batch)
+{
+    /* Attention is two products, and five in backward, which works the scores out again. */
+    static const int products[] = {
+        [OP_MATMUL] = 1,         [OP_CONVOLUTION] = 1, [OP_FLASH] = 2,
+        [OP_FLASH_BACKWARD] = 5, [OP_EFFICIENT] = 2,   [OP_EFFICIENT_BACKWARD] = 5};
+    double flops = 2.0 * products[op->kind];
+    for (op_dim i = 0; i < DIMS; i++)
+        flops *= (double)dim_at(op, i, batch);
+    return flops;
+}
+
+static bool multiplies_faster(dtype a, dtype b)
+{
+    return dtype_bytes(a) < dtype_bytes(b) || (a == TF32 && b == F32);
+}
+
+flop_counts count_flops(const workload *w, int64_t batch)
+{
+    flop_counts sums = {.main_type = F32};
+    for (const kernel_group *group = w->groups; group < w->groups + w->count; group++) {
+        const trace_op *op = group->op;
+        double flops = group->count * op_flops(op, batch);
+        if (is_attention(op))
+            sums.attention += flops;
+        else
+            *(op->kind == OP_CONVOLUTION ? &sums.convolution : &sums.matmul) += flops;
+        if (op->phase == PHASE_FORWARD)
+            sums.forward += flops;
+        if (op->phase == PHASE_FORWARD && is_product(op) && flops > 0)
+            sums.forward_bias += round(op->biased * flops / 2 / (double)dim_at(op, DIM_K, batch));
+        if (op->recomputed || op->phase == PHASE_OPTIMIZER || flops == 0)
+            continue;
+        if (sums.model == 0 || multiplies_faster(op->type, sums.main_type))
+            sums.main_type = op->type;
+        if (is_attention(op))
+            flops *= op->unmasked * (op->phase == PHASE_BACKWARD ? 4.0 / 5 : 1);
+        sums.model += flops;
+    }
+    return sums;
+}

@@ -1,0 +1,45 @@
+/* An optimizer step's kernels, with those that are alike counted together, and their FLOPs. */
+#pragma once
+
+#include "base/error.h"
+#include "program/trace.h"
+
+typedef struct {
+    const trace_op *op;
+    double count;
+    int32_t once, repeated; /* outside the micro-step that repeats, and inside it */
+    int32_t same_hash;      /* the group before it that has, plus one */
+} kernel_group;
+
+typedef struct {
+    const trace *trace;
+    kernel_group *groups;
+    int32_t count, capacity;
+    bool accumulates; /* a micro-step comes before the one that repeats */
+    double micro_steps;
+} workload;
+
+/* `out` borrows the trace, and is the caller's to workload_free, also on failure. */
+trainfit_status workload_build(const trace *t, workload *out, trainfit_error *err);
+/* Makes the last micro-step run that many times. */
+void workload_repeat(workload *w, int64_t repeats);
+void workload_free(workload *w);
+
+/* What a step on a CPU takes from the system anew. glibc's malloc gives back blocks of 32 MiB or
+ * more at once, and the top of its heap, where the gradients are. */
+double fresh_bytes(const workload *w, int64_t batch);
+
+/* As PyTorch's FlopCounterMode counts: 2mnk for a product, and attention with no regard to masks.
+ */
+double op_flops(const trace_op *op, int64_t batch);
+
+/* For each optimizer step. */
+typedef struct {
+    double matmul, convolution, attention;
+    double forward;      /* the part of those that is in forward passes */
+    double forward_bias; /* additions, which are in none of the others */
+    double model; /* for MFU: no optimizer, no recomputation, and no attention that kernels skip */
+    dtype main_type; /* the fastest that any of those is in, so that its peak bounds them all */
+} flop_counts;
+
+flop_counts count_flops(const workload *w, int64_t batch);

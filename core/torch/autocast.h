@@ -1,0 +1,12 @@
+/* torch.autocast, as it behaves on CUDA. */
+#pragma once
+
+#include "torch/graph.h"
+
+/* Does nothing if the job has autocast off. */
+void enter_autocast(graph *g);
+void leave_autocast(graph *g);
+
+/* An argument of an operator that autocast runs in 16 bits, or in fp32. Both accept NULL. */
+tensor *autocast_half(graph *g, tensor *t);
+tensor *autocast_float(graph *g, tensor *t);

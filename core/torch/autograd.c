@@ -1,0 +1,193 @@
+#include "torch/autograd.h"
+
+#include "parallel/parallel.h"
+#include "torch/checkpoint.h"
+#include "torch/offload.h"
+
+node *record(graph *g, backward_fn *backward, tensor *a, tensor *b, tensor *c)
+{
+    tensor *inputs[MAX_EDGES] = {a, b, c};
+    node *n = NULL;
+    for (int i = 0; g->grad_enabled && i < MAX_EDGES; i++) {
+        if (!inputs[i] || !inputs[i]->needs_grad)
+            continue;
+        if (!n)
+            n = graph_alloc(g, g->passing, sizeof *n);
+        n->input[i] = inputs[i];
+    }
+    if (!n)
+        return NULL;
+    n->backward = backward;
+    n->module = g->module;
+    n->logit_width = g->logit_width;
+    if (g->frame && g->recomputing)
+        return n; /* only what it saves is wanted */
+    for (int i = 0; i < MAX_EDGES; i++)
+        if (n->input[i])
+            n->input[i]->uses++;
+    n->previous = g->tape;
+    g->tape = n;
+    return n;
+}
+
+void save(graph *g, node *n, int slot, tensor *t)
+{
+    if (!n || !t)
+        return;
+    if (g->frame)
+        checkpoint_save(g, n, slot, t);
+    else
+        n->saved[slot] = pack_saved(g, t);
+}
+
+tensor *output(node *n, tensor *result)
+{
+    if (n) {
+        int slot = 0;
+        while (n->output[slot])
+            slot++;
+        n->output[slot] = result;
+        result->needs_grad = true;
+    }
+    return result;
+}
+
+tensor *as_leaf(graph *g, tensor *t)
+{
+    if (!t->needs_grad) {
+        t->needs_grad = t->is_leaf = true;
+        push_tensor(g, &g->pinned, t);
+    }
+    return t;
+}
+
+static tensor *hold(tensor *grad)
+{
+    grad->base->holders++;
+    return grad;
+}
+
+static void release(graph *g, tensor *grad)
+{
+    keep(g, grad);
+    grad->base->holders--;
+}
+
+/* Adds a gradient, which the caller holds, to those that have reached `t` already. */
+static void deliver(graph *g, tensor *t, tensor *grad)
+{
+    tensor *sum = t->pending;
+    if (!sum) {
+        t->pending = grad;
+    } else if (sum->base == sum && sum->holders == 1 && is_dense(&sum->l)) {
+        in_place(g, sum, grad);
+        release(g, grad);
+    } else {
+        t->pending = hold(pointwise(g, "add", sum->type, sum, grad));
+        release(g, sum);
+        release(g, grad);
+    }
+    if (t->is_parameter)
+        with_role(g, t->pending, ROLE_GRADIENT);
+}
+
+/* AccumulateGrad: takes the first gradient as it is when nothing else has it, and adds the rest. */
+static void accumulate(graph *g, tensor *leaf)
+{
+    tensor *grad = leaf->pending;
+    leaf->pending = NULL;
+    if (leaf->grad != NO_STORAGE) {
+        in_place(g, grad, grad);
+        keep_storage(g, leaf->grad);
+        with_role(g, grad, ROLE_TEMPORARY);
+    } else if (grad->base->holders == 1 && is_contiguous(&grad->l)) {
+        leaf->grad = grad->storage;
+    } else {
+        tensor *copy = kernel(g, "clone", leaf->l.size, leaf->type, grad, NULL);
+        leaf->grad = copy->storage;
+        if (leaf->is_parameter) {
+            with_role(g, grad, ROLE_TEMPORARY);
+            with_role(g, copy, ROLE_GRADIENT);
+        }
+    }
+    release(g, grad);
+    if (!leaf->is_parameter)
+        return;
+    trace_inventory *sums = &g->trace->inventory;
+    sums->gradient_bytes = size_add(sums->gradient_bytes, leaf->reached ? 0 : bytes_of(leaf));
+    leaf->reached = true;
+    parallel_has_gradient(g, leaf);
+}
+
+static tensor *fit_to_input(graph *g, tensor *grad, const tensor *input)
+{
+    if (!same_dims(&grad->l.size, &input->l.size))
+        grad = kernel(g, "sum", input->l.size, grad->type, grad, NULL);
+    if (grad->type != input->type)
+        grad = pointwise(g, "cast", input->type, grad, NULL);
+    return grad;
+}
+
+static void keep_saved(graph *g, const node *n)
+{
+    for (int i = 0; i < MAX_SAVED; i++)
+        keep(g, n->saved[i]);
+}
+
+static void differentiate(graph *g, node *n, tensor *grads[MAX_EDGES])
+{
+    parallel_visit(g, n->module);
+    g->module = n->module;
+    if (n->frame)
+        checkpoint_recompute(g, n->frame);
+    for (int i = 0; g->job->activation_offload && i < MAX_SAVED; i++)
+        n->saved[i] = unpack_saved(g, n->saved[i]);
+    g->logit_width = n->logit_width;
+    n->backward(g, n, n->output[0] ? n->output[0]->pending : NULL, grads);
+    keep_saved(g, n);
+
+    for (int i = 0; i < MAX_EDGES; i++) {
+        for (int later = i; later < MAX_EDGES; later++)
+            keep(g, grads[later]);
+        if (n->input[i] && grads[i])
+            grads[i] = hold(fit_to_input(g, grads[i], n->input[i]));
+    }
+    /* Recomputed tensors go as soon as they are used; the others, when the node is done. */
+    if (n->frame)
+        checkpoint_keep_inputs(g, n->frame);
+    else
+        keep_saved(g, n);
+    for (int i = 0; i < MAX_EDGES; i++) {
+        keep(g, grads[i]);
+        if (n->output[i] && n->output[i]->pending)
+            release(g, n->output[i]->pending);
+    }
+}
+
+static void run_node(graph *g, node *n)
+{
+    tensor *grads[MAX_EDGES] = {0};
+    bool reached = false;
+    for (int i = 0; i < MAX_EDGES; i++)
+        reached |= n->output[i] && n->output[i]->pending;
+    if (reached)
+        differentiate(g, n, grads);
+    for (int i = 0; i < MAX_EDGES; i++)
+        if (n->input[i] && grads[i])
+            deliver(g, n->input[i], grads[i]);
+    for (int i = 0; i < MAX_EDGES; i++) {
+        tensor *input = n->input[i];
+        if (input && --input->uses == 0 && input->is_leaf && input->pending)
+            accumulate(g, input);
+    }
+}
+
+void run_backward(graph *g, tensor *root, tensor *grad)
+{
+    node *tape = g->tape;
+    g->tape = NULL;
+    g->grad_enabled = false;
+    root->pending = hold(grad);
+    for (node *n = tape; n; n = n->previous)
+        run_node(g, n);
+}

@@ -1,0 +1,114 @@
+#include "torch/checkpoint.h"
+
+#include "torch/autocast.h"
+#include "torch/offload.h"
+
+/* A place where the forward pass would have saved a tensor. */
+typedef struct hole {
+    tensor **saved;
+    struct hole *next;
+} hole;
+
+struct checkpoint_frame {
+    layer_call call;
+    tensor *input;
+    hole *unfilled, **end;
+};
+
+void checkpoint_save(graph *g, node *n, int slot, tensor *t)
+{
+    checkpoint_frame *frame = g->frame;
+    if (!g->recomputing) {
+        hole *h = graph_alloc(g, g->passing, sizeof *h);
+        h->saved = &n->saved[slot];
+        *frame->end = h;
+        frame->end = &h->next;
+        n->frame = frame;
+    } else if (frame->unfilled) {
+        *frame->unfilled->saved = t;
+        frame->unfilled = frame->unfilled->next;
+        g->muted = !frame->unfilled; /* PyTorch stops the recomputation here */
+    }
+}
+
+static tensor *run_again(graph *g, const layer_call *call, tensor *x)
+{
+    g->recomputing = g->grad_enabled = true;
+    g->logit_width = 0;
+    enter_autocast(g);
+    tensor *result = call->forward(g, call, x);
+    leave_autocast(g);
+    g->recomputing = g->grad_enabled = false;
+    return result;
+}
+
+void checkpoint_recompute(graph *g, checkpoint_frame *frame)
+{
+    if (!frame->unfilled)
+        return;
+    tensor_list *pinned = g->pinned; /* the second graph is thrown away at once */
+    frame->input = unpack_saved(g, frame->input);
+    g->frame = frame;
+    run_again(g, &frame->call, frame->input);
+    for (; g->pinned != pinned; g->pinned = g->pinned->next)
+        keep(g, g->pinned->item);
+    g->frame = NULL;
+    g->muted = false;
+}
+
+void checkpoint_keep_inputs(graph *g, const checkpoint_frame *frame)
+{
+    keep(g, frame->input);
+    for (int i = 0; i < MAX_SHARED; i++)
+        keep(g, frame->call.shared[i]);
+}
+
+/* Runs the layer again on a detached input, and a whole backward pass through that. */
+static void reentrant_backward(graph *g, node *n, tensor *grad, tensor *input_grads[MAX_EDGES])
+{
+    tensor_list *pinned = g->pinned;
+    tensor *x = as_leaf(g, view_of(g, n->saved[0], n->saved[0]->l));
+    x->base = x;
+    tensor *result = run_again(g, n->context, x);
+    run_backward(g, result, grad);
+    keep(g, result);
+    for (; g->pinned != pinned; g->pinned = g->pinned->next)
+        keep(g, g->pinned->item);
+
+    tensor *x_grad = view_of(g, x, contiguous_layout(x->l.size));
+    x_grad->base = x_grad;
+    x_grad->storage = x->grad;
+    input_grads[0] = x_grad;
+    if (job_holds_layer_inputs(g->job))
+        push_tensor(g, &g->pinned, x);
+}
+
+static tensor *call_reentrant(graph *g, const layer_call *call, tensor *x)
+{
+    node *n = record(g, reentrant_backward, x, NULL, NULL);
+    save(g, n, 0, x);
+    if (n)
+        n->context = call;
+    for (int i = 0; i < MAX_SHARED; i++)
+        if (call->shared[i])
+            push_tensor(g, &g->pinned, call->shared[i]);
+    g->grad_enabled = false;
+    tensor *result = call->forward(g, call, x);
+    g->grad_enabled = true;
+    return output(n, result);
+}
+
+tensor *call_layer(graph *g, const layer_call *call, tensor *x)
+{
+    if (!g->job->checkpointing || !g->grad_enabled)
+        return call->forward(g, call, x);
+    checkpoint_frame *frame = graph_alloc(g, g->passing, sizeof *frame);
+    *frame = (checkpoint_frame){.call = *call, .input = x, .end = &frame->unfilled};
+    if (g->job->reentrant)
+        return call_reentrant(g, &frame->call, x);
+    frame->input = pack_saved(g, x);
+    g->frame = frame;
+    tensor *result = call->forward(g, call, x);
+    g->frame = NULL;
+    return result;
+}

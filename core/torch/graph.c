@@ -1,0 +1,244 @@
+#include "torch/graph.h"
+
+#include "parallel/parallel.h"
+
+_Noreturn void graph_fail(graph *g, trainfit_status status)
+{
+    g->status = status;
+    longjmp(g->failure, 1);
+}
+
+static void *checked(graph *g, void *memory)
+{
+    if (!memory)
+        graph_fail(g, out_of_memory(g->err));
+    return memory;
+}
+
+void *graph_alloc(graph *g, arena *from, size_t size)
+{
+    return checked(g, arena_alloc(from, size));
+}
+
+void push_tensor(graph *g, tensor_list **list, tensor *t)
+{
+    tensor_list *link = graph_alloc(g, g->passing, sizeof *link);
+    *link = (tensor_list){t, *list};
+    *list = link;
+}
+
+trace_op *current_op(graph *g)
+{
+    return g->muted ? &g->discarded : &g->trace->ops[g->trace->op_count - 1];
+}
+
+trace_op *launch(graph *g, op_kind kind, dtype type)
+{
+    trace_op *op = g->muted ? &g->discarded : checked(g, trace_add_op(g->trace));
+    *op = (trace_op){.kind = g->place == ON_HOST && kind == OP_POINTWISE ? OP_HOST : kind,
+                     .type = type,
+                     .phase = g->phase,
+                     .module = g->module,
+                     .batch_dim = DIMS,
+                     .recomputed = g->recomputing};
+    if (g->module != NO_MODULE && (g->phase == PHASE_FORWARD || g->phase == PHASE_BACKWARD) &&
+        !uses_link(op))
+        op->extra_launches = g->trace->modules[g->module].extra_copies;
+    return op;
+}
+
+void set_dims(const graph *g, trace_op *op, const int64_t dims[DIMS], op_dim batched)
+{
+    for (op_dim i = 0; i < DIMS; i++)
+        op->dim[i] = i == batched ? dims[i] / g->batch : dims[i];
+    op->batch_dim = batched;
+}
+
+static void add_bytes(const graph *g, scaled_size *sum, int64_t bytes, bool batched)
+{
+    if (batched)
+        sum->per_sample = size_add(sum->per_sample, g->batch == 1 ? bytes : bytes / 2);
+    else
+        sum->fixed = size_add(sum->fixed, bytes);
+}
+
+scaled_size scaled_bytes(const graph *g, const tensor *t)
+{
+    scaled_size size = {0};
+    add_bytes(g, &size, bytes_of(t), is_batched(t));
+    return size;
+}
+
+void reads(graph *g, const tensor *t)
+{
+    if (!t)
+        return;
+    keep(g, t);
+    /* An expanded view is larger than the memory behind it. */
+    const tensor *fetched = bytes_of(t->base) < bytes_of(t) ? t->base : t;
+    add_bytes(g, &current_op(g)->traffic, bytes_of(fetched), is_batched(fetched));
+}
+
+static tensor *new_tensor(graph *g, layout l, dtype type, int32_t storage)
+{
+    tensor *t = graph_alloc(g, g->phase == PHASE_LOAD ? &g->lasting : g->passing, sizeof *t);
+    t->l = l;
+    t->base = t;
+    t->type = type;
+    t->storage = storage;
+    t->grad = NO_STORAGE;
+    return t;
+}
+
+static tensor_role usual_role(const graph *g, const tensor *t)
+{
+    if (!is_batched(t))
+        return ROLE_TEMPORARY;
+    return dim(t, -1) == g->logit_width ? ROLE_LOGITS : ROLE_ACTIVATION;
+}
+
+tensor *makes(graph *g, const char *name, layout l, dtype type)
+{
+    tensor *t = new_tensor(g, l, type, NO_STORAGE);
+    int64_t bytes = bytes_of(t);
+    if (bytes == TOO_LARGE)
+        graph_fail(g, refuse(g->err,
+                             "the size of a tensor (%s) overflows 63 bits; lower --seq or "
+                             "--lora-rank, or correct the config",
+                             name));
+    if (g->muted)
+        return t;
+
+    trace_tensor *stored = checked(g, trace_add_tensor(g->trace));
+    int32_t now = g->trace->op_count - 1;
+    *stored = (trace_tensor){.name = name,
+                             .born = now,
+                             .dies = now,
+                             .module = g->module,
+                             .type = type,
+                             .role = usual_role(g, t),
+                             .place = g->place};
+    add_bytes(g, &stored->bytes, bytes, is_batched(t));
+    add_bytes(g, &current_op(g)->traffic, bytes, is_batched(t));
+    t->storage = g->trace->tensor_count - 1;
+    return t;
+}
+
+tensor *kernel(graph *g, const char *name, shape size, dtype type, const tensor *a, const tensor *b)
+{
+    launch(g, OP_POINTWISE, type);
+    reads(g, a);
+    reads(g, b);
+    return makes(g, name, contiguous_layout(size), type);
+}
+
+tensor *pointwise(graph *g, const char *name, dtype type, const tensor *a, const tensor *b)
+{
+    launch(g, OP_POINTWISE, type);
+    reads(g, a);
+    reads(g, b);
+    return makes(g, name, pointwise_layout(&a->l, b ? &b->l : NULL), type);
+}
+
+void in_place(graph *g, const tensor *target, const tensor *other)
+{
+    launch(g, OP_POINTWISE, target->type);
+    reads(g, target);
+    reads(g, other);
+    reads(g, target); /* the write */
+}
+
+tensor *allocate(graph *g, const char *name, shape size, dtype type)
+{
+    launch(g, OP_ALLOCATE, type);
+    return makes(g, name, contiguous_layout(size), type);
+}
+
+int32_t hold_bytes(graph *g, const char *name, int64_t bytes, tensor_role role)
+{
+    return with_role(g, allocate(g, name, FIXED(bytes), U8), role)->storage;
+}
+
+int32_t hold_on_stream(graph *g, const char *name, int64_t bytes, tensor_role role,
+                       tensor_stream stream)
+{
+    int32_t storage = hold_bytes(g, name, bytes, role);
+    if (storage != NO_STORAGE)
+        g->trace->tensors[storage].stream = stream;
+    return storage;
+}
+
+void hold_forever(graph *g, const char *name, int64_t bytes, tensor_role role)
+{
+    keep_forever(g, with_role(g, allocate(g, name, FIXED(bytes), U8), role));
+}
+
+tensor *view_of(graph *g, tensor *t, layout l)
+{
+    tensor *view = new_tensor(g, l, t->type, t->storage);
+    view->base = t->base;
+    return view;
+}
+
+void keep_storage(graph *g, int32_t storage)
+{
+    if (storage == NO_STORAGE)
+        return;
+    trace_tensor *stored = &g->trace->tensors[storage];
+    if (stored->dies != NEVER)
+        stored->dies = g->trace->op_count - 1;
+}
+
+void keep(graph *g, const tensor *t)
+{
+    if (t)
+        keep_storage(g, t->storage);
+}
+
+void keep_forever(graph *g, const tensor *t)
+{
+    g->trace->tensors[t->storage].dies = NEVER;
+}
+
+tensor *with_role(graph *g, tensor *t, tensor_role role)
+{
+    if (t->storage != NO_STORAGE)
+        g->trace->tensors[t->storage].role = role;
+    return t;
+}
+
+static int32_t append_module(graph *g, trace_module module)
+{
+    if (module.parent != NO_MODULE)
+        module.extra_copies = g->trace->modules[module.parent].extra_copies;
+    *(trace_module *)checked(g, trace_add_module(g->trace)) = module;
+    return g->trace->module_count - 1;
+}
+
+int32_t add_module(graph *g, int32_t parent, const char *name)
+{
+    return append_module(g, (trace_module){.name = name, .parent = parent});
+}
+
+int32_t add_list_item(graph *g, int32_t list, int64_t index)
+{
+    return append_module(g, (trace_module){.parent = list, .index = (int32_t)index});
+}
+
+scope enter(graph *g, int32_t module, const tensor *argument)
+{
+    scope s = {g->module, argument};
+    if (g->parallel)
+        parallel_enter(g, module, argument);
+    g->module = module;
+    return s;
+}
+
+tensor *leave(graph *g, scope s, tensor *result)
+{
+    keep(g, s.argument);
+    if (g->parallel)
+        parallel_leave(g, g->module);
+    g->module = s.outer;
+    return result;
+}

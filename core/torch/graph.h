@@ -1,0 +1,160 @@
+/* Eager PyTorch over shapes: tensors, the kernels that make them, and how long each one lives.
+ *
+ * A storage dies after the last operator that touched it. Kernels touch what they read, autograd
+ * touches what it saved, and `keep` stands for a Python variable that holds a tensor for longer.
+ * Nothing here returns an error: a failure jumps back to `simulate`, which frees everything. */
+#pragma once
+
+#include <setjmp.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "program/unfold.h"
+#include "spec/job.h"
+#include "torch/shape.h"
+#include "trainers/simulate.h"
+
+typedef struct node node;
+typedef struct tensor tensor;
+typedef struct parameter parameter;
+typedef struct checkpoint_frame checkpoint_frame;
+
+enum { NO_STORAGE = -1 };
+
+struct tensor {
+    layout l;
+    tensor *base;    /* what this is a view of; itself if it owns its storage */
+    tensor *pending; /* during backward, the sum of the gradients that have reached it */
+    tensor *cached;  /* autocast's copy of a leaf */
+    tensor *on_host; /* an offloaded copy of this storage */
+    int32_t storage; /* in the trace */
+    int32_t grad;    /* the storage of a leaf's .grad */
+    int32_t uses;    /* the nodes that have yet to send a gradient to this leaf */
+    int16_t holders; /* the references that the backward pass has to this storage */
+    uint8_t type;    /* dtype */
+    bool needs_grad, is_leaf, is_parameter;
+    bool reached; /* a gradient has come to this parameter */
+};
+
+typedef struct tensor_list {
+    tensor *item;
+    struct tensor_list *next;
+} tensor_list;
+
+typedef struct {
+    trace *trace;
+    const job *job;
+    sdpa_kernels kernels;
+    int64_t batch; /* 1, or 2 to stand for every larger batch */
+    dtype weight_type, half_type;
+
+    arena lasting;  /* for the model */
+    arena *passing; /* for one micro-step */
+    parameter *parameters, **parameters_end;
+
+    struct parallel *parallel; /* NULL on one GPU */
+    struct {
+        int32_t list; /* the parent of layers that may be folded; 0 if there is none */
+        int64_t first_layer, end_layer;
+        folded_modules modules;
+        parameter *template, *first_copy;
+        bool failed;
+    } fold;
+
+    phase phase;
+    tensor_place place; /* of what is made now */
+    int32_t module;
+    int64_t logit_width; /* not 0 from the head onwards, where tensors this wide are logits */
+    bool autocast, grad_enabled, recomputing, adapters_off;
+    bool accumulating; /* in a micro-step that is not the last */
+    bool muted; /* a recomputation has all that it needs: operators only work out their shapes */
+    node *tape;
+    checkpoint_frame *frame;
+    tensor_list *cached_casts; /* leaves whose `cached` is set */
+    tensor_list *pinned;       /* alive for as long as the autograd graph is */
+
+    const tensor *in_flight[5]; /* the activations that were offloaded last */
+    size_t offloaded;
+
+    trace_op discarded;
+    trainfit_status status;
+    trainfit_error *err;
+    jmp_buf failure;
+} graph;
+
+_Noreturn void graph_fail(graph *g, trainfit_status status);
+
+/* Zeroed memory from one of the graph's arenas. */
+void *graph_alloc(graph *g, arena *from, size_t size);
+void push_tensor(graph *g, tensor_list **list, tensor *t);
+
+/* ---- Kernels: `launch` one, then say what it `reads` and what it `makes`. ---- */
+
+/* The result is valid until the next launch. */
+trace_op *launch(graph *g, op_kind kind, dtype type);
+trace_op *current_op(graph *g);
+void reads(graph *g, const tensor *t); /* accepts NULL */
+tensor *makes(graph *g, const char *name, layout l, dtype type);
+
+/* A kernel with one contiguous result. Inputs may be NULL. */
+tensor *kernel(graph *g, const char *name, shape size, dtype type, const tensor *a,
+               const tensor *b);
+
+/* An element-wise kernel. `b` may be NULL. */
+tensor *pointwise(graph *g, const char *name, dtype type, const tensor *a, const tensor *b);
+
+/* An element-wise kernel that writes into `target`. `other` may be NULL. */
+void in_place(graph *g, const tensor *target, const tensor *other);
+
+/* torch.empty. */
+tensor *allocate(graph *g, const char *name, shape size, dtype type);
+
+/* Memory with no shape, by its storage: until keep_storage frees it, or for good. */
+int32_t hold_bytes(graph *g, const char *name, int64_t bytes, tensor_role role);
+int32_t hold_on_stream(graph *g, const char *name, int64_t bytes, tensor_role role,
+                       tensor_stream stream);
+void hold_forever(graph *g, const char *name, int64_t bytes, tensor_role role);
+
+scaled_size scaled_bytes(const graph *g, const tensor *t);
+
+/* Sets the dimensions of a product or an attention kernel; `batched` is DIMS if none is. */
+void set_dims(const graph *g, trace_op *op, const int64_t dims[DIMS], op_dim batched);
+
+/* ---- Lifetimes ---- */
+
+tensor *view_of(graph *g, tensor *t, layout l);
+
+/* Keeps `t`, which may be NULL, alive until now. */
+void keep(graph *g, const tensor *t);
+void keep_storage(graph *g, int32_t storage);
+void keep_forever(graph *g, const tensor *t);
+tensor *with_role(graph *g, tensor *t, tensor_role role);
+
+/* ---- Modules ---- */
+
+int32_t add_module(graph *g, int32_t parent, const char *name);
+int32_t add_list_item(graph *g, int32_t list, int64_t index);
+
+/* A call of a module, which holds its argument until it returns. */
+typedef struct {
+    int32_t outer;
+    const tensor *argument;
+} scope;
+
+scope enter(graph *g, int32_t module, const tensor *argument);
+tensor *leave(graph *g, scope s, tensor *result);
+
+static inline int64_t dim(const tensor *t, int axis)
+{
+    return t->l.size.dim[axis < 0 ? t->l.size.rank + axis : axis];
+}
+
+static inline int64_t bytes_of(const tensor *t)
+{
+    return size_mul(element_count(&t->l.size), dtype_bytes(t->type));
+}
+
+static inline bool is_batched(const tensor *t)
+{
+    return t->l.size.batch_axis != NO_AXIS;
+}

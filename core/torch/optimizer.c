@@ -1,0 +1,180 @@
+#include "torch/offload.h"
+#include "torch/optimizer_state.h"
+#include "torch/parameters.h"
+#include "torch/selection.h"
+
+/* Below these sizes, state stays in full precision and in ordinary memory. */
+enum { SMALLEST_QUANTIZED = 4096, SMALLEST_PAGED = 100000 };
+enum { BITSANDBYTES_BLOCK = 256, TORCHAO_BLOCK = 128 };
+
+static const char *const moments[] = {"exp_avg", "exp_avg_sq"};
+
+int64_t add_state(graph *g, const char *name, int64_t count, dtype type)
+{
+    tensor *state = with_role(g, allocate(g, name, FIXED(count), type), ROLE_STATE);
+    keep_forever(g, state);
+    trace_inventory *sums = &g->trace->inventory;
+    sums->all_state_bytes = size_add(sums->all_state_bytes, bytes_of(state));
+    if (g->place != ON_HOST)
+        sums->state_bytes = size_add(sums->state_bytes, bytes_of(state));
+    return bytes_of(state);
+}
+
+/* Each of these makes a tensor's state, and returns its size. */
+
+static int64_t torch_adamw_state(graph *g, int64_t count, dtype type)
+{
+    int kind = g->job->optimizer;
+    if (kind == OPTIMIZER_ADAMW || kind == OPTIMIZER_MUON) /* only the fused kind counts here */
+        keep_forever(g, allocate(g, "step", SCALAR, F32));
+    int64_t first = add_state(g, moments[0], count, type);
+    return size_add(first, add_state(g, moments[1], count, type));
+}
+
+static int64_t bitsandbytes_state(graph *g, int64_t count, bool embedding)
+{
+    int kind = g->job->optimizer;
+    bool narrow = kind != OPTIMIZER_PAGED_ADAMW && count >= SMALLEST_QUANTIZED &&
+                  !(embedding && g->job->fp32_embedding_state);
+    tensor_place usual = g->place;
+    int64_t bytes = 0;
+    if (kind != OPTIMIZER_ADAMW_8BIT && count >= SMALLEST_PAGED)
+        g->place = PAGED;
+    for (int i = 0; i < 2; i++)
+        bytes = size_add(bytes, add_state(g, moments[i], count, narrow ? U8 : F32));
+    g->place = usual;
+    for (int i = 0; i < 2 && narrow; i++)
+        bytes = size_add(bytes, add_state(g, "absmax", ceil_div(count, BITSANDBYTES_BLOCK), F32));
+    return bytes;
+}
+
+static int64_t torchao_state(graph *g, int64_t count, dtype type)
+{
+    if (count < SMALLEST_QUANTIZED || count % TORCHAO_BLOCK != 0)
+        return torch_adamw_state(g, count, type);
+    int64_t bytes = 0;
+    for (int i = 0; i < 2; i++) {
+        bytes += add_state(g, moments[i], count / 2, U8);
+        bytes += add_state(g, "scale", count / TORCHAO_BLOCK, F32);
+        bytes += add_state(g, "code book", 16, F32);
+    }
+    return bytes;
+}
+
+static int64_t make_state(graph *g, const trained_tensor *t)
+{
+    int64_t count = element_count(&t->size);
+    switch (g->job->optimizer) {
+    case OPTIMIZER_ADAMW:
+    case OPTIMIZER_ADAMW_FOREACH:
+    case OPTIMIZER_MUON:
+        return torch_adamw_state(g, count, t->type);
+    case OPTIMIZER_ADAMW_4BIT:
+        return torchao_state(g, count, t->type);
+    case OPTIMIZER_SGD:
+        return add_state(g, "momentum_buffer", count, t->type);
+    default:
+        return bitsandbytes_state(g, count, t->embedding);
+    }
+}
+
+static trace_op *update_kernel(graph *g, int64_t weight_bytes, int weight_passes,
+                               int64_t state_bytes, int state_passes)
+{
+    trace_op *op = launch(g, OP_POINTWISE, F32);
+    op->traffic.fixed =
+        size_add(size_mul(weight_bytes, weight_passes), size_mul(state_bytes, state_passes));
+    return op;
+}
+
+/* Eight kernels over lists. The fifth, a square root, makes a temporary for every tensor. */
+static void foreach_adamw(graph *g, const trained_tensor *list, int32_t count, int64_t bytes)
+{
+    static const int passes[] = {2, 3, 2, 3, 1, 2, 2, 4}; /* reads and writes of each element */
+    enum { SQUARE_ROOT = 4 };
+    int32_t first_root = g->trace->tensor_count;
+    for (size_t i = 0; i < COUNT(passes); i++) {
+        update_kernel(g, bytes, passes[i], 0, 0);
+        for (const trained_tensor *t = list; t < list + count && i == SQUARE_ROOT; t++) {
+            g->module = t->module;
+            makes(g, "foreach_sqrt", contiguous_layout(t->size), t->type);
+        }
+    }
+    for (int32_t root = first_root; root < g->trace->tensor_count; root++)
+        keep_storage(g, root);
+}
+
+/* Muon takes the layers' matrices, and leaves embeddings, heads and vectors to AdamW. */
+static bool suits_muon(const graph *g, const trained_tensor *t)
+{
+    return layer_of(g->trace, t->module) != NO_MODULE &&
+           t->size.rank == (g->trace->modules[t->module].extra_copies ? 3 : 2);
+}
+
+void update_tensors(graph *g, const trained_tensor *list, int32_t count)
+{
+    int kind = g->job->optimizer;
+    bool eight_bit = job_has_8bit_state(g->job);
+    bool one_by_one = eight_bit || kind == OPTIMIZER_ADAMW_4BIT || kind == OPTIMIZER_PAGED_ADAMW;
+    int32_t outer = g->module;
+    for (int i = g->trace->inventory.all_state_bytes ? 2 : 0; i < 2 && eight_bit; i++)
+        add_state(g, "code book", 256, F32);
+
+    int64_t weights = 0;
+    int64_t states = 0;
+    const tensor *last_update = NULL;
+    for (const trained_tensor *t = list; t < list + count; t++) {
+        g->module = t->module;
+        if (kind == OPTIMIZER_ADAFACTOR) {
+            last_update = adafactor_update(g, t, last_update);
+            continue;
+        }
+        if (kind == OPTIMIZER_MUON && suits_muon(g, t)) {
+            muon_update(g, t);
+            continue;
+        }
+        int64_t bytes = size_mul(element_count(&t->size), dtype_bytes(t->type));
+        int64_t state = make_state(g, t);
+        if (one_by_one) /* bitsandbytes synchronizes after each */
+            update_kernel(g, bytes, 3, state, 2)->waits = kind != OPTIMIZER_ADAMW_4BIT;
+        weights = size_add(weights, bytes);
+        states = size_add(states, state);
+    }
+    g->module = outer;
+    if (kind == OPTIMIZER_ADAMW_FOREACH && g->place != ON_HOST)
+        foreach_adamw(g, list, count, weights);
+    else if (weights && !one_by_one)
+        update_kernel(g, weights, 3, states, kind == OPTIMIZER_SGD ? 5 : 2);
+    g->module = outer;
+}
+
+trained_tensor whole_tensor(const parameter *p)
+{
+    return (trained_tensor){p->module, p->value.l.size, p->value.type, p->use == USE_EMBEDDING};
+}
+
+void optimizer_step(graph *g)
+{
+    int32_t count = 0;
+    for (const parameter *p = g->parameters; p; p = p->next)
+        count += p->value.grad != NO_STORAGE;
+    trained_tensor *list = graph_alloc(g, g->passing, ((size_t)count + 1) * sizeof *list);
+    count = 0;
+    for (const parameter *p = g->parameters; p; p = p->next)
+        if (p->value.grad != NO_STORAGE)
+            list[count++] = whole_tensor(p);
+    if (count)
+        update_where_offloaded(g, list, count);
+    for (parameter *p = g->parameters; p; p = p->next) {
+        keep_storage(g, p->value.grad);
+        p->value.grad = NO_STORAGE;
+    }
+}
+
+void step_in_backward(graph *g, tensor *weight)
+{
+    trained_tensor one = whole_tensor((const parameter *)weight);
+    update_tensors(g, &one, 1);
+    keep_storage(g, weight->grad);
+    weight->grad = NO_STORAGE;
+}

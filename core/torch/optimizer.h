@@ -1,0 +1,22 @@
+#pragma once
+
+#include "torch/graph.h"
+
+/* What an optimizer updates: a parameter, or this GPU's share of some. */
+typedef struct {
+    int32_t module;
+    shape size;
+    dtype type;
+    bool embedding;
+} trained_tensor;
+
+trained_tensor whole_tensor(const parameter *p);
+
+/* optimizer.step(), which makes its state the first time, wherever the graph's `place` is. */
+void update_tensors(graph *g, const trained_tensor *list, int32_t count);
+
+/* That for every parameter with a gradient, and zero_grad(set_to_none=True). */
+void optimizer_step(graph *g);
+
+/* The same for one parameter, from inside the backward pass. */
+void step_in_backward(graph *g, tensor *weight);

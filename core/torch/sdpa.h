@@ -1,0 +1,11 @@
+/* F.scaled_dot_product_attention: its choice of kernel, and those kernels. */
+#pragma once
+
+#include "layers/attention.h"
+
+/* Both return [B, H, T, D]. */
+tensor *scaled_dot_product(graph *g, const attention_inputs *in);
+tensor *fused_attention(graph *g, op_kind kind, const attention_inputs *in);
+
+/* repeat_kv: a copy of keys or values for each of `heads` query heads. */
+tensor *repeat_heads(graph *g, tensor *x, int64_t heads);

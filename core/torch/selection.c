@@ -1,0 +1,80 @@
+#include "torch/selection.h"
+
+#include <string.h>
+
+enum { PATH = 256 };
+
+static bool ends_in(const char *path, const char *name)
+{
+    size_t whole = strlen(path);
+    size_t tail = strlen(name);
+    return tail > 0 && tail <= whole && strcmp(path + whole - tail, name) == 0 &&
+           (tail == whole || path[whole - tail - 1] == '.');
+}
+
+bool module_is_named(const graph *g, int32_t module, const char *names)
+{
+    char path[PATH];
+    char name[PATH];
+    trace_module_path(g->trace, module, path, sizeof path);
+    while (next_item(&names, ',', name, sizeof name))
+        if (ends_in(path, name))
+            return true;
+    return false;
+}
+
+int32_t layer_of(const trace *t, int32_t module)
+{
+    int32_t layer = NO_MODULE;
+    for (; module != NO_MODULE; module = t->modules[module].parent)
+        if (!t->modules[module].name)
+            layer = module;
+    return layer;
+}
+
+bool is_frozen(const graph *g, int32_t module)
+{
+    if (!g->job->frozen_layers)
+        return false;
+    const trace *t = g->trace;
+    int32_t layer = layer_of(t, module);
+    if (layer != NO_MODULE)
+        return t->modules[layer].index < g->job->frozen_layers;
+    /* Modules are declared in order, so the embeddings are those with no layer before them. */
+    while (module-- > 0)
+        if (!t->modules[module].name)
+            return false;
+    return true;
+}
+
+bool is_trained_whole(const graph *g, int32_t module)
+{
+    bool reward = g->job->task == TASK_REWARD; /* whose head is new, so PEFT always trains it */
+    if (!job_has_adapters(g->job) || !(*g->job->train_modules || reward))
+        return false;
+    for (; module != NO_MODULE; module = g->trace->modules[module].parent)
+        if (module_is_named(g, module, g->job->train_modules) ||
+            (reward && module_is_named(g, module, "score")))
+            return true;
+    return false;
+}
+
+void check_selection(graph *g, const model *m)
+{
+    const job *j = g->job;
+    char name[PATH];
+    if (j->frozen_layers > m->layers)
+        graph_fail(g, refuse(g->err, "--frozen-layers %lld: %s has only %lld layers",
+                             (long long)j->frozen_layers, m->name, (long long)m->layers));
+    const char *list = job_has_adapters(j) && *j->train_modules ? j->train_modules : NULL;
+    while (next_item(&list, ',', name, sizeof name)) {
+        int32_t module = 0;
+        while (module < g->trace->module_count && !module_is_named(g, module, name))
+            module++;
+        if (module == g->trace->module_count)
+            graph_fail(g, refuse(g->err,
+                                 "--train-modules: '%s' matches no module of %s; use names such as "
+                                 "embed_tokens, lm_head or norm",
+                                 name, m->name));
+    }
+}

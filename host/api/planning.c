@@ -1,0 +1,144 @@
+/* The public functions that plan, and that list what there is to plan with. */
+#include <stdlib.h>
+
+#include "host/api/result.h"
+#include "host/api/side_files.h"
+#include "plan/advice.h"
+#include "report/report.h"
+#include "spec/option_table.h"
+
+const char *trainfit_version(void)
+{
+    return TRAINFIT_VERSION;
+}
+
+typedef struct {
+    const char *target;
+    const recording *recorded;
+    const job *options;
+} plan_question;
+
+static trainfit_status answer_plan(const void *question, writers *out, trainfit_error *err)
+{
+    const plan_question *asked = question;
+    job j;
+    TRY(take_options(asked->options, FOR_PLAN, &j, err));
+    side_files files;
+    TRY(take_side_files(&j, (const char *[]){asked->target, NULL}, &files, err));
+    struct {
+        basis basis;
+        plan plan;
+        change_list remedy;
+    } *made = calloc(1, sizeof *made);
+    if (!made)
+        return out_of_memory(err);
+    trainfit_status status = basis_open(&made->basis, asked->target, asked->recorded, &j, err);
+    if (status == TRAINFIT_OK)
+        status = make_plan(&made->basis, &made->basis.job, &made->plan, err);
+    if (status == TRAINFIT_OK)
+        status = find_remedy(&made->basis, &made->plan, &made->remedy, err);
+    if (status == TRAINFIT_OK)
+        status = unless_interrupted(&j, err);
+    if (status == TRAINFIT_OK) {
+        plan_json(&made->plan, &made->remedy, &out->json);
+        plan_text(&made->plan, &out->text);
+        status = save_plan_files(&files, &made->plan, &made->basis.job, err);
+    }
+    notes_free(&made->remedy.lines);
+    plan_free(&made->plan);
+    basis_free(&made->basis);
+    free(made);
+    return status;
+}
+
+static trainfit_status answer_fit(const void *question, writers *out, trainfit_error *err)
+{
+    const plan_question *asked = question;
+    job j;
+    TRY(take_options(asked->options, FOR_FIT, &j, err));
+    side_files files;
+    TRY(take_side_files(&j, (const char *[]){asked->target, NULL}, &files, err));
+    struct {
+        basis basis;
+        fit_search search;
+    } *made = calloc(1, sizeof *made);
+    if (!made)
+        return out_of_memory(err);
+    trainfit_status status = basis_open(&made->basis, asked->target, NULL, &j, err);
+    if (status == TRAINFIT_OK)
+        status = find_fits(&made->basis, false, &made->search, err);
+    if (status == TRAINFIT_OK)
+        status = unless_interrupted(&j, err);
+    if (status == TRAINFIT_OK)
+        status = report_fit(&made->search, &out->json, &out->text, err);
+    if (status == TRAINFIT_OK)
+        status = save_fit_page(&files, &made->search, err);
+    fit_free(&made->search);
+    basis_free(&made->basis);
+    free(made);
+    return status;
+}
+
+trainfit_status trainfit_fit(const char *target, const trainfit_options *options,
+                             trainfit_result **out, trainfit_error *err)
+{
+    return make_result(answer_fit, &(plan_question){target, NULL, options}, out, err);
+}
+
+trainfit_status trainfit_plan(const char *target, const trainfit_options *options,
+                              trainfit_result **out, trainfit_error *err)
+{
+    return make_result(answer_plan, &(plan_question){target, NULL, options}, out, err);
+}
+
+trainfit_status trainfit_trace_plan(const trainfit_trace *step, const trainfit_options *options,
+                                    trainfit_result **out, trainfit_error *err)
+{
+    return make_result(answer_plan, &(plan_question){NULL, step, options}, out, err);
+}
+
+static trainfit_status answer_gpus(const void *name, writers *out, trainfit_error *err)
+{
+    catalogue c;
+    notes said = {0};
+    const gpu *only = NULL;
+    trainfit_status status = catalogue_load(&c, err);
+    if (status == TRAINFIT_OK && name)
+        status = catalogue_find(&c, name, 0, &only, &said, err);
+    if (status == TRAINFIT_OK)
+        report_gpus(&c, only, &said, &out->json, &out->text);
+    out->json.failed |= said.lost;
+    notes_free(&said);
+    catalogue_free(&c);
+    return status;
+}
+
+trainfit_status trainfit_gpus(const char *name, trainfit_result **out, trainfit_error *err)
+{
+    return make_result(answer_gpus, name, out, err);
+}
+
+static trainfit_status answer_models(const void *question, writers *out, trainfit_error *err)
+{
+    (void)question;
+    return report_models(&out->json, &out->text, err);
+}
+
+trainfit_status trainfit_models(trainfit_result **out, trainfit_error *err)
+{
+    return make_result(answer_models, NULL, out, err);
+}
+
+static trainfit_status answer_options(const void *command, writers *out, trainfit_error *err)
+{
+    if (!command_named(command))
+        return unknown_command(err);
+    report_options(command_named(command), &out->json, &out->text);
+    return TRAINFIT_OK;
+}
+
+trainfit_status trainfit_describe_options(const char *command, trainfit_result **out,
+                                          trainfit_error *err)
+{
+    return make_result(answer_options, command, out, err);
+}

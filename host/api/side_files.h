@@ -1,0 +1,22 @@
+/* The files that a command writes beside its answer, which they leave as it would be without. */
+#pragma once
+
+#include "host/compare/comparison.h"
+#include "plan/fit/fit.h"
+#include "plan/plan.h"
+
+/* Each is empty if it was not asked for. */
+typedef struct {
+    char html[OPTION_TEXT], trace_events[OPTION_TEXT];
+} side_files;
+
+/* Moves their names out of the job, once it has passed check_outputs with those operands. */
+trainfit_status take_side_files(job *j, const char *const *operands, side_files *out,
+                                trainfit_error *err);
+
+/* `given` is the job that the plan was made from. */
+trainfit_status save_plan_files(const side_files *files, plan *p, const job *given,
+                                trainfit_error *err);
+trainfit_status save_fit_page(const side_files *files, const fit_search *f, trainfit_error *err);
+trainfit_status save_record_page(const side_files *files, const usage *u, const job *prices,
+                                 const comparison *c, trainfit_error *err);

@@ -1,0 +1,56 @@
+#include "host/monitor/launcher.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/strings.h"
+#include "base/units.h"
+#include "host/system/clock.h"
+
+static double count_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    double value = 0;
+    bool valid = text && parse_number(text, &value) && value >= 0 && value <= MOST_RANKS;
+    return valid && value == floor(value) ? value : NAN;
+}
+
+run_summary describe_launch(void)
+{
+    /* The innermost launcher first: torchrun under srun has both sets. */
+    static const char *const variables[][2] = {
+        {"RANK", "WORLD_SIZE"},           {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+        {"PMI_RANK", "PMI_SIZE"},         {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+        {"SLURM_PROCID", "SLURM_NTASKS"}, {"NODE_RANK", "NNODES"},
+    };
+    run_summary run = {"",  NAN, NAN,      clock_seconds(CLOCK_REALTIME), NAN, false, 0, NAN,
+                       NAN, NAN, {0, 0, 0}};
+    const char *source = NULL;
+    for (size_t i = 0; i < COUNT(variables) && isnan(run.ranks); i++) {
+        if (!source && !isnan(count_in(variables[i][0])))
+            source = variables[i][0];
+        if (source && strcmp(source, variables[i][0]) == 0) {
+            run.rank = count_in(source);
+            run.ranks = count_in(variables[i][1]);
+        }
+    }
+    gethostname(run.host, sizeof run.host - 1);
+    make_printable(run.host);
+    return run;
+}
+
+void expand_name(const char *pattern, const run_summary *run, char *path, size_t size)
+{
+    char rank[16];
+    snprintf(rank, sizeof rank, "%d", isnan(run->rank) ? 0 : (int)run->rank);
+    path[0] = '\0';
+    for (const char *c = pattern; *c; c++) {
+        const char itself[] = {*c, '\0'};
+        const char *piece = itself;
+        if (*c == '%' && c[1] && strchr("hr%", c[1]) && *++c != '%')
+            piece = *c == 'h' ? run->host : rank;
+        append_item(path, size, "", piece);
+    }
+}

@@ -1,8 +1,0 @@
-/* Why a run and its plan differ, as far as the record shows it. */
-#pragma once
-
-#include "compare/comparison.h"
-#include "compare/evidence.h"
-
-/* From the rows of `c`, into its causes. */
-void find_causes(const forecast *f, const usage *u, const evidence *e, comparison *c);

@@ -1,8 +1,0 @@
-/* What CUDA kernels allocate inside themselves, which no trace of operators shows. */
-#pragma once
-
-#include "trace/trace.h"
-
-/* How many buffers the operator holds while it runs. */
-int scratch_count(const trace_op *op);
-int64_t scratch_bytes(const trace_op *op, int which, int64_t batch);
