@@ -5,6 +5,7 @@ project(trainfit VERSION 0.1.0 LANGUAGES C
 option(TRAINFIT_TESTS "Build the tests, which need cmocka" OFF)
 set(TRAINFIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(TRAINFIT_WERROR "Treat warnings as errors" OFF)
+option(TRAINFIT_CARRY_LIBRARIES "Link libraries' archives into the program, which starts faster" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -36,16 +37,9 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NO
 endif()
 
 find_package(PkgConfig)
-set(yaml_packages "libyaml-dev (Debian), libyaml-devel (Fedora), libyaml (Homebrew) or yaml (conda-forge)")
-if(SKBUILD OR TRAINFIT_UNPACKED)
-  include(cmake/wheel_libraries.cmake)
-else()
-  pkg_check_modules(JSON_C REQUIRED json-c>=0.15)
-  pkg_check_modules(YAML yaml-0.1)
-  if(NOT YAML_FOUND)
-    message(FATAL_ERROR "trainfit needs libyaml's headers to build: install ${yaml_packages}.")
-  endif()
-endif()
+include(GNUInstallDirs)
+include(cmake/libraries.cmake)
+include(cmake/yyjson.cmake)
 find_package(Iconv REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -65,23 +59,31 @@ endforeach()
 
 include(cmake/preload.cmake)
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS core/*.c host/*.c)
-add_library(trainfit_objects OBJECT ${library_sources} ${gpus_source} ${models_source}
-            ${aliases_source} ${page_css_source} ${startup_source} ${key_sources} ${preload_source})
-target_include_directories(trainfit_objects PUBLIC include core .)
-target_include_directories(trainfit_objects SYSTEM PUBLIC ${JSON_C_INCLUDE_DIRS} ${YAML_INCLUDE_DIRS})
-target_compile_definitions(trainfit_objects PRIVATE TRAINFIT_VERSION="${PROJECT_VERSION}")
-
-set(system_libraries ${JSON_C_LINK_LIBRARIES} ${YAML_LINK_LIBRARIES} Iconv::Iconv Threads::Threads
-    ${CMAKE_DL_LIBS} m)
+# core/ is not shown host/'s headers.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c)
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS host/*.c)
+add_library(trainfit_core_objects OBJECT ${core_sources} ${gpus_source} ${models_source}
+            ${aliases_source} ${page_css_source} ${key_sources})
+add_library(trainfit_host_objects OBJECT ${host_sources} ${startup_source} ${preload_source})
+foreach(part core host)
+  target_include_directories(trainfit_${part}_objects PRIVATE include core)
+  target_compile_definitions(trainfit_${part}_objects PRIVATE TRAINFIT_VERSION="${PROJECT_VERSION}")
+  list(APPEND library_objects $<TARGET_OBJECTS:trainfit_${part}_objects>)
+endforeach()
+target_include_directories(trainfit_core_objects SYSTEM PRIVATE ${library_headers})
+target_include_directories(trainfit_host_objects PRIVATE .)
+list(APPEND library_objects ${yyjson_objects})
+set(system_libraries Iconv::Iconv Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # trainfit_core has every symbol, for the program and the tests, and is not installed.
-add_library(trainfit_core STATIC $<TARGET_OBJECTS:trainfit_objects>)
-add_library(trainfit_shared SHARED $<TARGET_OBJECTS:trainfit_objects>)
+add_library(trainfit_core STATIC ${library_objects})
+add_library(trainfit_shared SHARED ${library_objects})
 foreach(library trainfit_core trainfit_shared)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${library} PRIVATE ${system_libraries})
 endforeach()
+target_link_libraries(trainfit_core PRIVATE ${carried_libraries} ${system_libraries})
+target_link_libraries(trainfit_shared PRIVATE ${shared_libraries} ${system_libraries})
+target_link_options(trainfit_shared PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 set_target_properties(trainfit_shared PROPERTIES OUTPUT_NAME trainfit)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
@@ -93,8 +95,7 @@ add_executable(trainfit ${cli_sources})
 target_link_libraries(trainfit PRIVATE trainfit_core)
 
 if(SKBUILD)
-  # A wheel holds no symbolic links, so no SOVERSION, and shows no other library's symbols.
-  target_link_options(trainfit_shared PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
+  # A wheel holds no symbolic links, so no SOVERSION.
   install(TARGETS trainfit_shared LIBRARY DESTINATION trainfit)
   install(TARGETS trainfit RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
   return()
@@ -114,7 +115,6 @@ target_link_libraries(bench_timer PRIVATE trainfit_shared)
 
 add_executable(bench_fit_time EXCLUDE_FROM_ALL bench/fit_time/fit.c bench/fit_time/measurements.c)
 target_include_directories(bench_fit_time PRIVATE core .)
-target_include_directories(bench_fit_time SYSTEM PRIVATE ${JSON_C_INCLUDE_DIRS})
 target_link_libraries(bench_fit_time PRIVATE trainfit_core)
 
 pkg_check_modules(OPENBLAS IMPORTED_TARGET openblas)

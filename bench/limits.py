@@ -22,7 +22,6 @@ from typing import NamedTuple
 MIB = 1 << 20
 CAP = 256 * MIB
 NODES = 1_000_000
-OBJECTS = 100_000
 LLAMA = {"model_type": "llama", "hidden_size": 64, "num_attention_heads": 2, "num_hidden_layers": 1}
 TRACE = '{"format":"trainfit-trace","version":1,"x":%s}\n'
 RECORD = '{"format":"trainfit-record","version":1,"started":0,"gpus":[]}\n'
@@ -57,7 +56,7 @@ def config(extra: str = "0", **keys: object) -> str:
 
 def tree_cases(kind: str, readers: list[str]) -> Iterator[Case]:
     room = NODES - 6
-    values, objects = "limit of 1,000,000 values", "limit of 100,000 objects"
+    values = "limit of 1,000,000 values"
     padding = 16 * MIB - len(config('""'))
     for what, refusal, extra in [
         ("16 MiB and a byte", "limit of 16 MiB", '"' + "a" * (padding + 1) + '"'),
@@ -66,15 +65,14 @@ def tree_cases(kind: str, readers: list[str]) -> Iterator[Case]:
         ("64 levels", None, "[" * 63 + "]" * 63),
         ("16 MiB of [", "limit of 64 levels", "[" * padding),
         ("16 MiB of zeros", values, listed("0", padding // 2)),
-        ("16 MiB of {}", objects, listed("{}", padding // 3)),
+        ("16 MiB of {}", values, listed("{}", padding // 3)),
         ("1,000,001 values", values, listed("0", room + 1)),
         ("1,000,000 values", None, listed("0", room)),
         ("1,000,001 keys", values, keyed(room + 1)),
         ("1,000,000 keys", None, keyed(room, '"a"')),
         ("1,000,000 lists", None, listed("[]", room)),
-        ("100,001 objects", objects, listed("{}", OBJECTS)),
-        ("100,000 objects", None, listed(keyed(9, '"a"'), OBJECTS - 1)),
-        ("the sparsest objects", None, listed(keyed(12, '"a"'), room // 13)),
+        ("1,000,000 objects", None, listed("{}", room)),
+        ("small objects", None, listed(keyed(12, '"a"'), room // 13)),
         ("too many of those", values, listed(keyed(12, '"a"'), room // 13 + 1)),
     ]:
         commands = readers if refusal else [CONFIG]
@@ -97,7 +95,7 @@ def yaml_cases() -> Iterator[Case]:
         ("a billion laughs", "1,000,000 values after aliases", laughs),
         ("merges", "1,000,000 values after aliases", merges),
         ("a long alias", "16 MiB after aliases", f"a: &a {'a' * MIB}\nb: {listed('*a', 99999)}"),
-        ("anchors", "100,000 objects and anchors", "".join(f"- &{i} 0\n" for i in range(NODES))),
+        ("anchors", "100,000 anchors", "".join(f"- &{i} 0\n" for i in range(NODES))),
         ("directives", "%TAG", "".join(f"%TAG !{i}! a\n" for i in range(NODES)) + "---\na: 1"),
     ]:
         yield Case(f"yaml: {what}", YAML_READERS, refusal, text, "config.yaml")
@@ -105,12 +103,9 @@ def yaml_cases() -> Iterator[Case]:
 
 def line_cases() -> Iterator[Case]:
     report = ["report FILE"]
-    for what, refusal, extra in [
-        ("65 levels", "limit of 64 levels", "[" * 64 + "]" * 64),
-        ("1 MiB of {}", "limit of 100,000 objects", listed("{}", 340_000)),
-    ]:
-        yield Case(f"trace: {what}", [CONFIG], refusal, TRACE % extra)
-        yield Case(f"record: {what}", report, refusal, f'{RECORD}{{"x":{extra}}}\n')
+    deep, levels = "[" * 64 + "]" * 64, "limit of 64 levels"
+    yield Case("trace: 65 levels", [CONFIG], levels, TRACE % deep)
+    yield Case("record: 65 levels", report, levels, f'{RECORD}{{"x":{deep}}}\n')
     yield Case("trace: values", [CONFIG], "1,000,000 values", TRACE % listed("0", 7 * MIB))
     yield Case("trace: a long line", [CONFIG], "16 MiB", TRACE % listed("0", 8 * MIB))
     yield Case("trace: 513 MiB", [CONFIG], "limit of 512 MiB", file="huge.trace")

@@ -20,8 +20,8 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/cmake/triggers)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
-# Loaded on demand, for the Hub and for calibrating; the last two are for the static library.
+# Loaded on demand, for the Hub and for calibrating; the last three are for the static library.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4 | libcurl3-gnutls, ca-certificates")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libopenblas0, libjson-c-dev, libyaml-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libopenblas0, libyaml-dev, libcsv-dev, libutf8proc-dev")
 set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/deb_layout.cmake)
 include(CPack)

@@ -1,5 +1,4 @@
 # What `cmake --install` puts in place. No file holds the prefix, so that can be given at any time.
-include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 

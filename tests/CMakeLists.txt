@@ -3,7 +3,7 @@ pkg_check_modules(CMOCKA REQUIRED cmocka)
 # Tests and tools may look inside the library.
 add_library(trainfit_internals INTERFACE)
 target_include_directories(trainfit_internals INTERFACE ../core ..)
-target_include_directories(trainfit_internals SYSTEM INTERFACE ${JSON_C_INCLUDE_DIRS})
+target_include_directories(trainfit_internals SYSTEM INTERFACE ${library_headers})
 target_link_libraries(trainfit_internals INTERFACE trainfit_core)
 # Otherwise every test would compile the whole library again as it links.
 target_link_options(trainfit_internals INTERFACE $<$<C_COMPILER_ID:GNU>:-fno-lto>)

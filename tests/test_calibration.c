@@ -3,9 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <json.h>
-
 #include "base/strings.h"
+#include "host/files/file.h"
 #include "host/files/file_writer.h"
 #include "mlp.h"
 #include "support.h"
@@ -110,17 +109,16 @@ static void a_report_has_every_key_of_a_released_one(void **state)
     diary d = {0};
     trainfit_result *r = NULL;
     assert_int_equal(calibrate(&d, JOB, &r, NULL), TRAINFIT_OK);
-    json_object *now = json_tokener_parse(trainfit_result_json(r));
-    json_object *released = json_object_from_file(TEST_DATA "/../compat/0.1/calibration.json");
-    assert_non_null(released);
-    json_object_object_foreach(released, key, then)
-    {
-        (void)then;
-        if (!json_object_object_get_ex(now, key, NULL))
-            fail_msg("%s has gone", key);
-    }
-    json_object_put(released);
-    json_object_put(now);
+    json_tree now = {0};
+    json_tree released = {0};
+    assert_int_equal(parse_own_json("result", trainfit_result_json(r), &now, NULL), TRAINFIT_OK);
+    assert_int_equal(read_json_file(TEST_DATA "/../compat/0.1/calibration.json", &released, NULL),
+                     TRAINFIT_OK);
+    JSON_EACH (then, released.root)
+        if (!json_member(now.root, json_key(then)))
+            fail_msg("%s has gone", json_key(then));
+    json_free(&released);
+    json_free(&now);
     trainfit_result_free(r);
 }
 

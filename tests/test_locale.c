@@ -18,7 +18,7 @@ static trainfit_error err;
 static trainfit_result *result;
 static text_writer transcript; /* of all that does not depend on the clock */
 
-/* LOCPATH does not stay set: with it, glibc leaks a little whenever json-c makes a locale. */
+/* LOCPATH does not stay set: with it, glibc leaks a little whenever a locale is made. */
 static bool set_german(void)
 {
     setenv("LOCPATH", "locales", 1);

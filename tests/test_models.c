@@ -127,6 +127,7 @@ static void files_as_people_save_them_read_the_same(void **state)
         "\xef\xbb\xbf{" LLAMA "}",
         "{\r\n" LLAMA "\r\n}\r\n\r\n",
         "{" LLAMA ", \"time_step_limit\": [0.0, Infinity], \"x\": NaN}",
+        "{" LLAMA ", 'mlp_bias': False, 'x': [True, NULL, \"it's\"]}",
         "// mine\n{" LLAMA ", /* as it was */ \"tie_word_embeddings\": \"False\",}",
         "{\"model_type\": \"llama\", \"hidden_size\": \"256\", \"num_hidden_layers\": 2.0}",
     };

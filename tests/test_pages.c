@@ -1,6 +1,5 @@
 /* What the pages are drawn from agrees with plans. scripts/test-pages looks at them in a browser.
  */
-#include <json.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -152,18 +151,18 @@ static void every_cell_of_the_grid_is_what_plan_says(void **state)
     assert_true(seen[VERDICT_NONE] && seen[VERDICT_FITS] && seen[VERDICT_NO]);
 }
 
-static int64_t nanoseconds_at(json_object *one, const char *key)
+static int64_t nanoseconds_at(json_value *one, const char *key)
 {
-    return llround(json_object_get_double(json_object_object_get(one, key)) * 1000);
+    return llround(json_number(json_get(one, key)) * 1000);
 }
 
-static bool has_value(json_object *one, const char *key, const char *value)
+static bool has_value(json_value *one, const char *key, const char *value)
 {
-    const char *found = json_object_get_string(json_object_object_get(one, key));
+    const char *found = json_text(json_get(one, key));
     return found && strcmp(found, value) == 0;
 }
 
-static void check_events(json_object *events, const trainfit_result *result, bool at_full_length)
+static void check_events(json_value *events, const trainfit_result *result, bool at_full_length)
 {
     int64_t ends[32] = {0};
     int depth = 0;
@@ -171,10 +170,9 @@ static void check_events(json_object *events, const trainfit_result *result, boo
     int64_t now = 0;
     int64_t in_phases = 0;
     int64_t peak = 0;
-    for (size_t i = 0; i < json_object_array_length(events); i++) {
-        json_object *one = json_object_array_get_idx(events, i);
-        json_object *args = json_object_object_get(one, "args");
-        peak = max64(peak, json_object_get_int64(json_object_object_get(args, "allocated_bytes")));
+    JSON_EACH (one, events) {
+        json_value *args = json_get(one, "args");
+        peak = max64(peak, json_integer(json_get(args, "allocated_bytes")));
         if (!has_value(one, "ph", "X"))
             continue;
         int64_t start = nanoseconds_at(one, "ts");
@@ -203,12 +201,12 @@ static void trace_events_nest_and_sum_to_the_step(void **state)
             continue;
         trainfit_result *result =
             plan_of("%s %s trace-events=%s", jobs[i].target, jobs[i].options, path);
-        json_object *root = json_object_from_file(path);
-        assert_non_null(root);
-        check_events(json_object_object_get(root, "traceEvents"), result,
+        json_tree tree = {0};
+        assert_int_equal(read_json_file(path, &tree, NULL), TRAINFIT_OK);
+        check_events(json_get(tree.root, "traceEvents"), result,
                      !strstr(jobs[i].options, "mean-seq") && !strstr(jobs[i].options, "eval") &&
                          !strstr(jobs[i].options, "zero3"));
-        json_object_put(root);
+        json_free(&tree);
         trainfit_result_free(result);
     }
 }

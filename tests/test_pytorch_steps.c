@@ -2,12 +2,12 @@
  * recorded. */
 #include "support.h"
 
-#include <json.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/strings.h"
+#include "formats/json_reader.h"
 
 /* Masks are built with a few index vectors that the simulation leaves out, and the CPU's LayerNorm
  * keeps its statistics in bf16 where CUDA's has fp32. */
@@ -35,26 +35,22 @@ typedef struct {
 } recording;
 
 /* `*peak_error` gets the share by which the peak is off. */
-static int count_misses(const recording *r, json_object *row, int line, double *peak_error)
+static int count_misses(const recording *r, json_value *row, int line, double *peak_error)
 {
     char request[1024];
-    copy_string(request, sizeof request,
-                scratch_file("%s", json_object_get_string(json_object_object_get(row, "config"))));
-    json_object *options = json_object_object_get(row, "options");
-    struct json_object_iterator end = json_object_iter_end(options);
-    for (struct json_object_iterator i = json_object_iter_begin(options);
-         !json_object_iter_equal(&i, &end); json_object_iter_next(&i)) {
-        append_item(request, sizeof request, " ", json_object_iter_peek_name(&i));
-        append_item(request, sizeof request, "=",
-                    json_object_get_string(json_object_iter_peek_value(&i)));
+    char *config = json_print(json_get(row, "config"), false);
+    copy_string(request, sizeof request, scratch_file("%s", config));
+    free(config);
+    JSON_EACH (option, json_get(row, "options")) {
+        append_item(request, sizeof request, " ", json_key(option));
+        append_item(request, sizeof request, "=", json_text(option));
     }
 
     int misses = 0;
     trainfit_result *plan = plan_of("%s", request);
     for (size_t i = 0; i < COUNT(figures); i++) {
-        json_object *recorded =
-            json_object_object_get(json_object_object_get(row, "pytorch"), figures[i].recorded);
-        long long wanted = json_object_get_int64(recorded);
+        json_value *recorded = json_get(json_get(row, "pytorch"), figures[i].recorded);
+        long long wanted = json_integer(recorded);
         long long got = integer_at(plan, figures[i].planned);
         double allowed = 0;
         if (strcmp(figures[i].recorded, "saved_bytes") == 0)
@@ -85,12 +81,13 @@ static void recorded_steps_match(void **state)
     int misses = 0;
     int close = 0;
     while (fgets(text, sizeof text, file)) {
-        json_object *row = json_tokener_parse(text);
-        assert_non_null(row);
+        json_tree tree = {0};
+        assert_int_equal(parse_own_json(r->path, text, &tree, NULL), TRAINFIT_OK);
+        json_value *row = tree.root;
         double peak_error = 1;
         misses += count_misses(r, row, ++lines, &peak_error);
         close += peak_error <= peak_tolerance;
-        json_object_put(row);
+        json_free(&tree);
     }
     fclose(file);
     assert_true(lines > 0);

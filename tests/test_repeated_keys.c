@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "families/find.h"
-#include "formats/tree.h"
+#include "formats/json_reader.h"
 #include "host/local/local.h"
 #include "model/model.h"
 
@@ -60,13 +60,13 @@ static void only_one_objects_own_keys_count(void **state)
     };
     (void)state;
     for (size_t i = 0; i < COUNT(cases); i++) {
-        json_object *tree = NULL;
+        json_tree tree = {0};
         notes said = {0};
-        assert_int_equal(parse_json_config("f", cases[i].text, &tree, &said, NULL), TRAINFIT_OK);
+        assert_int_equal(parse_json("f", cases[i].text, &tree, &said, NULL), TRAINFIT_OK);
         if (said.count != cases[i].warnings)
             fail_msg("%s has %d warnings", cases[i].text, said.count);
         notes_free(&said);
-        json_object_put(tree);
+        json_free(&tree);
     }
 }
 

@@ -9,7 +9,7 @@ C_WRITE = re.compile(
     | (?<![\w.>])open(at)?\((?![^;]*\bO_RDONLY\b)
     | \bf(re)?open\((?![^;]*"rb?"\))
     | (?<![\w.>])(creat|f?truncate|rename(at2?)?|(sym|un)?link(at)?|remove|rmdir|mkdir(at)?|mkfifo
-        |mk[od]?s?temps?|system|popen|json_object_to_file(_ext)?)\(""",
+        |mk[od]?s?temps?|system|popen|yyjson_\w*write_file)\(""",
     re.VERBOSE,
 )
 PYTHON_WRITES = {

@@ -37,6 +37,13 @@ void *arena_alloc(arena *a, size_t size)
     return memset(memory, 0, size);
 }
 
+char *arena_string(arena *a, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    char *copy = arena_alloc(a, size);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
 void arena_reset(arena *a)
 {
     a->current = NULL;

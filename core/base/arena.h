@@ -12,6 +12,9 @@ typedef struct {
 /* Zeroed memory, or NULL. A zeroed arena is an empty one. */
 void *arena_alloc(arena *a, size_t size);
 
+/* A copy of `text`, or NULL. */
+char *arena_string(arena *a, const char *text);
+
 /* Forgets what was allocated, and keeps the memory for what comes next. */
 void arena_reset(arena *a);
 void arena_free(arena *a);

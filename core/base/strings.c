@@ -3,33 +3,17 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-
-/* The length of the printable UTF-8 character at `c`, or 0. */
-static int printable_length(const unsigned char *c)
-{
-    if (c[0] < 0x80)
-        return c[0] >= 0x20 && c[0] != 0x7f;
-    if (c[0] < 0xc2 || c[0] > 0xf4)
-        return 0;
-    int length = 2 + (c[0] >= 0xe0) + (c[0] >= 0xf0);
-    unsigned code = c[0] & (0x7fU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((c[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (c[i] & 0x3fU);
-    }
-    static const unsigned lowest[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= lowest[length] && code <= 0x10ffff && !surrogate ? length : 0;
-}
+#include <utf8proc.h>
 
 void make_printable(char *text)
 {
-    while (*text) {
-        int length = printable_length((const unsigned char *)text);
-        if (length == 0)
+    for (const char *end = text + strlen(text); text < end;) {
+        utf8proc_int32_t code = -1;
+        utf8proc_ssize_t length = utf8proc_iterate((utf8proc_uint8_t *)text, end - text, &code);
+        if (code < ' ' || (code >= 0x7f && code < 0xa0))
             *text++ = '?';
-        text += length;
+        else
+            text += length;
     }
 }
 

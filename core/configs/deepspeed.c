@@ -183,8 +183,8 @@ void read_deepspeed(reader *r, bool linked)
     const char *key = linked && is_set(r, launchers) ? launchers : "deepspeed";
     if (!linked || !is_set(r, key))
         return;
-    json_object *node = document_value(r->doc, key);
-    if (json_object_is_type(node, json_type_object)) {
+    json_value *node = document_value(r->doc, key);
+    if (json_is(node, JSON_OBJECT)) {
         document inside = *r->doc;
         inside.root = node;
         read_other(r, &inside);

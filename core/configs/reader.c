@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "formats/tree.h"
 
 void key_fault(reader *r, const char *key, const char *format, ...)
 {
@@ -96,14 +95,11 @@ double number_of(reader *r, const char *key, double fallback)
 
 bool is_set(const reader *r, const char *key)
 {
-    json_object *node = document_value(r->doc, key);
-    if (json_object_is_type(node, json_type_array))
-        return json_object_array_length(node) > 0;
-    if (json_object_is_type(node, json_type_object))
-        return json_object_object_length(node) > 0;
+    json_value *node = document_value(r->doc, key);
+    if (!json_text(node))
+        return json_length(node) > 0;
     value v;
-    char room[SCALAR_ROOM];
-    copy_string(v.text, sizeof v.text, node ? scalar_text(node, room) : "");
+    copy_string(v.text, sizeof v.text, json_text(node));
     return *v.text && position_of(v, "false|no|off|none|0|0.0") < 0;
 }
 

@@ -146,10 +146,10 @@ static bool is_variable(const document *d, const char *key)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): only as deep as the tables' keys */
-static void survey_members(survey *s, json_object *object, const char *parent)
+static void survey_members(survey *s, json_value *object, const char *parent)
 {
-    for (struct lh_entry *e = json_object_get_object(object)->head; e; e = e->next) {
-        const char *name = lh_entry_k(e);
+    JSON_EACH (member, object) {
+        const char *name = json_key(member);
         key_name key;
         table row;
         snprintf(key.text, sizeof key.text, "%s%s%s", parent, *parent ? "." : "", name);
@@ -157,15 +157,14 @@ static void survey_members(survey *s, json_object *object, const char *parent)
             return;
         if (strpbrk(name, ".,\n") || !find_row(s->schema, key.text, ',', &row)) {
             if (s->unknown_count++ < MOST_UNKNOWN && !is_variable(s->reader->doc, key.text))
-                name_unknown(s, key.text, lh_entry_v(e) != NULL);
+                name_unknown(s, key.text, !json_is(member, JSON_NULL));
             continue;
         }
         if (is_class(&row, "not_modelled") &&
             !is_neutral(s->reader, key.text, table_cell(&row, "neutral")))
             omit(s, key.text, &row);
-        json_object *inside = document_value(s->reader->doc, key.text);
-        if (json_object_is_type(inside, json_type_object) &&
-            find_row(s->schema, key.text, '.', &row))
+        json_value *inside = document_value(s->reader->doc, key.text);
+        if (json_is(inside, JSON_OBJECT) && find_row(s->schema, key.text, '.', &row))
             survey_members(s, inside, key.text);
     }
 }

@@ -39,8 +39,7 @@ void note_one_fsdp_unit(reader *r, const char *key)
 
 void read_fsdp(reader *r, fsdp_dialect d)
 {
-    if (is_set(r, "fsdp_config") &&
-        !json_object_is_type(document_value(r->doc, "fsdp_config"), json_type_object))
+    if (is_set(r, "fsdp_config") && !json_is(document_value(r->doc, "fsdp_config"), JSON_OBJECT))
         not_modelled(r, "fsdp_config", "its file is not read; write its keys here", ANOTHER_JOB);
     double given =
         number_of(r, fsdp_key(r, "version").text, number_of(r, "fsdp_version", d.version));

@@ -150,7 +150,7 @@ void read_targets(reader *r, const char *key)
     if (job_origin(r->job, lora_targets) == FROM_FLAG)
         return;
     value names = text_of(r, key);
-    bool single = json_object_is_type(document_value(r->doc, key), json_type_string);
+    bool single = json_is(document_value(r->doc, key), JSON_STRING);
     if (!*names.text || text_is(r, key, "auto"))
         use_peft_defaults(r);
     else if (single && strpbrk(names.text, "*+?|()[\\^$"))

@@ -9,7 +9,7 @@ bool find_alias(const char *name, table *row)
 {
     char known[MODEL_NAME];
     table_open(row, data_aliases);
-    while (table_next(row))
+    while (table_next_with(row, name))
         for (const char *list = table_cell(row, "names");
              next_item(&list, '|', known, sizeof known);)
             if (strcasecmp(known, name) == 0)

@@ -4,72 +4,57 @@
 #include <strings.h>
 
 #include "base/strings.h"
-#include "formats/tree.h"
-
-static bool put_value(json_object *config, const char *key, json_object *value)
-{
-    if (value && add_member(config, key, value))
-        return true;
-    json_object_put(value);
-    return false;
-}
 
 /* Values stay strings, which the config reader takes for numbers and switches too. A list has a
  * ';' after each item. */
-static bool add_key(json_object *config, const char *key, const char *text)
+static bool add_key(json_tree *t, json_value *config, const char *key, const char *text)
 {
-    if (strcmp(text, "null") == 0)
-        return add_member(config, key, NULL);
     if (!strchr(text, ';'))
-        return put_value(config, key, json_object_new_string(text));
-    json_object *list = json_object_new_array();
-    bool added = put_value(config, key, list);
+        return json_put(t, config, key, strcmp(text, "null") == 0 ? JSON_NULL : JSON_STRING, text);
+    json_value *list = json_put(t, config, key, JSON_LIST, NULL);
     char item[MODEL_NAME];
-    while (added && next_item(&text, ';', item, sizeof item)) {
-        json_object *value = json_object_new_string(item);
-        added = value && json_object_array_add(list, value) == 0;
-        if (!added)
-            json_object_put(value);
-    }
-    return added;
+    while (next_item(&text, ';', item, sizeof item))
+        if (!json_put(t, list, NULL, JSON_STRING, item))
+            return false;
+    return true;
 }
 
 /* From "key=value|key=value". */
-static bool add_pairs(json_object *config, const char *list)
+static bool add_pairs(json_tree *t, json_value *config, const char *list)
 {
     char pair[TABLE_LINE];
     while (next_item(&list, '|', pair, sizeof pair)) {
         size_t split = strcspn(pair, "=");
         pair[split] = '\0';
-        if (!add_key(config, pair, pair + split + 1))
+        if (!add_key(t, config, pair, pair + split + 1))
             return false;
     }
     return true;
 }
 
-static bool add_cells(const table *row, json_object *config)
+static bool add_cells(const table *row, json_tree *t, json_value *config)
 {
     for (int i = 0; i < row->row.count; i++)
-        if (*row->row.cell[i] && !add_key(config, row->names.cell[i], row->row.cell[i]))
+        if (*row->row.cell[i] && !add_key(t, config, row->names.cell[i], row->row.cell[i]))
             return false;
-    return add_pairs(config, table_cell(row, "other"));
+    return add_pairs(t, config, table_cell(row, "other"));
 }
 
-static bool fill_config(const table *row, json_object *config)
+static bool fill_config(const table *row, json_tree *t)
 {
     static const char *const sections[] = {"vision_config", "audio_config", "quantization_config"};
-    if (!add_key(config, "dtype", "bfloat16") || !add_cells(row, config))
+    json_value *config = t->root = json_new(t, JSON_OBJECT, NULL);
+    if (!add_key(t, config, "dtype", "bfloat16") || !add_cells(row, t, config))
         return false;
     if (wrapper_named(table_cell(row, "model_type"))) {
-        json_object *text = json_object_new_object();
-        if (!put_value(config, "text_config", text) || !add_cells(row, text) ||
-            !add_key(text, "model_type", table_cell(row, "text_type")))
+        json_value *text = json_put(t, config, "text_config", JSON_OBJECT, NULL);
+        if (!add_cells(row, t, text) ||
+            !add_key(t, text, "model_type", table_cell(row, "text_type")))
             return false;
     }
     for (size_t i = 0; i < COUNT(sections); i++) {
         const char *pairs = table_cell(row, sections[i]);
-        json_object *section = *pairs ? json_object_new_object() : NULL;
-        if (*pairs && !(put_value(config, sections[i], section) && add_pairs(section, pairs)))
+        if (*pairs && !add_pairs(t, json_put(t, config, sections[i], JSON_OBJECT, NULL), pairs))
             return false;
     }
     return true;
@@ -78,11 +63,11 @@ static bool fill_config(const table *row, json_object *config)
 trainfit_status builtin_model(const table *row, model *m, trainfit_error *err)
 {
     const char *name = table_cell(row, "name");
-    json_object *config = json_object_new_object();
-    trainfit_status status = config && fill_config(row, config)
-                                 ? model_from_config(config, name, m, NULL, err)
+    json_tree config = {0};
+    trainfit_status status = fill_config(row, &config)
+                                 ? model_from_config(config.root, name, m, NULL, err)
                                  : out_of_memory(err);
-    json_object_put(config);
+    json_free(&config);
     TRY(status);
     copy_string(m->name, sizeof m->name, name);
     return TRAINFIT_OK;
@@ -97,7 +82,7 @@ static const char *without_owner(const char *name)
 bool find_builtin(const char *name, table *row)
 {
     table_open(row, data_models);
-    while (table_next(row)) {
+    while (table_next_with(row, name)) {
         if (strcasecmp(table_cell(row, "name"), name) == 0)
             return true;
         char hub[MODEL_NAME];

@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "families/aliases.h"
 #include "families/builtin.h"
-#include "formats/tree.h"
+#include "formats/json_reader.h"
 #include "model/hub_names.h"
 
 enum { PATH_LENGTH = 4096 };
@@ -25,7 +25,7 @@ static void name_from_path(const char *path, char name[MODEL_NAME])
     make_printable(name);
 }
 
-trainfit_status model_from_tree(json_object *config, const char *path, model *m, notes *said,
+trainfit_status model_from_tree(json_value *config, const char *path, model *m, notes *said,
                                 trainfit_error *err)
 {
     TRY(model_from_config(config, path, m, said, err));
@@ -37,11 +37,11 @@ trainfit_status model_from_tree(json_object *config, const char *path, model *m,
 static trainfit_status model_from_text(char *text, const char *source, model *m, notes *said,
                                        trainfit_error *err)
 {
-    json_object *config = NULL;
-    trainfit_status status = parse_json_config(source, text, &config, said, err);
+    json_tree config = {0};
+    trainfit_status status = parse_json(source, text, &config, said, err);
     if (status == TRAINFIT_OK)
-        status = model_from_tree(config, source, m, said, err);
-    json_object_put(config);
+        status = model_from_tree(config.root, source, m, said, err);
+    json_free(&config);
     free(text);
     return status;
 }

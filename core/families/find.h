@@ -16,5 +16,5 @@ trainfit_status model_find(const char *target, const model_lookup *how, model *m
                            trainfit_error *err);
 
 /* From a config that has been read from `path`. */
-trainfit_status model_from_tree(json_object *config, const char *path, model *m, notes *said,
+trainfit_status model_from_tree(json_value *config, const char *path, model *m, notes *said,
                                 trainfit_error *err);

@@ -1,43 +1,74 @@
 #include "formats/csv.h"
 
+#include <csv.h>
 #include <ctype.h>
 #include <string.h>
 
-static void trim(char *text)
+typedef struct {
+    char *text, *text_end;
+    const char **cells;
+    int count, most;
+    bool ended;
+} row;
+
+static void add_cell(void *bytes, size_t length, void *into)
 {
-    size_t start = strspn(text, " \t");
-    size_t length = strlen(text + start);
-    while (length && isspace((unsigned char)text[start + length - 1]))
+    row *r = into;
+    const char *cell = bytes;
+    for (; length && (*cell == ' ' || *cell == '\t'); length--)
+        cell++;
+    while (length && isspace((unsigned char)cell[length - 1]))
         length--;
-    memmove(text, text + start, length);
-    text[length] = '\0';
+    if (r->count == r->most || r->text == r->text_end)
+        return;
+    length = (size_t)min64((int64_t)length, min64(CSV_CELL, r->text_end - r->text) - 1);
+    r->cells[r->count++] = memcpy(r->text, cell, length);
+    r->text[length] = '\0';
+    r->text += length + 1;
+}
+
+static void end_row(int terminator, void *into)
+{
+    (void)terminator;
+    ((row *)into)->ended = true;
+}
+
+static void *never_grow(void *buffer, size_t size)
+{
+    (void)buffer;
+    (void)size;
+    return NULL;
+}
+
+int csv_cells(csv *in, char *text, size_t size, const char **cells, int most)
+{
+    if (!*in->rest)
+        return 0;
+    row r = {.text_end = text + size, .cells = cells, .most = most};
+    r.text = text;
+    /* On the caller's buffer libcsv allocates nothing, so reading cannot fail. */
+    struct csv_parser parser;
+    csv_init(&parser, CSV_REPALL_NL);
+    csv_set_delim(&parser, (unsigned char)in->separator);
+    csv_set_realloc_func(&parser, never_grow);
+    parser.entry_buf = (unsigned char *)in->scratch;
+    parser.entry_size = in->scratch_size;
+    while (*in->rest && !r.ended) {
+        size_t length = strcspn(in->rest, "\r\n");
+        length += in->rest[length] != '\0';
+        csv_parse(&parser, in->rest, length, add_cell, end_row, &r);
+        in->rest += length + (strncmp(in->rest + length - 1, "\r\n", 2) == 0);
+        in->line++;
+    }
+    csv_fini(&parser, add_cell, end_row, &r);
+    for (int i = r.count; i < most; i++)
+        cells[i] = "";
+    return r.count ? r.count : 1;
 }
 
 bool csv_next(csv *in, csv_row *out)
 {
-    if (!*in->rest)
-        return false;
-    memset(out, 0, sizeof *out);
-    out->line = ++in->line;
-    size_t length = 0;
-    for (bool quoted = false; *in->rest && (quoted || !strchr("\r\n", *in->rest)); in->rest++) {
-        char c = *in->rest;
-        in->line += c == '\n';
-        bool doubled_quote = quoted && c == '"' && in->rest[1] == '"';
-        in->rest += doubled_quote;
-        if (c == '"' && !doubled_quote) {
-            quoted = !quoted;
-        } else if (c == in->separator && !quoted) {
-            bool has_room = out->count < CSV_COLUMNS - 1;
-            out->count += has_room;
-            length = has_room ? 0 : CSV_CELL;
-        } else if (length < CSV_CELL - 1) {
-            out->cell[out->count][length++] = c;
-        }
-    }
-    in->rest += strncmp(in->rest, "\r\n", 2) == 0 ? 2 : *in->rest != '\0';
-    for (int i = 0; i <= out->count; i++)
-        trim(out->cell[i]);
-    out->count++;
-    return true;
+    out->line = in->line + 1;
+    out->count = csv_cells(in, out->text, sizeof out->text, out->cell, CSV_COLUMNS);
+    return out->count;
 }

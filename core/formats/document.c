@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "base/strings.h"
-#include "formats/tree.h"
-#include "formats/yaml_tree.h"
+#include "formats/yaml_reader.h"
 
 enum { MOST_SUBSTITUTIONS = 64, KEY_PART = 128 };
 
@@ -26,44 +25,49 @@ trainfit_status document_read(const host_services *h, document *d, const char *p
     TRY(piped ? h->read_standard_input(d->path, &d->text, err)
               : h->read_file(path, CONFIG_LIMIT_MIB, &d->text, err));
     d->is_json = looks_like_json(path, d->text);
-    return d->is_json ? parse_json_config(d->path, d->text, &d->root, said, err)
-                      : parse_yaml(d->path, d->text, &d->root, said, err);
+    TRY((d->is_json ? parse_json : parse_yaml)(d->path, d->text, &d->tree, said, err));
+    d->root = d->tree.root;
+    return TRAINFIT_OK;
 }
 
 void document_free(document *d)
 {
     free(d->text);
-    json_object_put(d->root);
+    json_free(&d->tree);
     d->text = NULL;
     d->root = NULL;
 }
 
-static bool walk(const document *d, const char *key, json_object **node)
+/* Follows the key as far as it leads; false if that is not to its end. */
+static bool walk(const document *d, const char *key, json_value **node)
 {
     char part[KEY_PART];
     *node = d->root;
-    while (next_item(&key, '.', part, sizeof part))
-        if (!json_object_object_get_ex(*node, part, node))
+    while (next_item(&key, '.', part, sizeof part)) {
+        json_value *member = json_member(*node, part);
+        if (!member)
             return false;
+        *node = member;
+    }
     return true;
 }
 
 bool document_has(const document *d, const char *key)
 {
-    json_object *node = NULL;
+    json_value *node = NULL;
     return walk(d, key, &node);
 }
 
-json_object *document_value(const document *d, const char *key)
+json_value *document_value(const document *d, const char *key)
 {
-    json_object *node = NULL;
+    json_value *node = NULL;
     if (!walk(d, key, &node))
         return NULL;
-    for (int i = 0; i < MOST_SUBSTITUTIONS && json_object_is_type(node, json_type_string); i++) {
-        const char *text = json_object_get_string(node);
+    for (int i = 0; i < MOST_SUBSTITUTIONS && json_is(node, JSON_STRING); i++) {
+        const char *text = json_text(node);
         const char *end = memchr(text, '}', strnlen(text, VALUE_TEXT));
         char other[VALUE_TEXT];
-        json_object *named = NULL;
+        json_value *named = NULL;
         if (strncmp(text, "${", 2) != 0 || !end || end[1] || end == text + 2)
             break;
         snprintf(other, sizeof other, "%.*s", (int)(end - text - 2), text + 2);
@@ -71,24 +75,14 @@ json_object *document_value(const document *d, const char *key)
             break;
         node = named;
     }
-    return node;
+    return json_is(node, JSON_NULL) ? NULL : node;
 }
 
 size_t document_line(const document *d, const char *key)
 {
-    json_object *node = NULL;
-    if (!d->is_json && walk(d, key, &node) && node)
-        return yaml_line(node);
-    /* json-c keeps no positions, and a null has no node, so the key is sought in the text. */
-    char part[KEY_PART];
-    char written[KEY_PART + 2];
-    const char *at = d->text;
-    while (next_item(&key, '.', part, sizeof part)) {
-        snprintf(written, sizeof written, d->is_json ? "\"%s\"" : "%s:", part);
-        const char *found = strstr(at, written);
-        at = found ? found : at;
-    }
-    return line_at(d->text, (size_t)(at - d->text));
+    json_value *node = NULL;
+    walk(d, key, &node);
+    return (size_t)max64(1, json_line(node));
 }
 
 /* The environment is never read: a file from anyone could have its secrets printed or sent. */
@@ -100,8 +94,7 @@ static const char *interpolate(const document *d, char text[VALUE_TEXT])
         if (!end)
             return NULL;
         *start = *end = '\0';
-        char room[SCALAR_ROOM];
-        const char *named = scalar_text(document_value(d, start + 2), room);
+        const char *named = json_text(document_value(d, start + 2));
         char filled[VALUE_TEXT];
         if (!named)
             return "has a ${...} that names no value in this file; write the value out";
@@ -114,15 +107,14 @@ static const char *interpolate(const document *d, char text[VALUE_TEXT])
 
 const char *document_text(const document *d, const char *key, char text[VALUE_TEXT])
 {
-    json_object *node = document_value(d, key);
-    bool list = json_object_is_type(node, json_type_array);
+    json_value *node = document_value(d, key);
+    bool list = json_is(node, JSON_LIST);
     text[0] = '\0';
-    for (size_t i = 0; node && i < (list ? json_object_array_length(node) : 1); i++) {
-        json_object *item = list ? json_object_array_get_idx(node, i) : node;
-        if (!item)
+    for (json_value *item = list ? json_next(node, NULL) : node; item;
+         item = list ? json_next(node, item) : NULL) {
+        if (json_is(item, JSON_NULL))
             continue;
-        char room[SCALAR_ROOM];
-        const char *word = scalar_text(item, room);
+        const char *word = json_text(item);
         if (!word)
             return "holds keys or lists where a value belongs; check the indentation";
         if (strlen(text) + strlen(word) + 1 >= VALUE_TEXT)

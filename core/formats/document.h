@@ -1,16 +1,16 @@
 /* A JSON or YAML config, whose values are found by dotted keys: "training.lora.r". */
 #pragma once
 
-#include <json.h>
-
 #include "base/host.h"
+#include "formats/json.h"
 
 enum { CONFIG_PATH = 4096, VALUE_TEXT = 1024 };
 
 typedef struct {
     char path[CONFIG_PATH];
     char *text;
-    json_object *root;
+    json_tree tree;
+    json_value *root; /* the tree's, or an object inside it */
     bool is_json;
 } document;
 
@@ -20,7 +20,7 @@ trainfit_status document_read(const host_services *h, document *d, const char *p
 void document_free(document *d);
 
 /* NULL if the key is absent or null. Follows a value that is just "${other.key}". */
-json_object *document_value(const document *d, const char *key);
+json_value *document_value(const document *d, const char *key);
 
 /* Whether the key is there, even if it is null. */
 bool document_has(const document *d, const char *key);

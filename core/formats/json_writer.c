@@ -3,31 +3,24 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "formats/tree.h"
-
-static bool attach(json_place in, const char *key, json_object *value)
+static json_place put(json_place in, const char *key, json_type type, const char *text)
 {
-    bool attached = in.node && (key ? add_member(in.node, key, value)
-                                    : json_object_array_add(in.node, value) == 0);
-    if (!attached) {
-        json_object_put(value);
-        in.writer->failed = true;
-    }
-    return attached;
+    json_value *value = json_put(&in.writer->tree, in.node, key, type, text);
+    in.writer->failed |= !value;
+    return (json_place){in.writer, value};
 }
 
-static json_place put(json_place in, const char *key, json_object *value)
+char *json_finish(const json_writer *w, bool indented)
 {
-    in.writer->failed |= !value;
-    return (json_place){in.writer, attach(in, key, value) ? value : NULL};
+    return w->failed ? NULL : json_print(w->tree.root, indented);
 }
 
 json_place json_begin(json_writer *w, const char *format)
 {
-    w->root = json_object_new_object();
-    json_place root = {w, w->root};
+    w->tree.root = json_new(&w->tree, JSON_OBJECT, NULL);
+    w->failed |= !w->tree.root;
+    json_place root = {w, w->tree.root};
     if (format) {
         put_string(root, "format", format);
         put_integer(root, "version", FORMAT_VERSION);
@@ -37,27 +30,29 @@ json_place json_begin(json_writer *w, const char *format)
 
 json_place put_object(json_place in, const char *key)
 {
-    return put(in, key, json_object_new_object());
+    return put(in, key, JSON_OBJECT, NULL);
 }
 
 json_place put_list(json_place in, const char *key)
 {
-    return put(in, key, json_object_new_array());
+    return put(in, key, JSON_LIST, NULL);
 }
 
 void put_null(json_place in, const char *key)
 {
-    attach(in, key, NULL);
+    put(in, key, JSON_NULL, NULL);
 }
 
 void put_bool(json_place in, const char *key, bool value)
 {
-    put(in, key, json_object_new_boolean(value));
+    put(in, key, JSON_BOOLEAN, value ? "true" : "false");
 }
 
 void put_integer(json_place in, const char *key, int64_t value)
 {
-    put(in, key, json_object_new_int64(value));
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", (long long)value);
+    put(in, key, JSON_INTEGER, digits);
 }
 
 void put_integer_if(json_place in, const char *key, bool known, int64_t value)
@@ -70,10 +65,7 @@ void put_integer_if(json_place in, const char *key, bool known, int64_t value)
 
 void put_string(json_place in, const char *key, const char *value)
 {
-    if (value)
-        put(in, key, json_object_new_string(value));
-    else
-        put_null(in, key);
+    put(in, key, value ? JSON_STRING : JSON_NULL, value);
 }
 
 void put_text(json_place in, const char *key, const char *value)
@@ -92,7 +84,7 @@ void put_real(json_place in, const char *key, double value)
     snprintf(digits, sizeof digits, "%.15g", value);
     if (strtod(digits, NULL) != value)
         snprintf(digits, sizeof digits, "%.17g", value);
-    put(in, key, json_object_new_double_s(value, digits));
+    put(in, key, JSON_REAL, digits);
 }
 
 void put_count(json_place in, const char *key, double value)

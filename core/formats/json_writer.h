@@ -1,15 +1,14 @@
 /* Builds a result's JSON. A failure is kept in the writer, to be checked once at the end. */
 #pragma once
 
-#include <json.h>
-
 #include "base/error.h"
 #include "base/notes.h"
+#include "formats/json.h"
 
 enum { FORMAT_VERSION = 1 };
 
 typedef struct {
-    json_object *root;
+    json_tree tree;
     bool one_line;
     bool failed;
 } json_writer;
@@ -17,8 +16,11 @@ typedef struct {
 /* A place to add to: an object, or (when keys are NULL) a list. */
 typedef struct {
     json_writer *writer;
-    json_object *node;
+    json_value *node;
 } json_place;
+
+/* The text, which is the caller's to free; NULL if memory ran out at any point. */
+char *json_finish(const json_writer *w, bool indented);
 
 /* Starts the root with its format and version, unless `format` is NULL. */
 json_place json_begin(json_writer *w, const char *format);

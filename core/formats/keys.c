@@ -1,45 +1,42 @@
 #include "formats/keys.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/strings.h"
 #include "base/units.h"
 #include "formats/json_writer.h"
-#include "formats/tree.h"
 
 bool has_key(const key_reader *r, const char *key)
 {
-    return json_object_object_get_ex(r->object, key, NULL);
+    return json_member(r->object, key);
 }
 
-json_object *key_value(const key_reader *r, const char *key)
+json_value *key_value(const key_reader *r, const char *key)
 {
-    json_object *value = NULL;
-    json_object_object_get_ex(r->object, key, &value);
-    return value;
+    return json_get(r->object, key);
 }
 
 void bad_key(key_reader *r, const char *key, const char *wanted)
 {
     if (r->status != TRAINFIT_OK)
         return;
-    const char *found = tree_text(key_value(r, key), 0);
+    char *found = json_print(key_value(r, key), false);
     r->status = found ? refuse(r->err, "%s: %s is %.60s; it must be %s", r->source, key,
                                has_key(r, key) ? found : "missing", wanted)
                       : out_of_memory(r->err);
+    free(found);
 }
 
 /* A number, also in quotes as some editors and converters leave it; otherwise NAN. */
-static double number_of(json_object *value)
+static double number_of(json_value *value)
 {
     double number = NAN;
-    if (json_object_is_type(value, json_type_string))
-        return parse_number(json_object_get_string(value), &number) ? number : NAN;
-    if (json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double))
-        number = json_object_get_double(value);
-    return number;
+    if (json_is(value, JSON_STRING))
+        return parse_number(json_text(value), &number) ? number : NAN;
+    return json_number(value);
 }
 
 int64_t whole_key(key_reader *r, const char *key, int64_t least, int64_t fallback)
@@ -73,13 +70,12 @@ double real_key(key_reader *r, const char *key, double most, double fallback)
 
 bool flag_key(key_reader *r, const char *key, bool fallback)
 {
-    json_object *value = key_value(r, key);
+    json_value *value = key_value(r, key);
     if (!value)
         return has_key(r, key) ? false : fallback;
-    if (json_object_is_type(value, json_type_boolean))
-        return json_object_get_boolean(value);
-    const char *text =
-        json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";
+    if (json_is(value, JSON_BOOLEAN))
+        return json_is_true(value);
+    const char *text = json_string(value, "");
     if (strcasecmp(text, "true") == 0 || number_of(value) == 1)
         return true;
     if (strcasecmp(text, "false") != 0 && number_of(value) != 0)
@@ -89,9 +85,9 @@ bool flag_key(key_reader *r, const char *key, bool fallback)
 
 const char *string_key(key_reader *r, const char *key, const char *fallback)
 {
-    json_object *value = key_value(r, key);
-    if (json_object_is_type(value, json_type_string))
-        return json_object_get_string(value);
+    json_value *value = key_value(r, key);
+    if (json_is(value, JSON_STRING))
+        return json_text(value);
     if (value)
         bad_key(r, key, "a name in quotes");
     return fallback;
@@ -99,11 +95,10 @@ const char *string_key(key_reader *r, const char *key, const char *fallback)
 
 int64_t size_key(key_reader *r, const char *key, int64_t fallback)
 {
-    json_object *value = key_value(r, key);
+    json_value *value = key_value(r, key);
     double number = number_of(value);
     if (number >= 0 && number < 0x1p63 && number == floor(number))
-        return json_object_is_type(value, json_type_int) ? json_object_get_int64(value)
-                                                         : (int64_t)number;
+        return json_is(value, JSON_INTEGER) ? json_integer(value) : (int64_t)number;
     if (value)
         bad_key(r, key, "a whole number from 0 up, within 63 bits");
     return fallback;
@@ -120,9 +115,9 @@ void notes_key(key_reader *r, const char *key, note_kind kind, notes *into)
     enum { MOST_NOTES = 64 };
     size_t count = key_value(r, key) ? list_key(r, key, 0, MOST_NOTES) : 0;
     for (size_t i = 0; i < count; i++) {
-        json_object *sentence = json_object_array_get_idx(key_value(r, key), i);
-        if (json_object_is_type(sentence, json_type_string))
-            add_note(into, kind, "%s", json_object_get_string(sentence));
+        json_value *sentence = json_item(key_value(r, key), i);
+        if (json_is(sentence, JSON_STRING))
+            add_note(into, kind, "%s", json_text(sentence));
         else
             bad_key(r, key, "a list of sentences");
     }
@@ -158,10 +153,9 @@ int choice_key(key_reader *r, const char *key, const char *choices)
 
 size_t list_key(key_reader *r, const char *key, size_t least, size_t most)
 {
-    json_object *list = key_value(r, key);
-    bool is_list = json_object_is_type(list, json_type_array);
-    size_t length = is_list ? json_object_array_length(list) : 0;
-    if (is_list && length >= least && length <= most)
+    json_value *list = key_value(r, key);
+    size_t length = json_length(list);
+    if (json_is(list, JSON_LIST) && length >= least && length <= most)
         return length;
     char wanted[80];
     snprintf(wanted, sizeof wanted, "a list of %zu to %zu entries", least, most);
@@ -169,10 +163,9 @@ size_t list_key(key_reader *r, const char *key, size_t least, size_t most)
     return 0;
 }
 
-static key_reader inner_reader(key_reader r, const char *key, json_object *inner,
-                               const char *wanted)
+static key_reader reader_of(key_reader r, const char *key, json_value *inner, const char *wanted)
 {
-    bool is_object = json_object_is_type(inner, json_type_object);
+    bool is_object = json_is(inner, JSON_OBJECT);
     if (!is_object)
         bad_key(&r, key, wanted);
     r.object = is_object ? inner : NULL;
@@ -181,13 +174,17 @@ static key_reader inner_reader(key_reader r, const char *key, json_object *inner
 
 key_reader object_reader(const key_reader *r, const char *key)
 {
-    return inner_reader(*r, key, key_value(r, key), "an object");
+    return reader_of(*r, key, key_value(r, key), "an object");
+}
+
+key_reader inner_reader(const key_reader *r, const char *list, json_value *item)
+{
+    return reader_of(*r, list, item, "a list of objects");
 }
 
 key_reader item_reader(const key_reader *r, const char *list, size_t position)
 {
-    return inner_reader(*r, list, json_object_array_get_idx(key_value(r, list), position),
-                        "a list of objects");
+    return inner_reader(r, list, json_item(key_value(r, list), position));
 }
 
 trainfit_status check_version(const char *source, const char *format, double version, int known,
@@ -203,7 +200,7 @@ trainfit_status check_version(const char *source, const char *format, double ver
 
 void check_format(key_reader *r, const char *format, const char *what)
 {
-    const char *found = json_object_get_string(key_value(r, "format"));
+    const char *found = json_text(key_value(r, "format"));
     if (!found || strcmp(found, format) != 0) {
         r->status = refuse(r->err, "%s: not %s", r->source, what);
         return;

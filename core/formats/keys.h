@@ -2,13 +2,12 @@
  * so that a run of reads is checked once. */
 #pragma once
 
-#include <json.h>
-
 #include "base/error.h"
 #include "base/notes.h"
+#include "formats/json.h"
 
 typedef struct {
-    json_object *object;
+    json_value *object;
     const char *source;
     trainfit_error *err;
     trainfit_status status;
@@ -19,7 +18,7 @@ enum { MAX_DIMENSION = 1 << 30 };
 bool has_key(const key_reader *r, const char *key);
 
 /* NULL if the key is absent or null. */
-json_object *key_value(const key_reader *r, const char *key);
+json_value *key_value(const key_reader *r, const char *key);
 
 /* Records that the key's value is not `wanted`. */
 void bad_key(key_reader *r, const char *key, const char *wanted);
@@ -50,6 +49,7 @@ size_t list_key(key_reader *r, const char *key, size_t least, size_t most); /* i
 
 /* For an object inside this one. Each has a status of its own, which starts as this one's. */
 key_reader object_reader(const key_reader *r, const char *key);
+key_reader inner_reader(const key_reader *r, const char *list, json_value *item);
 key_reader item_reader(const key_reader *r, const char *list, size_t position);
 
 /* Refuses a `version` of the format above the `known` one. */

@@ -1,29 +1,28 @@
 #include "formats/table.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
-#include "base/strings.h"
 #include "base/units.h"
+#include "formats/csv.h"
+
+static const char *next_line(const char *text)
+{
+    const char *end = strchr(text, '\n');
+    return end ? end + 1 : text + strlen(text);
+}
 
 static bool read_line(const char **rest, table_line *line)
 {
-    do {
-        if (!next_item(rest, '\n', line->text, sizeof line->text))
-            return false;
-    } while (line->text[0] == '#' || line->text[0] == '\0');
-
-    line->count = 0;
-    for (char *cell = line->text; cell && line->count < TABLE_COLUMNS;) {
-        char *closing_quote = *cell == '"' ? strchr(++cell, '"') : NULL;
-        line->cell[line->count++] = cell;
-        if (closing_quote)
-            *closing_quote = '\0';
-        cell = strchr(closing_quote ? closing_quote + 1 : cell, ',');
-        if (cell)
-            *cell++ = '\0';
-    }
-    return true;
+    char scratch[TABLE_LINE];
+    csv in = {*rest, ',', .scratch = scratch, .scratch_size = sizeof scratch};
+    while (*in.rest == '#' || *in.rest == '\n')
+        in.rest = next_line(in.rest);
+    line->count = csv_cells(&in, line->text, sizeof line->text, line->cell, TABLE_COLUMNS);
+    *rest = in.rest;
+    return line->count;
 }
 
 void table_open(table *t, const char *text)
@@ -35,6 +34,20 @@ void table_open(table *t, const char *text)
 bool table_next(table *t)
 {
     return read_line(&t->rest, &t->row);
+}
+
+bool table_next_with(table *t, const char *word)
+{
+    const char initial[] = {(char)tolower((unsigned char)*word),
+                            (char)toupper((unsigned char)*word), 0};
+    size_t length = strlen(word);
+    const char *at = strpbrk(t->rest, initial);
+    while (at && strncasecmp(at, word, length) != 0)
+        at = strpbrk(at + 1, initial);
+    while (at && at > t->rest && at[-1] != '\n')
+        at--;
+    t->rest = at ? at : "";
+    return table_next(t);
 }
 
 const char *table_cell(const table *t, const char *column)

@@ -22,6 +22,9 @@ extern const char data_gpus[], data_models[];
 void table_open(table *t, const char *text);
 bool table_next(table *t);
 
+/* Passes over the rows that do not hold `word` in any case, without parsing them. */
+bool table_next_with(table *t, const char *word);
+
 /* The current row's cell in the named column; "" if it is empty. */
 const char *table_cell(const table *t, const char *column);
 

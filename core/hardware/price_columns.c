@@ -178,11 +178,11 @@ static trainfit_status take_titles(const csv_row *r, const price_choice *choice,
     return TRAINFIT_OK;
 }
 
-trainfit_status find_price_columns(const char *text, const char *path, const catalogue *c,
+trainfit_status find_price_columns(csv top, const char *path, const catalogue *c,
                                    price_columns *out, notes *said, trainfit_error *err)
 {
     for (const char *separator = "\t;,|"; *separator; separator++) {
-        const csv top = {text, *separator, 0};
+        top.separator = *separator;
         csv_row r;
         bool titled_otherwise = false; /* the second column, so its numbers are no prices */
         *out = (price_columns){.rows = top};

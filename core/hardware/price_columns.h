@@ -17,5 +17,6 @@ typedef struct {
     bool memory_is_gpus; /* and cannot be the host's */
 } price_columns;
 
-trainfit_status find_price_columns(const char *text, const char *path, const catalogue *c,
+/* `top` is the start of the list, whose separator is found here. */
+trainfit_status find_price_columns(csv top, const char *path, const catalogue *c,
                                    price_columns *out, notes *said, trainfit_error *err);

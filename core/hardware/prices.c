@@ -262,16 +262,16 @@ static void note_rows(const price_list *l)
                  l->repeated);
 }
 
-static trainfit_status read_table(price_list *l, const char *text)
+static trainfit_status read_table(price_list *l, csv top)
 {
     int rows = 0;
-    for (const char *end = text; *end; end++)
+    for (const char *end = top.rest; *end; end++)
         rows += *end == '\n' || (*end == '\r' && end[1] != '\n');
     if (rows > MOST_ROWS)
         return refuse(l->err,
                       "%s: more than the limit of 100,000 rows; keep those that you can rent",
                       l->path);
-    TRY(find_price_columns(text, l->path, l->catalogue, &l->columns, l->said, l->err));
+    TRY(find_price_columns(top, l->path, l->catalogue, &l->columns, l->said, l->err));
     TRY(read_rows(l));
     l->takes_spot = !l->priced && *l->spot;
     if (l->takes_spot)
@@ -290,7 +290,9 @@ trainfit_status read_prices(const host_services *h, const char *path, const cata
         prices[i] = NAN;
     TRY(h->read_file(path, CONFIG_LIMIT_MIB, &text, err));
     price_list l = {.path = path, .catalogue = c, .prices = prices, .said = said, .err = err};
-    trainfit_status status = read_table(&l, text);
+    csv top = {text, .scratch = malloc(strlen(text) + 2), .scratch_size = strlen(text) + 2};
+    trainfit_status status = top.scratch ? read_table(&l, top) : out_of_memory(err);
+    free(top.scratch);
     free(text);
     return status;
 }

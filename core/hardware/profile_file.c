@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/strings.h"
+#include "formats/json_reader.h"
 #include "formats/keys.h"
-#include "formats/tree.h"
 #include "hardware/profile.h"
 
 void profile_json(const profile *p, json_writer *out)
@@ -120,13 +120,13 @@ trainfit_status profile_read(const host_services *h, const char *path, profile *
     out->products = calloc(MOST_PRODUCTS, sizeof *out->products);
     if (!out->products)
         return out_of_memory(err);
-    key_reader r = {.source = path, .err = err};
+    json_tree tree = {0};
     char *text = NULL;
     TRY(h->read_file(path, CONFIG_LIMIT_MIB, &text, err));
-    trainfit_status status = parse_own_json(path, text, &r.object, err);
+    trainfit_status status = parse_own_json(path, text, &tree, err);
     if (status == TRAINFIT_OK)
-        status = read_tree(&r, out);
+        status = read_tree(&(key_reader){.object = tree.root, .source = path, .err = err}, out);
     free(text);
-    json_object_put(r.object);
+    json_free(&tree);
     return status;
 }

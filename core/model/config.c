@@ -140,7 +140,7 @@ static trainfit_status read_family(config_reader *c)
     model *m = c->m;
     const char *type = string_key(r, "model_type", NULL);
     TRY(r->status);
-    const char *format = json_object_get_string(key_value(r, "format"));
+    const char *format = json_text(key_value(r, "format"));
     if (!type && format && strncmp(format, "trainfit-", strlen("trainfit-")) == 0)
         return refuse(r->err, "%s: a %s file, not a model; give a model's config.json", r->source,
                       format);
@@ -164,13 +164,12 @@ static trainfit_status read_family(config_reader *c)
 
 static int stored_bits(key_reader *r)
 {
-    json_object *named = key_value(r, key_value(r, "dtype") ? "dtype" : "torch_dtype");
-    const char *type =
-        json_object_is_type(named, json_type_string) ? json_object_get_string(named) : "";
+    json_value *named = key_value(r, key_value(r, "dtype") ? "dtype" : "torch_dtype");
+    const char *type = json_string(named, "");
     return strstr(type, "float32") ? 32 : 16 * (strstr(type, "float16") != NULL);
 }
 
-trainfit_status model_from_config(json_object *config, const char *source, model *m, notes *said,
+trainfit_status model_from_config(json_value *config, const char *source, model *m, notes *said,
                                   trainfit_error *err)
 {
     const key_reader top = {.object = config, .source = source, .err = err};

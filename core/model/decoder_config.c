@@ -6,14 +6,13 @@
 
 static void read_layer_types(key_reader *r, model *m)
 {
-    json_object *types = key_value(r, "layer_types");
+    json_value *types = key_value(r, "layer_types");
     bool linear = m->family->gated_delta;
     const char *names =
         linear ? "full_attention|linear_attention" : "full_attention|sliding_attention";
-    bool valid = json_object_is_type(types, json_type_array) &&
-                 json_object_array_length(types) == (size_t)m->layers;
+    bool valid = json_is(types, JSON_LIST) && json_length(types) == (size_t)m->layers;
     for (int64_t i = 0; valid && i < m->layers; i++) {
-        const char *type = json_object_get_string(json_object_array_get_idx(types, (size_t)i));
+        const char *type = json_text(json_item(types, (size_t)i));
         int position = type ? position_in(names, type) : -1;
         if (position > 0)
             m->kinds[i] = linear ? LAYER_RECURRENT : LAYER_SLIDING;
@@ -119,13 +118,13 @@ static void read_blocks(key_reader *r, model *m)
                                        LAYER_UNMIXED,   LAYER_RECURRENT, LAYER_FULL};
     enum { EXPERTS = 2 };
     const char *key = key_value(r, "layer_types") ? "layer_types" : "layers_block_type";
-    json_object *list = key_value(r, key);
+    json_value *list = key_value(r, key);
     key = list ? key : "hybrid_override_pattern";
     const char *pattern = list ? "" : string_key(r, key, "");
     size_t count = list ? list_key(r, key, 1, MAX_LAYERS) : strlen(pattern);
     bool valid = count > 0 && count <= MAX_LAYERS && strspn(pattern, letters) == strlen(pattern);
     for (size_t i = 0; valid && i < count; i++) {
-        const char *name = list ? json_object_get_string(json_object_array_get_idx(list, i)) : NULL;
+        const char *name = list ? json_text(json_item(list, i)) : NULL;
         int position = list ? position_in(names, name ? name : "")
                             : (int)(strchr(letters, pattern[i]) - letters);
         valid = position >= 0;
@@ -176,9 +175,8 @@ static void read_full_attention(config_reader *c)
             kv_heads = optional_dimension(r, "num_global_key_value_heads", 0);
     } else if (key_value(r, "per_layer_config")) {
         key_reader layers = object_reader(r, "per_layer_config");
-        if (layers.status == TRAINFIT_OK && json_object_object_length(layers.object) > 0) {
-            struct json_object_iterator first = json_object_iter_begin(layers.object);
-            layers = object_reader(&layers, json_object_iter_peek_name(&first));
+        if (layers.status == TRAINFIT_OK && json_length(layers.object) > 0) {
+            layers = object_reader(&layers, json_key(json_next(layers.object, NULL)));
             m->gemma4.full_head_dim = whole_key(&layers, "head_dim", 1, m->head_dim);
             kv_heads = optional_dimension(&layers, "num_key_value_heads", 0);
         }

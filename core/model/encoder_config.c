@@ -9,7 +9,7 @@ static int read_class(config_reader *c, const char *known)
     key_reader *r = &c->keys;
     if (!key_value(r, key) || list_key(r, key, 0, MAX_LAYERS) == 0)
         return 0;
-    const char *given = json_object_get_string(json_object_array_get_idx(key_value(r, key), 0));
+    const char *given = json_text(json_item(key_value(r, key), 0));
     char name[64];
     copy_string(name, sizeof name, given ? given : "null");
     make_printable(name);
@@ -27,10 +27,9 @@ static void read_head(config_reader *c, const char *classes)
     key_reader *r = &c->keys;
     model *m = c->m;
     m->encoder.head = (encoder_head)read_class(c, classes);
-    json_object *names = key_value(r, "id2label");
-    bool named = json_object_is_type(names, json_type_object);
-    m->encoder.labels =
-        whole_key(r, "num_labels", 1, named ? max64(1, json_object_object_length(names)) : 2);
+    json_value *names = key_value(r, "id2label");
+    bool named = json_is(names, JSON_OBJECT);
+    m->encoder.labels = whole_key(r, "num_labels", 1, named ? max64(1, json_length(names)) : 2);
     m->attention_dropout =
         real_key(r, "attention_probs_dropout_prob", 1, m->family->defaults.dropout) > 0;
     m->residual_dropout = real_key(r, "hidden_dropout_prob", 1, m->family->defaults.dropout) > 0;
@@ -53,11 +52,10 @@ static void read_bert(config_reader *c)
 static int64_t side(config_reader *c, const char *key, size_t which, int64_t fallback)
 {
     key_reader *r = &c->keys;
-    if (!json_object_is_type(key_value(r, key), json_type_array))
+    if (!json_is(key_value(r, key), JSON_LIST))
         return which ? whole_key(r, key, 1, fallback) : dimension(c, key, fallback);
-    json_object *item =
-        list_key(r, key, 2, 2) ? json_object_array_get_idx(key_value(r, key), which) : NULL;
-    int64_t length = json_object_get_int64(item);
+    json_value *item = list_key(r, key, 2, 2) ? json_item(key_value(r, key), which) : NULL;
+    int64_t length = json_integer(item);
     if (length >= 1 && length <= MAX_DIMENSION)
         return length;
     bad_key(r, key, "a size, or a pair of sizes");

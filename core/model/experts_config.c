@@ -16,9 +16,9 @@ static void leave_dense(key_reader *r, model *m)
     static const char key[] = "mlp_only_layers";
     size_t count = key_value(r, key) ? list_key(r, key, 0, MAX_LAYERS) : 0;
     for (size_t i = 0; i < count; i++) {
-        json_object *item = json_object_array_get_idx(key_value(r, key), i);
-        int64_t layer = json_object_get_int64(item);
-        if (!json_object_is_type(item, json_type_int))
+        json_value *item = json_item(key_value(r, key), i);
+        int64_t layer = json_integer(item);
+        if (!json_is(item, JSON_INTEGER))
             bad_key(r, key, "a list of layers' numbers");
         else if (layer >= 0 && layer < m->layers)
             m->routed[layer] = false;

@@ -1,11 +1,11 @@
 /* A model's architecture, and the ways to find one. */
 #pragma once
 
-#include <json.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/notes.h"
+#include "formats/json.h"
 #include "model/family.h"
 #include "model/stored.h"
 
@@ -119,7 +119,7 @@ static inline bool model_has_layers(const model *m, layer_kind kind)
 }
 
 /* Reads a transformers config; `source` names it in messages. Leaves the name empty. */
-trainfit_status model_from_config(json_object *config, const char *source, model *m, notes *said,
+trainfit_status model_from_config(json_value *config, const char *source, model *m, notes *said,
                                   trainfit_error *err);
 
 /* A Llama-style decoder with about that many parameters. */

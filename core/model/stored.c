@@ -41,13 +41,13 @@ static void read_skips(key_reader *q, const char *key, stored_quantization *out)
     size_t count = key_value(q, key) ? list_key(q, key, 0, 1000000) : 0;
     size_t used = 0;
     for (size_t i = 0; i < count; i++) {
-        json_object *name = json_object_array_get_idx(key_value(q, key), i);
-        if (!json_object_is_type(name, json_type_string)) {
+        json_value *name = json_item(key_value(q, key), i);
+        if (!json_is(name, JSON_STRING)) {
             bad_key(q, key, "a list of modules' names");
             return;
         }
         char pattern[PATH];
-        canonical(json_object_get_string(name), pattern);
+        canonical(json_text(name), pattern);
         size_t size = strlen(pattern) + 1;
         if (strpbrk(pattern, "()[]|+?") || names_one_expert(pattern) || used + size >= SKIP_LIST) {
             out->unmodelled = ", with a skip list that is too long or too intricate";
@@ -80,10 +80,10 @@ static void read_groups(key_reader *q, stored_quantization *out)
         bad_key(q, "bits", "from 1 to 8");
     const char *key = has_key(q, "q_group_size") ? "q_group_size" : "group_size";
     out->rows = 1;
-    out->columns = json_object_get_int64(key_value(q, key)) == -1 ? 0 : whole_key(q, key, 1, 128);
-    json_object *dynamic = key_value(q, "dynamic");
+    out->columns = json_integer(key_value(q, key)) == -1 ? 0 : whole_key(q, key, 1, 128);
+    json_value *dynamic = key_value(q, "dynamic");
     if (key_value(q, "modules_in_block_to_quantize") || flag_key(q, "lm_head", false) ||
-        (json_object_is_type(dynamic, json_type_object) && json_object_object_length(dynamic) > 0))
+        (json_is(dynamic, JSON_OBJECT) && json_length(dynamic) > 0))
         out->unmodelled = ", with rules of its own for some modules";
 }
 
@@ -93,8 +93,8 @@ static void read_blocks(key_reader *q, stored_quantization *out)
     out->bits = 8;
     out->rows = out->columns = has_key(q, key) ? 0 : 128;
     if (key_value(q, key) && list_key(q, key, 2, 2)) {
-        out->rows = json_object_get_int64(json_object_array_get_idx(key_value(q, key), 0));
-        out->columns = json_object_get_int64(json_object_array_get_idx(key_value(q, key), 1));
+        out->rows = json_integer(json_item(key_value(q, key), 0));
+        out->columns = json_integer(json_item(key_value(q, key), 1));
         if (out->rows < 1 || out->columns < 1)
             bad_key(q, key, "two sizes, or null");
     }
@@ -130,7 +130,7 @@ void read_stored_quantization(key_reader *config, stored_quantization *out)
         out->unmodelled = "";
     }
     out->double_quant = flag_key(&q, "bnb_4bit_use_double_quant", false);
-    const char *version = json_object_get_string(key_value(config, "transformers_version"));
+    const char *version = json_text(key_value(config, "transformers_version"));
     out->linear_experts = version && strncmp(version, "4.", 2) == 0;
     const char *skips = has_key(&q, "ignored_layers") ? "ignored_layers" : "modules_to_not_convert";
     if (!out->unmodelled)

@@ -78,9 +78,7 @@ static void read_gemma4_audio(config_reader *c, tower_sizes *t)
     t->kernel = whole_key(r, "conv_kernel_size", 1, 5);
     bool given = has_key(r, key) && list_key(r, key, 2, 2);
     for (size_t i = 0; i < 2; i++) {
-        t->channels[i] =
-            given ? json_object_get_int64(json_object_array_get_idx(key_value(r, key), i))
-                  : usual[i];
+        t->channels[i] = given ? json_integer(json_item(key_value(r, key), i)) : usual[i];
         if (t->channels[i] < 4 || t->channels[i] > MAX_DIMENSION)
             bad_key(r, key, "two widths of 4 or more");
     }
@@ -91,7 +89,7 @@ static void read_mistral_projector(config_reader *c, tower_sizes *t)
 {
     static const char key[] = "vision_feature_layer";
     key_reader *r = &c->keys;
-    bool several = json_object_is_type(key_value(r, key), json_type_array);
+    bool several = json_is(key_value(r, key), JSON_LIST);
     t->taps = several ? (int64_t)list_key(r, key, 1, MAX_LAYERS) : 1;
     t->merged = squared(c, "spatial_merge_size", 2);
     t->bias = flag_key(r, "multimodal_projector_bias", false);

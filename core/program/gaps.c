@@ -43,12 +43,12 @@ void read_gaps(key_reader *header, notes *into)
     if (has_bounds)
         count = list_key(header, "bounds", count, count);
     for (size_t i = 0; i < count; i++) {
-        json_object *item = json_object_array_get_idx(key_value(header, key), i);
-        if (!json_object_is_type(item, json_type_string)) {
+        json_value *item = json_item(key_value(header, key), i);
+        if (!json_is(item, JSON_STRING)) {
             bad_key(header, key, "a list of sentences");
             return;
         }
-        const char *sentence = json_object_get_string(item);
+        const char *sentence = json_text(item);
         leave_out(into, has_bounds ? stored_bounds(header, i) : bounds_of_release_0_1(sentence),
                   "%s", sentence);
     }

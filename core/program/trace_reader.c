@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/strings.h"
+#include "formats/json_reader.h"
 #include "formats/keys.h"
-#include "formats/tree.h"
 #include "program/gaps.h"
 #include "program/recording.h"
 #include "program/scaling.h"
@@ -17,7 +17,7 @@ typedef struct {
     const char *rest, *source;
     int line_number;
     char where[512];
-    json_tokener *parser;
+    json_tree tree;
     key_reader line;
     recording *out;
 } reader;
@@ -26,8 +26,6 @@ static trainfit_status next_line(reader *r)
 {
     key_reader *line = &r->line;
     TRY(line->status);
-    json_object_put(line->object);
-    line->object = NULL;
     size_t length = 0;
     for (;; r->rest += length + 1) {
         r->line_number++;
@@ -41,8 +39,8 @@ static trainfit_status next_line(reader *r)
     length = strcspn(r->rest, "\n");
     if (length > LONGEST_LINE)
         return refuse(line->err, "%s: the line is over the limit of 16 MiB", r->where);
-    TRY(parse_json_line(r->parser, r->source, r->line_number, r->rest, length, &line->object,
-                        line->err));
+    TRY(parse_json_line(r->source, r->line_number, r->rest, length, &r->tree, line->err));
+    line->object = r->tree.root;
     r->rest += length + (r->rest[length] != '\0');
     return line->object
                ? TRAINFIT_OK
@@ -54,14 +52,13 @@ static trainfit_status next_line(reader *r)
 
 static scaled_size scaled_key(key_reader *r, const char *key)
 {
-    json_object *pair = key_value(r, key);
-    if (!json_object_is_type(pair, json_type_array))
+    json_value *pair = key_value(r, key);
+    if (!json_is(pair, JSON_LIST))
         return (scaled_size){size_key(r, key, 0), 0};
-    json_object *parts[] = {json_object_array_get_idx(pair, 0), json_object_array_get_idx(pair, 1)};
-    scaled_size size = {json_object_get_int64(parts[0]), json_object_get_int64(parts[1])};
-    if (json_object_array_length(pair) == 2 && json_object_is_type(parts[0], json_type_int) &&
-        json_object_is_type(parts[1], json_type_int) && size.per_sample >= 0 &&
-        size.fixed >= -size.per_sample)
+    json_value *parts[] = {json_item(pair, 0), json_item(pair, 1)};
+    scaled_size size = {json_integer(parts[0]), json_integer(parts[1])};
+    if (json_length(pair) == 2 && json_is(parts[0], JSON_INTEGER) &&
+        json_is(parts[1], JSON_INTEGER) && size.per_sample >= 0 && size.fixed >= -size.per_sample)
         return size;
     bad_key(r, key, "bytes, or a pair of fixed bytes and bytes for each sample");
     return (scaled_size){0};
@@ -157,9 +154,10 @@ static trainfit_status read_op(reader *r, trace *t, int32_t operators)
         return out_of_memory(line->err);
     *added = op;
 
-    size_t count = key_value(line, "makes") ? list_key(line, "makes", 0, MAX_DIMENSION) : 0;
-    for (size_t i = 0; i < count; i++) {
-        key_reader keys = item_reader(line, "makes", i);
+    if (key_value(line, "makes") && !list_key(line, "makes", 0, MAX_DIMENSION))
+        return line->status;
+    JSON_EACH (made, key_value(line, "makes")) {
+        key_reader keys = inner_reader(line, "makes", made);
         TRY(read_tensor(r, &keys, t, operators));
     }
     return line->status;
@@ -192,15 +190,14 @@ static trainfit_status read_settings(key_reader *header, recording *out)
 {
     key_reader keys = object_reader(header, "job");
     TRY(keys.status);
-    if (json_object_object_length(keys.object) > MOST_SETTINGS)
+    if (json_length(keys.object) > MOST_SETTINGS)
         bad_key(header, "job", "a job's options");
     TRY(header->status);
-    for (struct lh_entry *e = json_object_get_object(keys.object)->head; e; e = e->next) {
-        char room[SCALAR_ROOM];
-        const char *value = scalar_text(lh_entry_v(e), room);
-        if (lh_entry_v(e) && !value)
-            bad_key(&keys, lh_entry_k(e), "an option's value");
-        if (value && !add_setting(out, lh_entry_k(e), value))
+    JSON_EACH (member, keys.object) {
+        const char *value = json_text(member);
+        if (!value && !json_is(member, JSON_NULL))
+            bad_key(&keys, json_key(member), "an option's value");
+        if (value && !add_setting(out, json_key(member), value))
             return out_of_memory(header->err);
     }
     return keys.status;
@@ -298,16 +295,13 @@ static trainfit_status read_all(reader *r, trace_sample *samples)
 trainfit_status recording_parse(const char *text, const char *source, recording *out,
                                 trainfit_error *err)
 {
-    reader r = {.rest = text, .source = source, .parser = new_parser(), .out = out};
-    if (!r.parser)
-        return out_of_memory(err);
+    reader r = {.rest = text, .source = source, .out = out};
     r.line = (key_reader){.source = r.where, .err = err};
     trace_sample samples[MOST_TRACES] = {0};
     trainfit_status status = read_all(&r, samples);
     for (int i = 0; i < MOST_TRACES; i++)
         trace_free(&samples[i].trace);
-    json_object_put(r.line.object);
-    json_tokener_free(r.parser);
+    json_free(&r.tree);
     return status;
 }
 

@@ -1,17 +1,29 @@
 /* Writes a recording as JSON Lines: a header, and for each trace a line and then its operators. */
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/strings.h"
 #include "formats/json_writer.h"
-#include "formats/tree.h"
 #include "program/recording.h"
 
-static bool end_line(FILE *out, json_writer *w)
+typedef struct {
+    char *text;
+    int32_t length, capacity;
+} lines;
+
+static bool end_line(lines *out, json_writer *w)
 {
-    const char *text = w->failed ? NULL : tree_text(w->root, 0);
-    bool written = text && fprintf(out, "%s\n", text) > 0;
-    json_object_put(w->root);
+    char *line = json_finish(w, false);
+    json_free(&w->tree);
+    bool written = line;
+    while (written && out->length + strlen(line) + sizeof "\n" > (size_t)out->capacity) {
+        char *grown = grow_array(out->text, &out->capacity, 1);
+        out->text = grown ? grown : out->text;
+        written = grown;
+    }
+    if (written)
+        out->length += snprintf(out->text + out->length, strlen(line) + sizeof "\n", "%s\n", line);
+    free(line);
     return written;
 }
 
@@ -82,7 +94,7 @@ static void put_op(json_place in, const trace *t, const trace_op *op)
             put_bool(in, item_at("recomputed|grouped|waits", (int)i).text, true);
 }
 
-static bool write_trace(FILE *out, const trace *t, int64_t batch)
+static bool write_trace(lines *out, const trace *t, int64_t batch)
 {
     json_writer w = {0};
     json_place in = json_begin(&w, NULL);
@@ -121,7 +133,7 @@ static void put_bounds(json_place list, const notes *said)
     }
 }
 
-static bool write_header(FILE *out, const recording *r)
+static bool write_header(lines *out, const recording *r)
 {
     json_writer w = {0};
     json_place root = json_begin(&w, TRACE_FORMAT);
@@ -151,13 +163,10 @@ void put_model_label(json_place in, const model_label *m)
 
 trainfit_status recording_text(const recording *r, char **text, trainfit_error *err)
 {
-    size_t length = 0;
-    FILE *out = open_memstream(text, &length);
-    if (!out)
-        return out_of_memory(err);
-    bool written = write_header(out, r) &&
-                   write_trace(out, &r->general, r->scales ? 0 : r->batch) &&
-                   (!r->single.op_count || write_trace(out, &r->single, 1));
-    written = fclose(out) == 0 && written && *text && !r->notes.lost;
-    return written ? TRAINFIT_OK : out_of_memory(err);
+    lines out = {0};
+    bool written = write_header(&out, r) &&
+                   write_trace(&out, &r->general, r->scales ? 0 : r->batch) &&
+                   (!r->single.op_count || write_trace(&out, &r->single, 1));
+    *text = out.text;
+    return written && !r->notes.lost ? TRAINFIT_OK : out_of_memory(err);
 }

@@ -4,16 +4,15 @@
 #include <string.h>
 
 #include "base/strings.h"
-#include "formats/tree.h"
+#include "formats/json_reader.h"
 #include "host/files/json_file.h"
 #include "host/local/local.h"
 #include "host/system/c_locale.h"
 #include "spec/option_table.h"
 
 struct trainfit_result {
-    json_object *tree;
-    const char *json; /* owned by the tree */
-    char *colored, *plain;
+    json_tree tree;
+    char *json, *colored, *plain;
 };
 
 trainfit_status take_options(const job *options, unsigned command, job *out, trainfit_error *err)
@@ -46,13 +45,12 @@ trainfit_status make_result(answer_fn *answer, const void *question, trainfit_re
     locale_t callers = enter_c_locale();
     writers w = {0};
     trainfit_status status = answer(question, &w, err);
-    result->tree = w.json.root;
+    result->tree = w.json.tree;
     result->colored = w.text.text;
     result->plain = w.plain.text;
-    if (status == TRAINFIT_OK && !w.json.failed && !w.text.failed && !w.plain.failed) {
-        int style = w.json.one_line ? 0 : JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
+    if (status == TRAINFIT_OK && !w.text.failed && !w.plain.failed) {
         result->plain = w.plain.text ? w.plain.text : without_color(w.text.text);
-        result->json = tree_text(w.json.root, style);
+        result->json = json_finish(&w.json, !w.json.one_line);
     }
     leave_c_locale(callers);
 
@@ -69,7 +67,8 @@ void trainfit_result_free(trainfit_result *result)
 {
     if (!result)
         return;
-    json_object_put(result->tree);
+    json_free(&result->tree);
+    free(result->json);
     free(result->colored);
     free(result->plain);
     free(result);
@@ -92,65 +91,64 @@ trainfit_status trainfit_save_json(const char *json, const char *path, trainfit_
     if (!json || !path)
         return refuse(err, "saving needs JSON and a path, not NULL");
     locale_t callers = enter_c_locale();
-    json_object *tree = NULL;
-    trainfit_status status = parse_json(path, json, &tree, err);
+    json_tree tree = {0};
+    trainfit_status status = parse_json(path, json, &tree, NULL, err);
     if (status == TRAINFIT_OK)
-        status = save_json(tree, path, err);
+        status = save_json(tree.root, path, err);
     else if (status == TRAINFIT_INVALID)
         status = refuse(err, "%s: what is to be saved is not a JSON object", path);
-    json_object_put(tree);
+    json_free(&tree);
     leave_c_locale(callers);
     return status;
 }
 
 /* NULL unless there is a value of that type at the path. */
-static json_object *find(const trainfit_result *result, const char *path, json_type type)
+static json_value *find(const trainfit_result *result, const char *path, json_type type)
 {
-    json_object *value = result && path ? result->tree : NULL;
+    json_value *value = result && path ? result->tree.root : NULL;
     char key[64];
     while (value && next_item(&path, '.', key, sizeof key)) {
-        if (!json_object_is_type(value, json_type_array))
-            value = json_object_object_get(value, key);
+        if (!json_is(value, JSON_LIST))
+            value = json_get(value, key);
         else if (*key && strspn(key, "0123456789") == strlen(key))
-            value = json_object_array_get_idx(value, strtoul(key, NULL, 10));
+            value = json_item(value, strtoul(key, NULL, 10));
         else
             value = NULL;
     }
-    return json_object_is_type(value, type) ? value : NULL;
+    return json_is(value, type) ? value : NULL;
 }
 
 bool trainfit_result_integer(const trainfit_result *result, const char *path, int64_t *value)
 {
-    json_object *found = find(result, path, json_type_int);
+    json_value *found = find(result, path, JSON_INTEGER);
     if (found && value)
-        *value = json_object_get_int64(found);
+        *value = json_integer(found);
     return found;
 }
 
 bool trainfit_result_number(const trainfit_result *result, const char *path, double *value)
 {
-    json_object *found = find(result, path, json_type_double);
-    found = found ? found : find(result, path, json_type_int);
+    json_value *found = find(result, path, JSON_REAL);
+    found = found ? found : find(result, path, JSON_INTEGER);
     if (found && value)
-        *value = json_object_get_double(found);
+        *value = json_number(found);
     return found;
 }
 
 bool trainfit_result_boolean(const trainfit_result *result, const char *path, bool *value)
 {
-    json_object *found = find(result, path, json_type_boolean);
+    json_value *found = find(result, path, JSON_BOOLEAN);
     if (found && value)
-        *value = json_object_get_boolean(found);
+        *value = json_is_true(found);
     return found;
 }
 
 const char *trainfit_result_string(const trainfit_result *result, const char *path)
 {
-    return json_object_get_string(find(result, path, json_type_string));
+    return json_text(find(result, path, JSON_STRING));
 }
 
 size_t trainfit_result_length(const trainfit_result *result, const char *path)
 {
-    json_object *list = find(result, path, json_type_array);
-    return list ? json_object_array_length(list) : 0;
+    return json_length(find(result, path, JSON_LIST));
 }

@@ -4,7 +4,6 @@
 
 #include "base/strings.h"
 #include "formats/keys.h"
-#include "formats/tree.h"
 #include "host/files/file.h"
 
 static const char what[] = "a plan; give what 'trainfit plan --json' or 'fit --json' printed";
@@ -105,7 +104,7 @@ static trainfit_status read_first_candidate(key_reader *root, forecast *f)
 {
     check_format(root, "trainfit-fit", what);
     TRY(root->status);
-    size_t count = list_key(root, "candidates", 0, TREE_NODES);
+    size_t count = list_key(root, "candidates", 0, TREE_VALUES);
     TRY(root->status);
     if (count == 0)
         return refuse(root->err, "%s: fit found nothing, so this holds no plan", root->source);
@@ -119,15 +118,16 @@ static trainfit_status read_first_candidate(key_reader *root, forecast *f)
 
 trainfit_status forecast_read(const char *path, forecast *out, trainfit_error *err)
 {
-    key_reader r = {.source = path, .err = err};
+    json_tree tree = {0};
     trainfit_error fault;
-    trainfit_status status = read_json_file(path, &r.object, &fault);
+    trainfit_status status = read_json_file(path, &tree, &fault);
     if (status != TRAINFIT_OK)
         return fail_with(err, status, "--plan %s (it takes what 'trainfit plan --json' prints)",
                          fault.message);
-    const char *format = json_object_get_string(key_value(&r, "format"));
+    key_reader r = {.object = tree.root, .source = path, .err = err};
+    const char *format = json_text(key_value(&r, "format"));
     status = format && strcmp(format, "trainfit-fit") == 0 ? read_first_candidate(&r, out)
                                                            : read_plan(&r, out);
-    json_object_put(r.object);
+    json_free(&tree);
     return status == TRAINFIT_OK && out->notes.lost ? out_of_memory(err) : status;
 }

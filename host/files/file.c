@@ -1,10 +1,13 @@
 #include "host/files/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 reason reason_for(int code)
 {
@@ -65,32 +68,37 @@ static trainfit_status read_all(FILE *file, const char *path, int limit_mib, cha
     }
 }
 
-static trainfit_status from_utf16(const char *path, char **text, size_t *length,
-                                  trainfit_error *err)
+static bool is_utf16(const char *bytes)
 {
-    size_t room = *length * 2;
-    char *utf8 = malloc(room + 1);
-    if (!utf8)
-        return out_of_memory(err);
-    char *in = *text;
-    char *out = utf8;
+    return strncmp(bytes, "\xff\xfe", 2) == 0 || strncmp(bytes, "\xfe\xff", 2) == 0;
+}
+
+/* `text` needs room for twice `*length`, and gets all that comes before any fault. */
+static bool from_utf16(char *bytes, size_t *length, char *text)
+{
+    char *end = text;
+    size_t room = *length * 2 - 1;
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    bool converted = (intptr_t)converter != -1;
-    if (converted) {
-        converted = iconv(converter, &in, length, &out, &room) != (size_t)-1;
+    bool opened = (intptr_t)converter != -1;
+    bool whole = opened && iconv(converter, &bytes, length, &end, &room) != (size_t)-1;
+    if (opened)
         iconv_close(converter);
-    }
-    *out = '\0';
-    free(*text);
-    *text = utf8;
-    *length = (size_t)(out - utf8);
-    return converted ? TRAINFIT_OK : refuse(err, "%s: broken UTF-16; save it as UTF-8", path);
+    *end = '\0';
+    *length = (size_t)(end - text);
+    return whole;
 }
 
 static trainfit_status decode(const char *path, char **text, size_t *length, trainfit_error *err)
 {
-    if (strncmp(*text, "\xff\xfe", 2) == 0 || strncmp(*text, "\xfe\xff", 2) == 0)
-        TRY(from_utf16(path, text, length, err));
+    if (is_utf16(*text)) {
+        char *bytes = *text;
+        *text = malloc(*length * 2);
+        bool whole = *text && from_utf16(bytes, length, *text);
+        free(bytes);
+        if (!whole)
+            return *text ? refuse(err, "%s: broken UTF-16; save it as UTF-8", path)
+                         : out_of_memory(err);
+    }
     if (strncmp(*text, "\xef\xbb\xbf", 3) == 0) {
         *length -= 3;
         memmove(*text, *text + 3, *length + 1);
@@ -98,6 +106,23 @@ static trainfit_status decode(const char *path, char **text, size_t *length, tra
     if (strlen(*text) != *length)
         return refuse(err, "%s: not UTF-8 text; give the config, saved as UTF-8", path);
     return TRAINFIT_OK;
+}
+
+bool starts_with_word(const char *path, const char *word)
+{
+    struct stat info;
+    bool regular = stat(path, &info) == 0 && S_ISREG(info.st_mode);
+    int fd = regular ? open(path, O_RDONLY | O_CLOEXEC) : -1; /* fopen could run out of memory */
+    if (fd < 0)
+        return false;
+    char bytes[8192];
+    char text[2 * sizeof bytes];
+    size_t length = (size_t)max64(0, read(fd, bytes, sizeof bytes - 1));
+    close(fd);
+    bytes[length] = '\0';
+    if (is_utf16(bytes))
+        from_utf16(bytes, &length, text);
+    return strstr(is_utf16(bytes) ? text : bytes, word) != NULL;
 }
 
 trainfit_status read_text_stream(FILE *file, const char *name, int limit_mib, char **text,
@@ -128,11 +153,10 @@ trainfit_status read_text_file(const char *path, int limit_mib, char **text, siz
     return status;
 }
 
-trainfit_status read_json_file(const char *path, json_object **out, trainfit_error *err)
+trainfit_status read_json_file(const char *path, json_tree *out, trainfit_error *err)
 {
     char *text = NULL;
     size_t length = 0;
-    *out = NULL;
     TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, &length, err));
     trainfit_status status = parse_own_json(path, text, out, err);
     free(text);

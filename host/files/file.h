@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/host.h"
-#include "formats/tree.h"
+#include "formats/json_reader.h"
 
 /* Reads a text file, in UTF-8 or (with a byte-order mark) UTF-16.
  * `*text` is UTF-8 with no mark, ends in a NUL, and is the caller's to free. */
@@ -14,8 +14,11 @@ trainfit_status read_text_file(const char *path, int limit_mib, char **text, siz
 trainfit_status read_text_stream(FILE *file, const char *name, int limit_mib, char **text,
                                  size_t *length, trainfit_error *err);
 
+/* Whether it is a regular file with that word in its first few KiB. Reads no more of it. */
+bool starts_with_word(const char *path, const char *word);
+
 /* As parse_own_json. */
-trainfit_status read_json_file(const char *path, json_object **out, trainfit_error *err);
+trainfit_status read_json_file(const char *path, json_tree *out, trainfit_error *err);
 
 /* Puts the home folder in place of a leading "~/", if it is known and there is room. */
 void expand_home(char *path, size_t size);

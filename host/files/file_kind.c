@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/strings.h"
-#include "formats/tree.h"
+#include "formats/json_reader.h"
 #include "host/files/file.h"
 
 /* Enough to know a file by that may be too large to read whole. */
@@ -57,32 +57,31 @@ static trainfit_status holds_metrics(const char *path, bool *holds, trainfit_err
     return TRAINFIT_OK;
 }
 
-static const char *format_of(json_object *object)
+static const char *format_of(json_value *object)
 {
-    json_object *format = json_object_object_get(object, "format");
-    return json_object_is_type(format, json_type_string) ? json_object_get_string(format) : "";
+    return json_string(json_get(object, "format"), "");
 }
 
-static bool same_keys(json_object *a, json_object *b)
+static bool same_keys(json_value *a, json_value *b)
 {
-    bool same = json_object_object_length(a) == json_object_object_length(b);
-    for (struct lh_entry *e = json_object_get_object(a)->head; e && same; e = e->next)
-        same = json_object_object_get_ex(b, lh_entry_k(e), NULL);
+    bool same = json_length(a) == json_length(b);
+    JSON_EACH (member, a)
+        same = same && json_member(b, json_key(member));
     return same;
 }
 
 static trainfit_status holds_json_like(const char *path, const char *text, bool *holds,
                                        trainfit_error *err)
 {
-    json_object *earlier = NULL;
-    json_object *later = NULL;
-    trainfit_status status = parse_json(path, text, &later, err);
+    json_tree earlier = {0};
+    json_tree later = {0};
+    trainfit_status status = parse_json(path, text, &later, NULL, err);
     if (status == TRAINFIT_OK)
         status = read_json_file(path, &earlier, err);
-    *holds = status == TRAINFIT_OK && strcmp(format_of(earlier), format_of(later)) == 0 &&
-             (*format_of(later) || same_keys(earlier, later));
-    json_object_put(earlier);
-    json_object_put(later);
+    *holds = status == TRAINFIT_OK && strcmp(format_of(earlier.root), format_of(later.root)) == 0 &&
+             (*format_of(later.root) || same_keys(earlier.root, later.root));
+    json_free(&earlier);
+    json_free(&later);
     return status;
 }
 

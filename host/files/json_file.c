@@ -6,11 +6,11 @@
 #include "host/files/file_writer.h"
 
 /* The first key after `previous` in order, or NULL. Objects have a few dozen keys at most. */
-static const char *next_key(json_object *object, const char *previous)
+static const char *next_key(json_value *object, const char *previous)
 {
     const char *next = NULL;
-    for (struct lh_entry *e = json_object_get_object(object)->head; e; e = e->next) {
-        const char *key = lh_entry_k(e);
+    JSON_EACH (member, object) {
+        const char *key = json_key(member);
         if ((!previous || strcmp(key, previous) > 0) && (!next || strcmp(key, next) < 0))
             next = key;
     }
@@ -18,40 +18,38 @@ static const char *next_key(json_object *object, const char *previous)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a result is a few levels deep */
-static void put_sorted(json_place in, const char *key, json_object *value)
+static void put_sorted(json_place in, const char *key, json_value *value)
 {
-    if (json_object_is_type(value, json_type_object)) {
+    if (json_is(value, JSON_OBJECT)) {
         json_place copy = put_object(in, key);
         for (const char *name = next_key(value, NULL); name; name = next_key(value, name))
-            put_sorted(copy, name, json_object_object_get(value, name));
-    } else if (json_object_is_type(value, json_type_array)) {
+            put_sorted(copy, name, json_get(value, name));
+    } else if (json_is(value, JSON_LIST)) {
         json_place copy = put_list(in, key);
-        for (size_t i = 0; i < json_object_array_length(value); i++)
-            put_sorted(copy, NULL, json_object_array_get_idx(value, i));
-    } else if (json_object_is_type(value, json_type_string)) {
-        put_string(in, key, json_object_get_string(value));
-    } else if (json_object_is_type(value, json_type_double)) {
-        put_real(in, key, json_object_get_double(value));
-    } else if (json_object_is_type(value, json_type_int)) {
-        put_integer(in, key, json_object_get_int64(value));
-    } else if (value) {
-        put_bool(in, key, json_object_get_boolean(value));
+        JSON_EACH (item, value)
+            put_sorted(copy, NULL, item);
+    } else if (json_is(value, JSON_REAL)) {
+        put_real(in, key, json_number(value));
+    } else if (json_is(value, JSON_INTEGER)) {
+        put_integer(in, key, json_integer(value));
+    } else if (json_is(value, JSON_BOOLEAN)) {
+        put_bool(in, key, json_is_true(value));
     } else {
-        put_null(in, key);
+        put_string(in, key, json_text(value));
     }
 }
 
-trainfit_status save_json(json_object *tree, const char *path, trainfit_error *err)
+trainfit_status save_json(json_value *tree, const char *path, trainfit_error *err)
 {
-    const int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
     json_writer w = {0};
     put_sorted(json_begin(&w, NULL), "sorted", tree);
-    const char *json = w.failed ? NULL : tree_text(json_object_object_get(w.root, "sorted"), style);
+    char *json = w.failed ? NULL : json_print(json_get(w.tree.root, "sorted"), true);
     char *text = json ? malloc(strlen(json) + 2) : NULL;
     if (text)
         sprintf(text, "%s\n", json);
     trainfit_status status = text ? write_file(path, JSON_FILE, text, err) : out_of_memory(err);
     free(text);
-    json_object_put(w.root);
+    free(json);
+    json_free(&w.tree);
     return status;
 }

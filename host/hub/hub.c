@@ -7,7 +7,7 @@
 
 #include "base/strings.h"
 #include "base/units.h"
-#include "formats/tree.h"
+#include "formats/json_reader.h"
 #include "host/files/file_writer.h"
 #include "host/hub/cache.h"
 #include "host/hub/hub_http.h"
@@ -163,10 +163,10 @@ static trainfit_status explain(const char *name, const http_reply *reply, bool h
 /* The parser's message is dropped: a proxy's page is no file for the user to mend. */
 static trainfit_status check_config(const char *name, const char *body, trainfit_error *err)
 {
-    json_object *config = NULL;
-    trainfit_status status = body ? parse_json(name, body, &config, NULL) : TRAINFIT_INVALID;
-    bool typed = status == TRAINFIT_OK && json_object_object_get(config, "model_type");
-    json_object_put(config);
+    json_tree config = {0};
+    trainfit_status status = body ? parse_json(name, body, &config, NULL, NULL) : TRAINFIT_INVALID;
+    bool typed = status == TRAINFIT_OK && json_get(config.root, "model_type");
+    json_free(&config);
     if (status == TRAINFIT_NO_MEMORY)
         return out_of_memory(err);
     if (status != TRAINFIT_OK)
@@ -180,10 +180,10 @@ static trainfit_status check_config(const char *name, const char *body, trainfit
 static trainfit_status read_cached(const cached_config *copy, char **text, trainfit_error *err)
 {
     size_t length = 0;
-    json_object *config = NULL;
+    json_tree config = {0};
     TRY(read_text_file(copy->path, CONFIG_LIMIT_MIB, text, &length, err));
-    trainfit_status status = parse_json(copy->path, *text, &config, err);
-    json_object_put(config);
+    trainfit_status status = parse_json(copy->path, *text, &config, NULL, err);
+    json_free(&config);
     if (status != TRAINFIT_OK) {
         free(*text);
         *text = NULL;

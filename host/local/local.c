@@ -1,10 +1,7 @@
 #include "host/local/local.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/strings.h"
 #include "host/device/discovery.h"
@@ -33,24 +30,6 @@ static trainfit_status read_standard_input(const char *name, char **text, trainf
 {
     size_t length = 0;
     return read_text_stream(stdin, name, CONFIG_LIMIT_MIB, text, &length, err);
-}
-
-static bool starts_with_word(const char *path, const char *word)
-{
-    struct stat info;
-    bool regular = stat(path, &info) == 0 && S_ISREG(info.st_mode);
-    int fd = regular ? open(path, O_RDONLY | O_CLOEXEC) : -1; /* fopen could run out of memory */
-    if (fd < 0)
-        return false;
-    char start[8192];
-    ssize_t length = read(fd, start, sizeof start - 1);
-    close(fd);
-    size_t kept = 0;
-    for (ssize_t i = 0; i < length; i++)
-        if (start[i]) /* which reads ASCII out of UTF-16 */
-            start[kept++] = start[i];
-    start[kept] = '\0';
-    return strstr(start, word) != NULL;
 }
 
 static found_device describe_device(device *d)

@@ -2,10 +2,10 @@
  * docs/run.md. */
 #pragma once
 
-#include <json.h>
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "formats/json.h"
 #include "host/monitor/process_tree.h"
 #include "host/monitor/usage.h"
 
@@ -43,8 +43,8 @@ typedef struct {
     const char *path;
     FILE *file;      /* NULL while it is put aside */
     off_t resume_at; /* where reading then goes on */
-    json_tokener *parser;
-    char *line; /* borrowed, LONGEST_RECORD_LINE long */
+    json_tree tree;  /* of the latest line */
+    char *line;      /* borrowed, LONGEST_RECORD_LINE long */
     int64_t line_number, first_damaged;
     run_summary run;
     gpu_identity *gpus;

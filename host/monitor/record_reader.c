@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/strings.h"
+#include "formats/json_reader.h"
 #include "formats/keys.h"
-#include "formats/tree.h"
 #include "host/files/file.h"
 #include "host/monitor/command_names.h"
 #include "host/monitor/history.h"
@@ -15,43 +15,39 @@
 enum { MOST_GPUS_IN_A_RECORD = 1024 };
 static const double largest_value = 1e18; /* so that no sum overflows, and bytes stay integers */
 
-static double number_of(json_object *value)
+static double number_of(json_value *value)
 {
-    bool numeric =
-        json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double);
-    double number = numeric ? json_object_get_double(value) : NAN;
+    double number = json_number(value);
     return fabs(number) < largest_value ? number : NAN;
 }
 
-static double number_at(json_object *object, const char *key)
+static double number_at(json_value *object, const char *key)
 {
-    return number_of(json_object_object_get(object, key));
+    return number_of(json_get(object, key));
 }
 
-static double count_at(json_object *object, const char *key)
+static double count_at(json_value *object, const char *key)
 {
     double value = number_at(object, key);
     return value >= 0 && value <= MOST_RANKS ? floor(value) : NAN;
 }
 
-static void copy_text(json_object *value, char *text, size_t size)
+static void copy_text(json_value *value, char *text, size_t size)
 {
-    copy_string(text, size,
-                json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "");
+    copy_string(text, size, json_string(value, ""));
     make_printable(text);
 }
 
-#define TEXT_AT(object, key, field)                                                                \
-    copy_text(json_object_object_get(object, key), field, sizeof(field))
+#define TEXT_AT(object, key, field) copy_text(json_get(object, key), field, sizeof(field))
 
-static size_t length_of(json_object *list)
+static size_t length_of(json_value *list)
 {
-    return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+    return json_is(list, JSON_LIST) ? json_length(list) : 0;
 }
 
 /* Parses the next line that is not blank. `*out` is NULL if that is not a whole JSON object, or at
  * the end. Without a header, endless input must not be read for ever. */
-static trainfit_status next_line(record_reader *r, json_object **out, bool *ended,
+static trainfit_status next_line(record_reader *r, json_value **out, bool *ended,
                                  trainfit_error *err)
 {
     enum { MOST_BLANK_LINES = 64 };
@@ -71,34 +67,34 @@ static trainfit_status next_line(record_reader *r, json_object **out, bool *ende
                           r->path);
         text += r->line_number++ == 0 && strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     }
-    return parse_json_line(r->parser, r->path, r->line_number, text, strlen(text), out, err);
+    TRY(parse_json_line(r->path, r->line_number, text, strlen(text), &r->tree, err));
+    *out = r->tree.root;
+    return TRAINFIT_OK;
 }
 
-static void read_notes(json_object *list, note_kind kind, notes *into)
+static void read_notes(json_value *list, note_kind kind, notes *into)
 {
     enum { MOST_NOTES = 16 };
     for (size_t i = 0; i < length_of(list) && i < MOST_NOTES; i++) {
         char sentence[512];
-        copy_text(json_object_array_get_idx(list, i), sentence, sizeof sentence);
+        copy_text(json_item(list, i), sentence, sizeof sentence);
         add_note(into, kind, "%s", sentence);
     }
 }
 
 /* A record may hold arguments that this report was not asked to show. */
-static void read_command(json_object *list, usage *into)
+static void read_command(json_value *list, usage *into)
 {
     const char *stored[MOST_ARGUMENTS + 1] = {NULL};
-    for (size_t i = 0; i < length_of(list) && i < MOST_ARGUMENTS; i++) {
-        json_object *word = json_object_array_get_idx(list, i);
-        stored[i] = json_object_is_type(word, json_type_string) ? json_object_get_string(word) : "";
-    }
+    for (size_t i = 0; i < length_of(list) && i < MOST_ARGUMENTS; i++)
+        stored[i] = json_string(json_item(list, i), "");
     command_names names = names_in_command(stored);
     for (const char *const *word = into->keeps_arguments ? stored : names.words; *word; word++)
         append_item(into->command, sizeof into->command, " ", *word);
     make_printable(into->command);
 }
 
-static trainfit_status read_header(record_reader *r, json_object *header, usage *into,
+static trainfit_status read_header(record_reader *r, json_value *header, usage *into,
                                    trainfit_error *err)
 {
     char format[32];
@@ -110,7 +106,7 @@ static trainfit_status read_header(record_reader *r, json_object *header, usage 
             r->path);
     double version = number_at(header, "version");
     TRY(check_version(r->path, RECORD_FORMAT, version, RECORD_VERSION, err));
-    json_object *gpus = json_object_object_get(header, "gpus");
+    json_value *gpus = json_get(header, "gpus");
     r->run = (run_summary){.rank = count_at(header, "rank"),
                            .ranks = count_at(header, "ranks"),
                            .started = number_at(header, "started"),
@@ -118,20 +114,20 @@ static trainfit_status read_header(record_reader *r, json_object *header, usage 
                            .host_bytes = NAN,
                            .gpu_bytes = NAN,
                            .own_gpu_bytes = NAN};
-    if (version != RECORD_VERSION || isnan(r->run.started) ||
-        !json_object_is_type(gpus, json_type_array) || length_of(gpus) > MOST_GPUS_IN_A_RECORD)
+    if (version != RECORD_VERSION || isnan(r->run.started) || !json_is(gpus, JSON_LIST) ||
+        length_of(gpus) > MOST_GPUS_IN_A_RECORD)
         return refuse(
             err, "%s:%lld: the header's version, started or gpus is damaged; copy the record again",
             r->path, (long long)r->line_number);
     TEXT_AT(header, "host", r->run.host);
     if (into->keeps_history && !*into->command)
-        read_command(json_object_object_get(header, "command"), into);
+        read_command(json_get(header, "command"), into);
 
     r->gpus = calloc(length_of(gpus) + 1, sizeof *r->gpus);
     if (!r->gpus || !tally_init(&r->window, (int32_t)length_of(gpus)))
         return out_of_memory(err);
     for (size_t i = 0; i < length_of(gpus); i++) {
-        json_object *entry = json_object_array_get_idx(gpus, i);
+        json_value *entry = json_item(gpus, i);
         gpu_identity *g = &r->gpus[i];
         TEXT_AT(entry, "device", g->label);
         TEXT_AT(entry, "name", g->name);
@@ -140,10 +136,10 @@ static trainfit_status read_header(record_reader *r, json_object *header, usage 
         TEXT_AT(entry, "gpu", g->catalogue_id);
         TEXT_AT(header, "host", g->host);
         g->bytes_before = number_at(entry, "bytes_before");
-        g->shares_sensor = json_object_get_boolean(json_object_object_get(entry, "shares_sensor"));
+        g->shares_sensor = json_is_true(json_get(entry, "shares_sensor"));
     }
-    read_notes(json_object_object_get(header, "assumptions"), NOTE_ASSUMPTION, &into->notes);
-    read_notes(json_object_object_get(header, "warnings"), NOTE_WARNING, &into->notes);
+    read_notes(json_get(header, "assumptions"), NOTE_ASSUMPTION, &into->notes);
+    read_notes(json_get(header, "warnings"), NOTE_WARNING, &into->notes);
     return TRAINFIT_OK;
 }
 
@@ -160,6 +156,7 @@ void record_put_aside(record_reader *r)
     struct stat info;
     if (!r->file || fstat(fileno(r->file), &info) != 0 || !S_ISREG(info.st_mode))
         return;
+    json_free(&r->tree);
     r->resume_at = ftello(r->file);
     fclose(r->file);
     r->file = NULL;
@@ -171,23 +168,18 @@ trainfit_status record_reader_open(record_reader *r, const char *path, char *lin
     *r = (record_reader){.path = path};
     r->line = line;
     TRY(open_file(r, err));
-    r->parser = new_parser();
-    if (!r->parser)
-        return out_of_memory(err);
     bool ended = false;
-    json_object *header = NULL;
+    json_value *header = NULL;
     TRY(next_line(r, &header, &ended, err));
-    trainfit_status status = read_header(r, header, into, err);
-    json_object_put(header);
-    return status;
+    return read_header(r, header, into, err);
 }
 
-static bool read_row(json_object *list, double *row, int columns)
+static bool read_row(json_value *list, double *row, int columns)
 {
     if (length_of(list) != (size_t)columns)
         return false;
     for (int i = 0; i < columns; i++) {
-        json_object *value = json_object_array_get_idx(list, (size_t)i);
+        json_value *value = json_item(list, (size_t)i);
         row[i] = number_of(value);
         if (value && isnan(row[i]))
             return false;
@@ -195,20 +187,19 @@ static bool read_row(json_object *list, double *row, int columns)
     return true;
 }
 
-static bool read_window(record_reader *r, json_object *line)
+static bool read_window(record_reader *r, json_value *line)
 {
-    json_object *gpus = json_object_object_get(line, "gpus");
+    json_value *gpus = json_get(line, "gpus");
     tally *w = &r->window;
-    bool whole = read_row(json_object_object_get(line, "run"), w->run, RUN_COLUMNS) &&
-                 length_of(gpus) == (size_t)w->count;
+    bool whole =
+        read_row(json_get(line, "run"), w->run, RUN_COLUMNS) && length_of(gpus) == (size_t)w->count;
     for (int32_t i = 0; whole && i < w->count; i++)
-        whole =
-            read_row(json_object_array_get_idx(gpus, (size_t)i), w->gpus[i].column, GPU_COLUMNS);
+        whole = read_row(json_item(gpus, (size_t)i), w->gpus[i].column, GPU_COLUMNS);
     if (!whole || !(number_at(line, "at") >= 0 && w->run[RUN_SECONDS] >= 0))
         return false;
     r->window_start = number_at(line, "at");
     double scan[2];
-    bool has_scan = read_row(json_object_object_get(line, "scan"), scan, COUNT(scan));
+    bool has_scan = read_row(json_get(line, "scan"), scan, COUNT(scan));
     r->last_scan = has_scan ? (cpu_reading){scan[0], scan[1]} : (cpu_reading){NAN, NAN};
     r->run.seconds = fmax(r->run.seconds, r->window_start + w->run[RUN_SECONDS]);
     note_peaks(&r->run, w);
@@ -221,19 +212,19 @@ trainfit_status record_next_window(record_reader *r, usage *into, bool *found, t
     if (!r->file)
         TRY(open_file(r, err));
     for (bool ended = false; !*found;) {
-        json_object *line = NULL;
+        json_value *line = NULL;
         TRY(next_line(r, &line, &ended, err));
         if (ended)
             return TRAINFIT_OK;
         char region[REGION_NAME];
         TEXT_AT(line, "region", region);
-        bool joined = json_object_object_get_ex(line, "format", NULL);
-        if (json_object_object_get_ex(line, "region", NULL)) {
+        bool joined = json_member(line, "format");
+        if (json_member(line, "region")) {
             double seconds = fmax(0, number_at(line, "seconds"));
             int name = count_region(into, &r->run, region, seconds, number_at(line, "joules"));
             history_add_region(into->history, name, r->run.started + number_at(line, "at"),
                                seconds);
-        } else if (json_object_object_get_ex(line, "end", NULL)) {
+        } else if (json_member(line, "end")) {
             r->run.complete = !r->first_damaged;
             r->run.exit_code = number_at(line, "exit_code");
         } else {
@@ -242,7 +233,6 @@ trainfit_status record_next_window(record_reader *r, usage *into, bool *found, t
             if (!*found && !r->first_damaged && !feof(r->file))
                 r->first_damaged = r->line_number;
         }
-        json_object_put(line);
         if (joined)
             return refuse(err,
                           "%s:%lld: another record begins here; give each as a file of its own",
@@ -255,8 +245,7 @@ void record_reader_free(record_reader *r)
 {
     if (r->file)
         fclose(r->file);
-    if (r->parser)
-        json_tokener_free(r->parser);
+    json_free(&r->tree);
     free(r->gpus);
     tally_free(&r->window);
 }

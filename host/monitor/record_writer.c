@@ -5,7 +5,6 @@
 
 #include "base/strings.h"
 #include "formats/json_writer.h"
-#include "formats/tree.h"
 #include "host/files/file_writer.h"
 #include "host/monitor/command_names.h"
 #include "host/monitor/launcher.h"
@@ -48,11 +47,12 @@ static bool put_line(record_writer *w, const char *text, size_t length, bool set
 
 static void put_json(record_writer *w, json_writer *json)
 {
-    const char *text = json->failed ? NULL : tree_text(json->root, 0);
+    char *text = json_finish(json, false);
     w->fault = ENOMEM;
     if (text)
         put_line(w, text, strlen(text), true);
-    json_object_put(json->root);
+    free(text);
+    json_free(&json->tree);
 }
 
 static void put_command(json_place list, const char *const *command, bool with_arguments)
@@ -122,10 +122,11 @@ trainfit_status record_open(record_writer *w, const char *pattern, const char *c
     expand_name(pattern, about->runs, path, sizeof path);
     json_writer json = {0};
     put_header(&json, command, interval, about);
-    const char *header = json.failed ? NULL : tree_text(json.root, 0);
+    char *header = json_finish(&json, false);
     trainfit_status status =
         header ? begin_record(w, path, header, about, err) : out_of_memory(err);
-    json_object_put(json.root);
+    free(header);
+    json_free(&json.tree);
     return status;
 }
 

@@ -43,8 +43,8 @@ trainfit_status profile_save(const profile *p, const char *path, trainfit_error 
     TRY(profile_check_replaceable(p, path, err));
     json_writer w = {0};
     profile_json(p, &w);
-    trainfit_status status = w.failed ? out_of_memory(err) : save_json(w.root, path, err);
-    json_object_put(w.root);
+    trainfit_status status = w.failed ? out_of_memory(err) : save_json(w.tree.root, path, err);
+    json_free(&w.tree);
     return status;
 }
 
@@ -53,13 +53,13 @@ trainfit_status profile_correct(const char *path, const char *gpu_id, const step
 {
     json_writer w = {0};
     if (replaces_content(path))
-        TRY(read_json_file(path, &w.root, err));
+        TRY(read_json_file(path, &w.tree, err));
     else
         put_string(json_begin(&w, PROFILE_FORMAT), "gpu", gpu_id);
-    json_place in = put_object((json_place){&w, w.root}, "correction");
+    json_place in = put_object((json_place){&w, w.tree.root}, "correction");
     put_real(in, "factor", c->factor);
     put_text(in, "job", c->job);
-    trainfit_status status = w.failed ? out_of_memory(err) : save_json(w.root, path, err);
-    json_object_put(w.root);
+    trainfit_status status = w.failed ? out_of_memory(err) : save_json(w.tree.root, path, err);
+    json_free(&w.tree);
     return status;
 }

@@ -11,19 +11,19 @@ target_link_options(fuzz_harness PUBLIC
                     LINKER:--wrap=fopen,--wrap=open,--wrap=stat,--wrap=access,--wrap=dlopen)
 
 if(TRAINFIT_FUZZ)
-  target_compile_options(trainfit_objects PRIVATE -fsanitize=fuzzer-no-link)
+  target_compile_options(trainfit_core_objects PRIVATE -fsanitize=fuzzer-no-link)
+  target_compile_options(trainfit_host_objects PRIVATE -fsanitize=fuzzer-no-link)
   # Watching comparisons helps to get through a reader, and only slows the arithmetic behind it.
   file(GLOB_RECURSE arithmetic ../../core/torch/*.c ../../core/layers/*.c ../../core/parallel/*.c
        ../../core/memory/*.c ../../core/time/*.c ../../core/report/*.c
        ../../core/base/strings.c ../../core/formats/table.c)
-  set_source_files_properties(${arithmetic} TARGET_DIRECTORY trainfit_objects
+  set_source_files_properties(${arithmetic} TARGET_DIRECTORY trainfit_core_objects
                               PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
 endif()
 
 add_executable(test_allocation_faults allocation_faults.c allocation_cases.c failing_heap.c)
 target_link_libraries(test_allocation_faults PRIVATE test_support)
-target_link_options(test_allocation_faults PRIVATE
-                    LINKER:--wrap=json_tokener_parse_ex,--wrap=regcomp,--wrap=regexec)
+target_link_options(test_allocation_faults PRIVATE LINKER:--wrap=regcomp,--wrap=regexec)
 target_compile_definitions(test_allocation_faults PRIVATE CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
 add_test(NAME test_allocation_faults COMMAND test_allocation_faults)
 

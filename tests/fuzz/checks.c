@@ -1,11 +1,11 @@
 /* What must hold of every answer, whatever was asked. */
 #include <ctype.h>
-#include <json.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
+#include <yyjson.h>
 
 #include "harness.h"
 #include "host/files/file.h"
@@ -55,32 +55,27 @@ static void check_text(const char *text)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a result is a few levels deep */
-static void check_values(const char *key, json_object *value)
+static void check_values(const char *key, yyjson_val *value)
 {
-    if (json_object_is_type(value, json_type_double))
-        require(isfinite(json_object_get_double(value)), "not a finite number", key);
-    if (json_object_is_type(value, json_type_int))
-        require(json_object_get_int64(value) != INT64_MAX &&
-                    json_object_get_int64(value) != INT64_MIN,
-                "an overflow given as a figure", key);
-    if (json_object_is_type(value, json_type_array))
-        for (size_t i = 0; i < json_object_array_length(value); i++)
-            check_values(key, json_object_array_get_idx(value, i));
-    if (json_object_is_type(value, json_type_object))
-        for (struct lh_entry *e = json_object_get_object(value)->head; e; e = e->next)
-            check_values(lh_entry_k(e), lh_entry_v(e));
+    require(!yyjson_is_int(value) ||
+                (yyjson_get_sint(value) != INT64_MAX && yyjson_get_sint(value) != INT64_MIN),
+            "an overflow given as a figure", key);
+    yyjson_arr_iter items = yyjson_arr_iter_with(value);
+    for (yyjson_val *item; (item = yyjson_arr_iter_next(&items));)
+        check_values(key, item);
+    yyjson_obj_iter members = yyjson_obj_iter_with(value);
+    for (yyjson_val *name; (name = yyjson_obj_iter_next(&members));)
+        check_values(yyjson_get_str(name), yyjson_obj_iter_get_val(name));
 }
 
+/* With no flags, yyjson takes only strict JSON with finite numbers. */
 static void check_json(const char *json, const char *key)
 {
     check_text(json);
-    json_tokener *parser = json_tokener_new();
-    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-    json_object *tree = json_tokener_parse_ex(parser, json, (int)strlen(json) + 1);
-    require(json_object_object_get(tree, key), "not a result's JSON", json);
-    check_values("", tree);
-    json_object_put(tree);
-    json_tokener_free(parser);
+    yyjson_doc *parsed = yyjson_read(json, strlen(json), 0);
+    require(yyjson_obj_get(yyjson_doc_get_root(parsed), key), "not a result's JSON", json);
+    check_values("", yyjson_doc_get_root(parsed));
+    yyjson_doc_free(parsed);
 }
 
 /* A page, trace events, a trace or a profile. */

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <execinfo.h>
-#include <json.h>
 #include <limits.h>
 #include <regex.h>
 #include <stdatomic.h>
@@ -130,14 +129,6 @@ EXPORTED void free(void *memory)
     NEXT(free)(memory);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
-
-WRAP(json_object *, json_tokener_parse_ex, json_tokener *parser, const char *text, int length)
-{
-    in_leaky_call = true;
-    json_object *tree = real_json_tokener_parse_ex(parser, text, length);
-    in_leaky_call = false;
-    return tree;
-}
 
 WRAP(int, regcomp, regex_t *out, const char *pattern, int flags)
 {

@@ -1,5 +1,4 @@
-/* Stands in front of the heap of the whole process: ours, json-c's, libyaml's and the C library's.
- */
+/* Stands in front of the heap of the whole process: ours, and every library's. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,8 +13,7 @@ void note_allocations(uint64_t *stacks, long room);
 typedef struct {
     long allocations;
     bool failed;
-    /* json_tokener_parse_ex loses a value that it cannot add to its object, and glibc's regcomp and
-     * regexec lose parts of their automaton. */
+    /* glibc's regcomp and regexec lose parts of their automaton. */
     bool failed_in_leaky_call;
     int leaks;
 } heap_report;

@@ -1,0 +1,63 @@
+# Finds libyaml, libcsv and utf8proc. Sets library_headers, shared_libraries, and carried_libraries,
+# which has each one's archive where there is one, so that a program or a wheel needs none of them.
+# TRAINFIT_UNPACKED names a folder that has Debian's packages already, as `scripts/gpu-check
+# --prepare` leaves them; then the build needs no network and no pkg-config.
+
+# The licences ask that their notices go with every copy.
+function(install_notice file name)
+  set(folder ${CMAKE_INSTALL_DOCDIR})
+  if(SKBUILD)
+    set(folder ${SKBUILD_METADATA_DIR})
+  endif()
+  get_filename_component(file ${file} REALPATH)
+  install(FILES ${file} OPTIONAL DESTINATION ${folder}/licenses RENAME ${name}.txt)
+endfunction()
+
+# `name` is as in lib<name>.a and <name>.h; `module` is pkg-config's.
+function(find_dependency name module)
+  set(root "")
+  if(TRAINFIT_UNPACKED)
+    set(root ${TRAINFIT_UNPACKED}/${name})
+  else()
+    pkg_check_modules(${name}_package QUIET ${module})
+    find_path(${name}_headers ${name}.h HINTS ${${name}_package_INCLUDEDIR})
+    find_library(${name}_shared ${name} HINTS ${${name}_package_LIBDIR})
+    if(${name}_headers AND ${name}_shared)
+      get_filename_component(folder ${${name}_shared} DIRECTORY)
+    elseif(SKBUILD)
+      set(root ${PROJECT_BINARY_DIR}/${name})
+      message(STATUS "Unpacking Debian's lib${name}-dev into the build folder")
+      execute_process(COMMAND sh ${PROJECT_SOURCE_DIR}/scripts/unpack-package lib${name}-dev ${root})
+    endif()
+  endif()
+  if(root)
+    set(folder ${root}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+    set(${name}_headers ${root}/usr/include)
+    set(${name}_shared ${folder}/lib${name}.a)
+  endif()
+  if(NOT EXISTS "${${name}_headers}/${name}.h" OR NOT EXISTS "${${name}_shared}")
+    message(FATAL_ERROR "trainfit needs lib${name} and ${name}.h to build: install lib${name}-dev "
+                        "(Debian), or your system's package of it. Looked in ${root}/usr.")
+  endif()
+
+  set(carried ${${name}_shared})
+  if(EXISTS ${folder}/lib${name}.a AND (TRAINFIT_CARRY_LIBRARIES OR root))
+    set(carried ${folder}/lib${name}.a)
+    install_notice(${root}/usr/share/doc/lib${name}-dev/copyright ${name})
+  elseif(SKBUILD)
+    message(WARNING "There is no static lib${name} here, so this wheel needs the system's.")
+  endif()
+  set(library_headers ${library_headers} ${${name}_headers} PARENT_SCOPE)
+  set(shared_libraries ${shared_libraries} ${${name}_shared} PARENT_SCOPE)
+  set(carried_libraries ${carried_libraries} ${carried} PARENT_SCOPE)
+endfunction()
+
+find_dependency(yaml yaml-0.1)
+find_dependency(csv libcsv)
+find_dependency(utf8proc libutf8proc)
+if(carried_libraries MATCHES "libcsv\\.a")
+  install_notice(/usr/share/common-licenses/LGPL-2.1 LGPL-2.1)
+endif()
+if(SKBUILD)
+  set(shared_libraries ${carried_libraries})
+endif()
