@@ -118,18 +118,19 @@ static void the_parts_sum_to_the_peak(const char *request, const trainfit_result
 static void every_tensor_is_freed_once(const char *request, const trainfit_result *result)
 {
     opened *o = open_request(request);
+    o->planner.detail = EVERY_LAYER;
     const timeline *line = &simulated(o, integer_at(result, "job.batch"))->timeline;
     const trace *t = line->trace;
     struct {
         int allocated, freed;
     } *seen = calloc((size_t)t->tensor_count, sizeof *seen);
     assert_non_null(seen);
-    for (const event *e = line->events; e < line->events + line->count; e++) {
+    for (const event *e = line->events; e < line->events + line->event_count; e++) {
         if (e->kind > EVENT_FREE)
             continue;
-        HOLDS(seen[e->subject].allocated == (e->kind == EVENT_FREE) && !seen[e->subject].freed);
-        HOLDS(same_size(line->sizes[e->size].example, &t->tensors[e->subject]));
-        ++*(e->kind == EVENT_FREE ? &seen[e->subject].freed : &seen[e->subject].allocated);
+        HOLDS(seen[e->slot].allocated == (e->kind == EVENT_FREE) && !seen[e->slot].freed);
+        HOLDS(same_size(line->sizes[e->size].example, &t->tensors[e->slot]));
+        ++*(e->kind == EVENT_FREE ? &seen[e->slot].freed : &seen[e->slot].allocated);
     }
     for (int32_t i = 0; i < t->tensor_count; i++) {
         const trace_tensor *one = &t->tensors[i];

@@ -24,7 +24,7 @@ static void read_launchers_fsdp(reader *r)
                                       "activation_checkpointing"};
     r->habits->launcher_spares = is_on(r, "fsdp_config.fsdp_cpu_ram_efficient_loading", true);
     preset(r->job, "sync-each-batch=false"); /* as in Accelerator.accumulate */
-    if (job_uses_fsdp(r->job)) {             /* by the training file, which wins in all but this */
+    if (is_fsdp(r->job->sharding)) {         /* by the training file, which wins in all but this */
         if (is_on(r, "fsdp_config.fsdp_offload_params", false))
             set_option(r, "offload", "all");
         if (job_origin(r->job, sharding) != FROM_FLAG)

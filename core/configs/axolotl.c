@@ -162,7 +162,7 @@ static void settle_upcasts(reader *r, const habits *h)
         if (!sharded_early)
             set_precision(h, PRECISION_FP32, j);
     }
-    bool with_fsdp = j->quant == QUANT_4BIT && job_uses_fsdp(j);
+    bool with_fsdp = j->quant == QUANT_4BIT && is_fsdp(j->sharding);
     bool experts = r->facts->has_experts && j->experts == EXPERTS_FUSED && !sharded_early;
     if (with_fsdp ? !cut && !is_on(r, "embeddings_skip_upcast", false) : experts)
         preset(j, "kbit-upcast=true");
@@ -193,7 +193,7 @@ static void settle(const training_file *f, job *j, notes *said)
 static bool is_refused(const job *j)
 {
     bool quantized = j->quant != QUANT_NONE || j->method == METHOD_QLORA;
-    return job_uses_fsdp(j) &&
+    return is_fsdp(j->sharding) &&
            (j->optimizer == OPTIMIZER_ADAMW_8BIT || (quantized && j->task == TASK_DPO));
 }
 

@@ -19,7 +19,7 @@ void read_zero_stage(reader *r, const char *key)
 
 void read_offload_devices(reader *r, const char *optimizer_key, const char *weights_key)
 {
-    bool optimizer = text_is(r, optimizer_key, "cpu|nvme") && job_uses_zero(r->job);
+    bool optimizer = text_is(r, optimizer_key, "cpu|nvme") && is_zero(r->job->sharding);
     bool weights = text_is(r, weights_key, "cpu|nvme") && r->job->sharding == SHARDING_ZERO3;
     set_option(r, "offload", item_at("none|optimizer|all", weights ? OFFLOAD_ALL : optimizer).text);
     if (weights && !optimizer)
@@ -81,13 +81,13 @@ static void read_settings(reader *r)
                          "zero_optimization.offload_param.device");
     if (is_on(r, "zero_optimization.cpu_offload", false) && r->job->offload == OFFLOAD_NONE)
         set_option(r, "offload", "optimizer");
-    if (job_uses_zero(r->job) && text_is(r, bucket, "auto") && r->facts->hidden)
+    if (is_zero(r->job->sharding) && text_is(r, bucket, "auto") && r->facts->hidden)
         set_count(r, "zero-bucket", size_mul(r->facts->hidden, r->facts->hidden), bucket);
-    else if (job_uses_zero(r->job))
+    else if (is_zero(r->job->sharding))
         take_key(r, "zero-bucket", bucket);
     if (r->job->sharding == SHARDING_ZERO3)
         read_stage_3(r);
-    else if (job_uses_zero(r->job) && is_on(r, "zero_optimization.overlap_comm", false))
+    else if (is_zero(r->job->sharding) && is_on(r, "zero_optimization.overlap_comm", false))
         not_modelled(r, "overlap_comm", "overlapping takes a second bucket, and less time",
                      (gap_bounds){.adds[UNIT_MIB] = ceil(2.0 * (double)r->job->zero_bucket / MIB)});
 

@@ -125,10 +125,10 @@ static void settle(const training_file *f, job *j, notes *said)
     const habits *h = &f->habits;
     (void)said;
     preset(j, "eval-logits=true"); /* Liger fuses the loss only in training */
-    if (job_uses_fsdp(j) && !h->launcher_spares)
+    if (is_fsdp(j->sharding) && !h->launcher_spares)
         preset(j, "load-whole=true");
     bool widened = !h->pure && (j->sharding != SHARDING_ZERO3 || j->quant != QUANT_NONE);
-    if (widened && !job_has_adapters(j) && !job_uses_zero(j))
+    if (widened && !job_has_adapters(j) && !is_zero(j->sharding))
         set_precision(h, PRECISION_FP32, j);
     preset(j, j->sharding == SHARDING_FSDP2 ? "reentrant=false" : "reentrant=true");
     preset(j, j->gpus > 1 ? "allocator=expandable" : "allocator=default");

@@ -43,9 +43,9 @@ static void settle(const training_file *f, job *j, notes *said)
     habits h = f->habits;
     if (j->sharding == SHARDING_DDP)
         h.compute = PRECISION_FP32;
-    if (!job_uses_zero(j))
+    if (!is_zero(j->sharding))
         set_precision(&h, job_has_adapters(j) ? h.weights : PRECISION_FP32, j);
-    if (j->precision == PRECISION_BF16_MIXED && job_uses_fsdp(j))
+    if (j->precision == PRECISION_BF16_MIXED && is_fsdp(j->sharding))
         leave_out(said, (gap_bounds){.adds = {[UNIT_LAYER] = 1, [UNIT_EMBEDDINGS] = 1}},
                   "Gradients are reduced in fp32, and the plan's in bf16.");
 }

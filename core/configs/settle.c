@@ -37,18 +37,18 @@ static void yield_to_flags(job *j)
         preset(j, "quant=4bit");
     if (!is_flag(j, "sharding") || is_flag(j, "offload") || j->offload == OFFLOAD_NONE)
         return;
-    if (!job_uses_zero(j) && (j->offload == OFFLOAD_OPTIMIZER || !job_uses_fsdp(j)))
+    if (!is_zero(j->sharding) && (j->offload == OFFLOAD_OPTIMIZER || !is_fsdp(j->sharding)))
         j->offload = OFFLOAD_NONE;
-    else if (job_uses_zero(j) && j->sharding != SHARDING_ZERO3)
+    else if (is_zero(j->sharding) && j->sharding != SHARDING_ZERO3)
         j->offload = OFFLOAD_OPTIMIZER;
 }
 
 void settle_precision(const habits *h, int weights, job *j)
 {
     /* DeepSpeed casts the whole model, and accelerate widens what FSDP trains. */
-    if (h->compute != PRECISION_FP32 && job_uses_zero(j))
+    if (h->compute != PRECISION_FP32 && is_zero(j->sharding))
         weights = h->compute;
-    else if (h->compute != PRECISION_FP32 && job_uses_fsdp(j) && !job_has_adapters(j) &&
+    else if (h->compute != PRECISION_FP32 && is_fsdp(j->sharding) && !job_has_adapters(j) &&
              !h->fsdp_keeps_type)
         weights = PRECISION_FP32;
     set_precision(h, weights, j);
@@ -58,7 +58,7 @@ static void follow_checkpoint(const training_file *f, job *j, notes *said)
 {
     bool narrow = j->precision == PRECISION_AUTO || j->precision == PRECISION_BF16 ||
                   j->precision == PRECISION_FP16;
-    if (!f->habits.loads_as_stored || !narrow || is_flag(j, "precision") || job_uses_zero(j) ||
+    if (!f->habits.loads_as_stored || !narrow || is_flag(j, "precision") || is_zero(j->sharding) ||
         *f->facts.stored_as)
         return;
     /* Weights, activations, gradients and two moments are all twice as wide. */
@@ -78,7 +78,7 @@ static void settle_optimizer(job *j, notes *said)
         j->optimizer >= OPTIMIZER_ADAMW_8BIT && j->optimizer <= OPTIMIZER_PAGED_ADAMW_8BIT;
     if (is_flag(j, "optimizer"))
         return;
-    if (for_gpus && job_uses_zero(j) && j->offload != OFFLOAD_NONE) {
+    if (for_gpus && is_zero(j->sharding) && j->offload != OFFLOAD_NONE) {
         j->optimizer = OPTIMIZER_ADAMW;
         add_note(said, NOTE_ASSUMPTION,
                  "DeepSpeed's own AdamW takes the place of the file's optimizer on the host.");
@@ -92,7 +92,7 @@ static void settle_optimizer(job *j, notes *said)
 
 static void note_gaps(const habits *h, const job *j, notes *said)
 {
-    if (h->hybrid && job_uses_fsdp(j) && j->gpus > j->gpus_per_node)
+    if (h->hybrid && is_fsdp(j->sharding) && j->gpus > j->gpus_per_node)
         leave_out(said, SHARDS_LESS,
                   "Hybrid sharding: the plan shards over all the GPUs, not within each machine.");
     /* Four fp32 copies in all, of which the standard loss has three. */

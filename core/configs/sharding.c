@@ -32,7 +32,8 @@ static void read_strategy(reader *r, const char *strategy_key)
 void note_one_fsdp_unit(reader *r, const char *key)
 {
     /* For adapters under FSDP 1, the Trainer puts in PEFT's policy. */
-    if (job_uses_fsdp(r->job) && !(r->job->sharding == SHARDING_FSDP1 && job_has_adapters(r->job)))
+    if (is_fsdp(r->job->sharding) &&
+        !(r->job->sharding == SHARDING_FSDP1 && job_has_adapters(r->job)))
         not_modelled(r, key, "with no wrap policy FSDP gathers the whole model, not one layer",
                      (gap_bounds){.adds = {[UNIT_WEIGHTS] = 2, [UNIT_TRAINED] = 1}});
 }
@@ -45,8 +46,8 @@ void read_fsdp(reader *r, fsdp_dialect d)
         number_of(r, fsdp_key(r, "version").text, number_of(r, "fsdp_version", d.version));
     set_option(r, "sharding", given == 1 ? "fsdp1" : "fsdp2");
     read_strategy(r, d.strategy);
-    if (job_uses_fsdp(r->job) && (strstr(text_of(r, "fsdp").text, "offload") ||
-                                  is_on(r, fsdp_key(r, d.offload).text, false)))
+    if (is_fsdp(r->job->sharding) && (strstr(text_of(r, "fsdp").text, "offload") ||
+                                      is_on(r, fsdp_key(r, d.offload).text, false)))
         set_option(r, "offload", "all");
     if (is_on(r, fsdp_key(r, d.checkpointing).text, false))
         set_switch(r, "checkpointing", true);
@@ -105,8 +106,8 @@ bool change_sharding(const change *c)
 {
     const job *j = c->wanted;
     const document *d = &c->file->doc;
-    bool zero = job_uses_zero(j);
-    bool fsdp = job_uses_fsdp(j);
+    bool zero = is_zero(j->sharding);
+    bool fsdp = is_fsdp(j->sharding);
     if (c->file->habits.launcher_shards || (*j->deepspeed && !zero) ||
         (!zero && j->offload == OFFLOAD_OPTIMIZER) || (!zero && !fsdp && j->offload))
         return false;

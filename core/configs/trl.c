@@ -126,7 +126,7 @@ static void settle(const training_file *f, job *j, notes *said)
         preset(j, "loss=standard");
     if (is_for_older_release(&f->doc))
         preset(j, "eval-logits=true");
-    if (j->quant == QUANT_4BIT && (job_uses_fsdp(j) || j->sharding == SHARDING_ZERO3) &&
+    if (j->quant == QUANT_4BIT && (is_fsdp(j->sharding) || j->sharding == SHARDING_ZERO3) &&
         !text_is(&r, "bnb_4bit_quant_storage", "bfloat16|float16|float32"))
         not_modelled(&r, "bnb_4bit_quant_storage",
                      "4-bit weights are not sharded unless this is a float type, such as bfloat16",

@@ -24,11 +24,9 @@ typedef struct {
     embedding_layer words, positions, types;
     norm_layer norm;
     tensor *position_ids;
-    bert_layer *layers;
+    layer_stack stack;
     linear_layer pooler, head; /* either may have no weight */
     dense_and_norm transform;
-    micro_batch batch;
-    tensor *labels;
 } bert;
 
 static dense_and_norm new_dense_and_norm(graph *g, int32_t module, int64_t in, int64_t out)
@@ -38,8 +36,9 @@ static dense_and_norm new_dense_and_norm(graph *g, int32_t module, int64_t in, i
     return d;
 }
 
-static bert_layer new_layer(graph *g, int32_t module, const model *m)
+static const void *new_layer(graph *g, int32_t module, const model *m, int64_t index)
 {
+    (void)index;
     int64_t width = m->heads * m->head_dim;
     int32_t attention = add_module(g, module, "attention");
     bert_layer l = {
@@ -52,7 +51,7 @@ static bert_layer new_layer(graph *g, int32_t module, const model *m)
     l.intermediate =
         new_linear(g, add_module(g, module, "intermediate"), "dense", m->hidden, m->inner, true);
     l.output = new_dense_and_norm(g, add_module(g, module, "output"), m->inner, m->hidden);
-    return l;
+    return graph_copy(g, &l, sizeof l);
 }
 
 static tensor *add_and_normalize(graph *g, const model *m, const dense_and_norm *d, tensor *x,
@@ -71,8 +70,8 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
     const bert_layer *l = call->layer;
     const model *m = l->model;
     scope s = enter(g, l->module, x);
-    attention_inputs in = {.model = m, .mask = call->shared[0], .both_ways = true};
-    attended a = attend_to(g, &l->attention, &in, x, x);
+    attention_inputs in = {.mask = call->shared[0], .bidirectional = true};
+    attended a = attend_to(g, m, &l->attention, &in, x, x);
     keep_projected(g, &in);
     x = add_and_normalize(g, m, &l->attention_output, a.output, x);
     tensor *wide = activate(g, m->activation, linear(g, &l->intermediate, x));
@@ -81,9 +80,8 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
     return leave(g, s, x);
 }
 
-static tensor *embeddings(graph *g, const bert *net)
+static tensor *embeddings(graph *g, const bert *net, tensor *tokens)
 {
-    tensor *tokens = net->batch.tokens;
     tensor *positions =
         reshape(g, slice(g, net->position_ids, 0, dim(tokens, 1)), FIXED(1, dim(tokens, 1)));
     tensor *types =
@@ -113,32 +111,27 @@ static tensor *logits_of(graph *g, const bert *net, tensor *x)
     return linear(g, &net->head, x);
 }
 
-static model_outputs bert_forward(graph *g, const void *self)
+static model_outputs bert_forward(graph *g, const void *self, const micro_batch *batch)
 {
     const bert *net = self;
     scope s = enter(g, net->module, NULL);
-    tensor *first = embeddings(g, net);
-    tensor *mask = padding_mask(g, first, net->batch.padding);
-    tensor *x = first;
-    for (int64_t i = 0; i < net->model->layers; i++)
-        x = call_layer(
-            g, &(layer_call){.forward = layer_forward, .layer = &net->layers[i], .shared = {mask}},
-            x);
+    tensor *first = embeddings(g, net, batch->inputs);
+    tensor *mask = padding_mask(g, first, batch->padding);
+    tensor *x = run_stack(g, net->stack, (layer_call){layer_forward, .shared = {mask}}, first);
     keep(g, first);
     keep(g, mask);
-    model_outputs outputs = classify(g, logits_of(g, net, x), net->labels);
+    model_outputs outputs = classify(g, logits_of(g, net, x), batch->labels);
     keep(g, x);
     leave(g, s, NULL);
     return outputs;
 }
 
-static void add_inputs(graph *g, void *self)
+static micro_batch collate_labelled(graph *g, const void *self, batch_shape size)
 {
-    bert *net = self;
-    net->batch.tokens = new_input(g, "input_ids", g->job->seq, I64);
-    if (g->job->padded)
-        net->batch.padding = new_input(g, "attention_mask", g->job->seq, I64);
-    net->labels = net->pooler.weight ? new_input(g, "labels", 1, I64) : net->batch.tokens;
+    micro_batch batch = collate_tokens(g, self, size);
+    if (((const bert *)self)->pooler.weight)
+        batch.labels = new_input(g, "labels", 1, I64);
+    return batch;
 }
 
 static void declare_masked_head(graph *g, bert *net)
@@ -171,10 +164,8 @@ network new_bert(graph *g, const model *m)
     net->position_ids->type = I64;
     declare(g, module, "token_type_ids", FIXED(m->max_positions), PARAMETER_BUFFER)->type = I64;
 
-    net->layers = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *net->layers);
     int32_t list = add_module(g, add_module(g, net->module, "encoder"), "layer");
-    for (int64_t i = 0; i < m->layers; i++)
-        net->layers[i] = new_layer(g, add_list_item(g, list, i), m);
+    net->stack = new_stack(g, list, m, m->layers, (layer_class){.build = new_layer});
     if (head == HEAD_NONE || head == HEAD_CLASSIFIER)
         net->pooler = new_linear(g, add_module(g, net->module, "pooler"), "dense", m->hidden,
                                  m->hidden, true);
@@ -182,5 +173,5 @@ network new_bert(graph *g, const model *m)
         declare_masked_head(g, net);
     else if (head != HEAD_NONE)
         net->head = new_classifier(g, m);
-    return (network){.self = net, .add_inputs = add_inputs, .forward = bert_forward};
+    return (network){net, collate_labelled, bert_forward};
 }

@@ -1,6 +1,5 @@
 #include "families/decoder.h"
 
-#include "torch/fold.h"
 #include "torch/ops.h"
 
 decoder *begin_decoder(graph *g, const model *m, const char *embedding_name)
@@ -13,7 +12,6 @@ decoder *begin_decoder(graph *g, const model *m, const char *embedding_name)
     d->embedding = new_embedding(g, d->module, embedding_name, m->vocab, m->hidden,
                                  m->family->scaled_embedding);
     d->list = add_module(g, d->module, "layers");
-    d->layers = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *d->layers);
     return d;
 }
 
@@ -53,12 +51,11 @@ decoder_locals prepare_layers(graph *g, const decoder *d, tensor *embeddings, te
     return v;
 }
 
-layer_call call_of_layer(const decoder *d, const decoder_locals *locals, int64_t layer)
+layer_call call_of_layer(const decoder *d, const decoder_locals *locals, const stacked_layer *layer)
 {
-    layer_kind kind = d->model->kinds[layer];
+    layer_kind kind = d->model->kinds[layer->index];
     rotation by = locals->tables[d->model->family->rope_per_layer_type ? kind : LAYER_FULL];
-    return (layer_call){.forward = d->run_layer,
-                        .layer = d->layers[layer],
+    return (layer_call){.forward = d->layer_forward,
                         .shared = {locals->masks[kind], by.cos, by.sin, locals->positions}};
 }
 
@@ -79,13 +76,11 @@ tensor *decoder_forward(graph *g, const void *self, const micro_batch *batch)
 {
     const decoder *d = self;
     scope s = enter(g, d->module, NULL);
-    tensor *x = embed_tokens(g, &d->embedding, batch->tokens);
+    tensor *x = embed_tokens(g, &d->embedding, batch->inputs);
     if (d->model->family->multipliers)
         x = mul_scalar(g, x);
     decoder_locals locals = prepare_layers(g, d, x, batch->padding);
-    for (int64_t i = 0; i < d->model->layers; i++) {
-        layer_call call = call_of_layer(d, &locals, i);
-        x = is_folded(g, i) ? x : call_layer(g, &call, x);
-    }
+    for (const stacked_layer *l = d->stack.layers; l < d->stack.end; l++)
+        x = run_layer(g, l, call_of_layer(d, &locals, l), x);
     return leave(g, s, finish_layers(g, d, &locals, x));
 }

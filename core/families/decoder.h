@@ -12,8 +12,8 @@ typedef struct {
     embedding_layer embedding;
     norm_layer norm;
     rotary_layer rotary[ROTATED_KINDS];
-    const void **layers; /* the family fills in these, and the function that runs one */
-    tensor *(*run_layer)(graph *g, const layer_call *call, tensor *x);
+    layer_stack stack; /* the family fills in these, and the function that runs one */
+    tensor *(*layer_forward)(graph *g, const layer_call *call, tensor *x);
 } decoder;
 
 /* A family declares its layers between these two. The second returns the head. */
@@ -33,7 +33,8 @@ typedef struct {
 
 decoder_locals prepare_layers(graph *g, const decoder *d, tensor *embeddings, tensor *padding);
 
-layer_call call_of_layer(const decoder *d, const decoder_locals *locals, int64_t layer);
+layer_call call_of_layer(const decoder *d, const decoder_locals *locals,
+                         const stacked_layer *layer);
 
 /* The last norm, after which the variables go. */
 tensor *finish_layers(graph *g, const decoder *d, const decoder_locals *locals, tensor *x);

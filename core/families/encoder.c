@@ -4,13 +4,14 @@
 #include "torch/ops.h"
 #include "torch/parameters.h"
 
-attended attend_to(graph *g, const projections *p, attention_inputs *in, tensor *x, tensor *source)
+attended attend_to(graph *g, const model *m, const projections *p, attention_inputs *in, tensor *x,
+                   tensor *source)
 {
-    int64_t head_dim = in->model->head_dim;
+    int64_t head_dim = m->head_dim;
     in->query = split_heads(g, linear(g, &p->q, x), head_dim);
     in->key = split_heads(g, linear(g, &p->k, source), head_dim);
     in->value = split_heads(g, linear(g, &p->v, source), head_dim);
-    attended result = attend(g, in);
+    attended result = attend(g, m, in, NULL);
     result.output = join_heads(g, result.output);
     return result;
 }

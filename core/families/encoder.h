@@ -11,7 +11,8 @@ typedef struct {
 
 /* Queries from `x`, and keys and values from `source`; the output is [B, T, H × D]. The caller
  * fills in the rest of `in`, and holds its three tensors until its own module returns. */
-attended attend_to(graph *g, const projections *p, attention_inputs *in, tensor *x, tensor *source);
+attended attend_to(graph *g, const model *m, const projections *p, attention_inputs *in, tensor *x,
+                   tensor *source);
 void keep_projected(graph *g, const attention_inputs *in);
 
 /* x[:, 0] */

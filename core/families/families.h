@@ -2,12 +2,19 @@
 #pragma once
 
 #include "layers/loss.h"
+#include "layers/stack.h"
 
-/* What the training loop sees of any model. */
 typedef struct {
-    void *self;
-    void (*add_inputs)(graph *g, void *self); /* once the weights are loaded */
-    model_outputs (*forward)(graph *g, const void *self);
+    tensor *inputs;  /* tokens, [B, T]; or pixels, or features */
+    tensor *padding; /* [B, T], or NULL */
+    tensor *labels;
+} micro_batch;
+
+/* What a trainer sees of any model. */
+typedef struct {
+    const void *self;
+    micro_batch (*collate)(graph *g, const void *self, batch_shape size);
+    model_outputs (*forward)(graph *g, const void *self, const micro_batch *batch);
 } network;
 
 network new_network(graph *g, const model *m);
@@ -20,12 +27,10 @@ network new_perceptron(graph *g, const model *m);
 /* [B, width], which stays on the device. */
 tensor *new_input(graph *g, const char *name, int64_t width, dtype type);
 
-/* ---- Decoders of causal language models, whose head and loss are common. ---- */
+/* Tokens that are their own labels. */
+micro_batch collate_tokens(graph *g, const void *self, batch_shape size);
 
-typedef struct {
-    tensor *tokens;  /* [B, T], which are the labels too */
-    tensor *padding; /* [B, T], or NULL */
-} micro_batch;
+/* ---- Decoders of causal language models, whose head and loss are common. ---- */
 
 typedef struct {
     const void *decoder;

@@ -49,12 +49,21 @@ typedef struct {
     norm_layer input_norm;
 } gemma4;
 
-typedef struct {
-    const gemma_layer *layer;
-    shared_keys *shared;
-} layer_run;
-
 enum { SHARED_INPUT = SHARED_POSITIONS }; /* the layer's own embedding takes that place */
+
+/* The last layer of each kind that has keys of its own does. */
+static bool stores_keys(const model *m, int64_t index)
+{
+    int64_t own = m->layers - m->gemma4.sharing_layers;
+    return index < own && !memchr(m->kinds + index + 1, m->kinds[index], (size_t)(own - index - 1));
+}
+
+/* Shared keys and per-layer inputs tie layers together, so no two of those are alike. */
+static uint32_t variant_of(const model *m, int64_t index)
+{
+    bool tied = m->gemma4.sharing_layers || m->gemma4.input_width || stores_keys(m, index);
+    return tied ? ~(uint32_t)index : decoder_variant(m, index);
+}
 
 static attention_block new_attention(graph *g, int32_t parent, const model *m, int64_t index)
 {
@@ -66,7 +75,7 @@ static attention_block new_attention(graph *g, int32_t parent, const model *m, i
     a.q = new_linear(g, a.module, "q_proj", m->hidden, m->heads * a.head_dim, m->qkv_bias);
     a.q_norm = new_rms_norm(g, a.module, "q_norm", a.head_dim, NORM_GEMMA4);
     if (index < own) {
-        a.stores = !memchr(m->kinds + index + 1, (int)a.kind, (size_t)(own - index - 1));
+        a.stores = stores_keys(m, index);
         a.k_norm = new_rms_norm(g, a.module, "k_norm", a.head_dim, NORM_GEMMA4);
         a.v_norm = new_weightless_norm(g, a.module, "v_norm");
         a.k = new_linear(g, a.module, "k_proj", m->hidden, kv_heads * a.head_dim, m->qkv_bias);
@@ -95,8 +104,8 @@ static void store_keys(graph *g, shared_keys *shared, layer_kind kind, const att
 /* With the norm before it. */
 static attended attention(graph *g, const layer_call *call, tensor *x)
 {
-    const gemma_layer *l = ((const layer_run *)call->layer)->layer;
-    shared_keys *shared = ((const layer_run *)call->layer)->shared;
+    const gemma_layer *l = call->layer;
+    shared_keys *shared = call->context;
     const attention_block *a = &l->attention;
     if (a->stores && g->recomputing && !g->frame)
         shared->leaf[a->kind] = x;
@@ -104,8 +113,7 @@ static attended attention(graph *g, const layer_call *call, tensor *x)
     x = normalize(g, &l->before_attention, x);
     norm.end = g->trace->tensor_count;
     scope s = enter(g, a->module, x);
-    attention_inputs in = {.model = l->model,
-                           .mask = call->shared[SHARED_MASK],
+    attention_inputs in = {.mask = call->shared[SHARED_MASK],
                            .window = a->kind == LAYER_SLIDING ? l->model->window : 0,
                            .key = shared->key[a->kind],
                            .value = shared->value[a->kind]};
@@ -126,7 +134,7 @@ static attended attention(graph *g, const layer_call *call, tensor *x)
         shared->norm[a->kind] = norm;
         shared->projections[a->kind] = projections;
     }
-    attended result = attend(g, &in);
+    attended result = attend(g, l->model, &in, NULL);
     result.output = linear(g, &a->o, join_heads(g, result.output));
     keep(g, in.query);
     keep(g, in.key);
@@ -166,7 +174,7 @@ static void release_shared_keys(graph *g, node *n, tensor *grad, tensor *grads[M
 /* Checkpoints have the shared keys among their arguments, until the first layer's backward ends. */
 static tensor *hold_through_backward(graph *g, const shared_keys *shared, tensor *x)
 {
-    node *n = g->job->checkpointing ? record(g, release_shared_keys, x, NULL, NULL) : NULL;
+    node *n = g->spec->checkpointing ? record(g, release_shared_keys, x, NULL, NULL) : NULL;
     if (!n)
         return x;
     n->context = shared;
@@ -178,7 +186,7 @@ static norm_layer new_norm(graph *g, const gemma_layer *l, const char *name)
     return new_rms_norm(g, l->module, name, l->model->hidden, NORM_GEMMA4);
 }
 
-static gemma_layer *new_layer(graph *g, int32_t module, const model *m, int64_t index)
+static const void *new_layer(graph *g, int32_t module, const model *m, int64_t index)
 {
     bool doubled = m->gemma4.doubles_mlp && index >= m->layers - m->gemma4.sharing_layers;
     int64_t own_width = m->gemma4.input_width;
@@ -209,7 +217,7 @@ static gemma_layer *new_layer(graph *g, int32_t module, const model *m, int64_t 
 
 static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
 {
-    const gemma_layer *l = ((const layer_run *)call->layer)->layer;
+    const gemma_layer *l = call->layer;
     scope s = enter(g, l->module, x);
     attended a = attention(g, call, x);
     x = add(g, x, normalize(g, &l->after_attention, a.output));
@@ -261,24 +269,22 @@ static tensor *gemma4_forward(graph *g, const void *self, const micro_batch *bat
     const decoder *d = net->stem;
     const model *m = d->model;
     scope s = enter(g, d->module, NULL);
-    tensor *x = embed_tokens(g, &d->embedding, batch->tokens);
+    tensor *x = embed_tokens(g, &d->embedding, batch->inputs);
     bool has_inputs = m->gemma4.input_width > 0;
     tensor *without_media =
         has_inputs && m->wrapper ? pointwise(g, "where", x->type, x, NULL) : NULL;
     tensor *own = NULL;
-    tensor *inputs = has_inputs ? inputs_of_layers(g, net, batch->tokens, x, &own) : NULL;
+    tensor *inputs = has_inputs ? inputs_of_layers(g, net, batch->inputs, x, &own) : NULL;
     decoder_locals locals = prepare_layers(g, d, x, batch->padding);
     shared_keys *shared = graph_alloc(g, g->passing, sizeof *shared);
     x = hold_through_backward(g, shared, x);
-    for (int64_t i = 0; i < m->layers; i++) {
-        layer_call call = call_of_layer(d, &locals, i);
-        layer_run *run = graph_alloc(g, g->passing, sizeof *run);
-        *run = (layer_run){call.layer, shared};
-        call.layer = run;
+    for (const stacked_layer *l = d->stack.layers; l < d->stack.end; l++) {
+        layer_call call = call_of_layer(d, &locals, l);
+        call.context = shared;
         if (inputs)
             call.shared[SHARED_INPUT] =
                 reshape(g, slice(g, inputs, 2, 1), with_width(x->l.size, dim(inputs, 3)));
-        x = call_layer(g, &call, x);
+        x = run_layer(g, l, call, x);
     }
     x = finish_layers(g, d, &locals, x);
     keep_shared_keys(g, shared);
@@ -301,8 +307,8 @@ language_model new_gemma4(graph *g, const model *m)
                                            m->layers * width, false);
         net->input_norm = new_rms_norm(g, module, "per_layer_projection_norm", width, NORM_GEMMA4);
     }
-    net->stem->run_layer = layer_forward;
-    for (int64_t i = 0; i < m->layers; i++)
-        net->stem->layers[i] = new_layer(g, add_list_item(g, net->stem->list, i), m, i);
+    net->stem->layer_forward = layer_forward;
+    net->stem->stack =
+        new_stack(g, net->stem->list, m, m->layers, (layer_class){new_layer, variant_of});
     return (language_model){net, gemma4_forward, end_decoder(g, net->stem, "norm")};
 }

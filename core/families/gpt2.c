@@ -15,14 +15,15 @@ typedef struct {
     const model *model;
     int32_t module;
     embedding_layer tokens, positions;
-    block *blocks;
+    layer_stack blocks;
     norm_layer ln_f;
 } transformer;
 
 enum { MASK, POSITIONS }; /* a block's shared arguments */
 
-static block new_block(graph *g, int32_t module, const model *m)
+static const void *new_block(graph *g, int32_t module, const model *m, int64_t index)
 {
+    (void)index;
     block b = {.model = m, .module = module};
     b.ln_1 = new_layer_norm(g, module, "ln_1", m->hidden);
     b.attention = add_module(g, module, "attn");
@@ -32,7 +33,7 @@ static block new_block(graph *g, int32_t module, const model *m)
     b.mlp = add_module(g, module, "mlp");
     b.c_fc = new_conv1d(g, b.mlp, "c_fc", m->hidden, m->inner);
     b.mlp_out = new_conv1d(g, b.mlp, "c_proj", m->inner, m->hidden);
-    return b;
+    return graph_copy(g, &b, sizeof b);
 }
 
 static attended attention(graph *g, const block *b, tensor *x, tensor *mask)
@@ -41,11 +42,11 @@ static attended attention(graph *g, const block *b, tensor *x, tensor *mask)
     scope s = enter(g, b->attention, x);
     tensor *qkv[3];
     split(g, linear(g, &b->c_attn, x), 3, qkv);
-    attention_inputs in = {.model = m, .mask = mask};
+    attention_inputs in = {.mask = mask};
     in.key = split_heads(g, qkv[1], m->head_dim);
     in.value = split_heads(g, qkv[2], m->head_dim);
     in.query = split_heads(g, qkv[0], m->head_dim);
-    attended result = attend(g, &in);
+    attended result = attend(g, m, &in, NULL);
     tensor *projected = linear(g, &b->attention_out, join_heads(g, result.output));
     result.output = dropout(g, projected, m->residual_dropout);
     keep(g, qkv[0]);
@@ -81,14 +82,13 @@ static tensor *transformer_forward(graph *g, const void *self, const micro_batch
 {
     const transformer *t = self;
     scope s = enter(g, t->module, NULL);
-    tensor *embeddings = embed_tokens(g, &t->tokens, batch->tokens);
+    tensor *embeddings = embed_tokens(g, &t->tokens, batch->inputs);
     tensor *positions = position_ids(g, dim(embeddings, 1));
     tensor *placed = embed(g, &t->positions, positions);
     tensor *x = add(g, embeddings, placed);
     tensor *mask = causal_mask(g, embeddings, batch->padding, 0);
     x = dropout(g, x, t->model->embedding_dropout);
-    for (int64_t i = 0; i < t->model->layers; i++)
-        x = call_layer(g, &(layer_call){block_forward, &t->blocks[i], {mask, positions}}, x);
+    x = run_stack(g, t->blocks, (layer_call){block_forward, .shared = {mask, positions}}, x);
     x = normalize(g, &t->ln_f, x);
 
     KEEP_ALL(g, embeddings, positions, placed, mask);
@@ -102,10 +102,8 @@ language_model new_gpt2(graph *g, const model *m)
     t->module = add_module(g, NO_MODULE, "transformer");
     t->tokens = new_embedding(g, t->module, "wte", m->vocab, m->hidden, false);
     t->positions = new_embedding(g, t->module, "wpe", m->max_positions, m->hidden, false);
-    t->blocks = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *t->blocks);
-    int32_t list = add_module(g, t->module, "h");
-    for (int64_t i = 0; i < m->layers; i++)
-        t->blocks[i] = new_block(g, add_list_item(g, list, i), m);
+    t->blocks = new_stack(g, add_module(g, t->module, "h"), m, m->layers,
+                          (layer_class){.build = new_block});
     t->ln_f = new_layer_norm(g, t->module, "ln_f", m->hidden);
     return (language_model){t, transformer_forward, new_head(g, m, &t->tokens)};
 }

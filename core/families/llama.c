@@ -18,7 +18,7 @@ static block new_mixer(graph *g, int32_t layer, const model *m, layer_kind kind)
     return new_self_attention(g, layer, "self_attn", m, kind == LAYER_SLIDING ? m->window : 0);
 }
 
-static decoder_layer *new_layer(graph *g, int32_t module, const model *m, int64_t index)
+static const void *new_layer(graph *g, int32_t module, const model *m, int64_t index)
 {
     norm_style style = m->family->norm;
     norm_placement placement = m->family->norm_placement;
@@ -67,9 +67,7 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
 language_model new_llama(graph *g, const model *m)
 {
     decoder *d = begin_decoder(g, m, "embed_tokens");
-    d->run_layer = layer_forward;
-    g->fold.list = d->list;
-    for (int64_t i = 0; i < m->layers; i++)
-        d->layers[i] = new_layer(g, add_list_item(g, d->list, i), m, i);
+    d->layer_forward = layer_forward;
+    d->stack = new_stack(g, d->list, m, m->layers, (layer_class){new_layer, decoder_variant});
     return (language_model){d, decoder_forward, end_decoder(g, d, "norm")};
 }

@@ -5,26 +5,27 @@
 typedef struct {
     const model *model;
     linear_layer *layers;
-    tensor *features, *targets;
 } mlp;
 
-static void add_mlp_inputs(graph *g, void *self)
+static micro_batch collate_features(graph *g, const void *self, batch_shape size)
 {
-    mlp *net = self;
-    const model *m = net->model;
-    net->features = new_input(g, "features", m->widths[0], g->weight_type);
-    net->targets = new_input(g, "targets", m->widths[m->layers], g->weight_type);
+    (void)size;
+    const model *m = ((const mlp *)self)->model;
+    dtype type = g->spec->weight_type;
+    tensor *features = new_input(g, "features", m->widths[0], type);
+    return (micro_batch){.inputs = features,
+                         .labels = new_input(g, "targets", m->widths[m->layers], type)};
 }
 
-static model_outputs mlp_forward(graph *g, const void *self)
+static model_outputs mlp_forward(graph *g, const void *self, const micro_batch *batch)
 {
     const mlp *net = self;
-    tensor *x = linear(g, &net->layers[0], net->features);
+    tensor *x = linear(g, &net->layers[0], batch->inputs);
     for (int64_t i = 1; i < net->model->layers; i++) {
         scope s = enter(g, net->layers[i - 1].module + 1, x);
         x = linear(g, &net->layers[i], leave(g, s, activate(g, net->model->activation, x)));
     }
-    return (model_outputs){mean_squared_error(g, x, net->targets), x};
+    return (model_outputs){mean_squared_error(g, x, batch->labels), x};
 }
 
 network new_perceptron(graph *g, const model *m)
@@ -37,5 +38,5 @@ network new_perceptron(graph *g, const model *m)
         add_list_item(g, NO_MODULE, 2 * i + 1); /* its activation */
         net->layers[i] = new_projection(g, module, m->widths[i], m->widths[i + 1], true, false);
     }
-    return (network){net, add_mlp_inputs, mlp_forward};
+    return (network){net, collate_features, mlp_forward};
 }

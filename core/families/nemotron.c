@@ -8,7 +8,7 @@ typedef struct {
     block mixer;
 } hybrid_layer;
 
-static hybrid_layer *new_layer(graph *g, int32_t module, const model *m, int64_t index)
+static const void *new_layer(graph *g, int32_t module, const model *m, int64_t index)
 {
     hybrid_layer *l = graph_alloc(g, &g->lasting, sizeof *l);
     *l = (hybrid_layer){.module = module,
@@ -38,9 +38,8 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
 language_model new_nemotron(graph *g, const model *m)
 {
     decoder *d = begin_decoder(g, m, "embeddings");
-    d->run_layer = layer_forward;
-    for (int64_t i = 0; i < m->layers; i++)
-        d->layers[i] = new_layer(g, add_list_item(g, d->list, i), m, i);
+    d->layer_forward = layer_forward;
+    d->stack = new_stack(g, d->list, m, m->layers, (layer_class){new_layer, decoder_variant});
     linear_layer head = end_decoder(g, d, "norm_f");
     head.widens = true;
     return (language_model){d, decoder_forward, head};

@@ -247,7 +247,7 @@ void declare_towers(graph *g, int32_t parent, const model *m)
     for (parameter *p = *first; p; p = p->next) {
         if (p->kind == PARAMETER_4BIT_BIAS) {
             p->kind = PARAMETER_PLAIN;
-            p->value.type = g->weight_type;
+            p->value.type = g->spec->weight_type;
         }
     }
 }

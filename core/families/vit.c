@@ -17,14 +17,14 @@ typedef struct {
     const model *model;
     int32_t module, patches;
     tensor *class_token, *positions, *patch_weight, *patch_bias;
-    vit_layer *layers;
+    layer_stack stack;
     norm_layer norm;
     linear_layer head;
-    tensor *pixels, *labels;
 } vit;
 
-static vit_layer new_layer(graph *g, int32_t module, const model *m)
+static const void *new_layer(graph *g, int32_t module, const model *m, int64_t index)
 {
+    (void)index;
     int64_t width = m->heads * m->head_dim;
     int32_t attention = add_module(g, module, "attention");
     vit_layer l = {.model = m, .module = module, .attention.module = attention};
@@ -37,7 +37,7 @@ static vit_layer new_layer(graph *g, int32_t module, const model *m)
     l.mlp = add_module(g, module, "mlp");
     l.fc1 = new_linear(g, l.mlp, "fc1", m->hidden, m->inner, true);
     l.fc2 = new_linear(g, l.mlp, "fc2", m->inner, m->hidden, true);
-    return l;
+    return graph_copy(g, &l, sizeof l);
 }
 
 static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
@@ -47,8 +47,8 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
     scope s = enter(g, l->module, x);
     tensor *normed = normalize(g, &l->before, x);
     scope inner = enter(g, l->attention.module, normed);
-    attention_inputs in = {.model = m, .both_ways = true};
-    attended a = attend_to(g, &l->attention, &in, normed, normed);
+    attention_inputs in = {.bidirectional = true};
+    attended a = attend_to(g, m, &l->attention, &in, normed, normed);
     tensor *y = linear(g, &l->o, a.output);
     keep_projected(g, &in);
     x = add(g, dropout(g, leave(g, inner, y), m->residual_dropout), x);
@@ -61,43 +61,42 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
     return leave(g, s, x);
 }
 
-static tensor *embeddings(graph *g, const vit *net)
+static tensor *embeddings(graph *g, const vit *net, tensor *images)
 {
     const model *m = net->model;
     scope s = enter(g, net->patches, NULL);
-    tensor *pixels = cast(g, net->pixels, net->patch_weight->type);
+    tensor *pixels = cast(g, images, net->patch_weight->type);
     tensor *x = convolve(g, pixels, net->patch_weight, net->patch_bias,
                          BATCHED(g->batch, m->hidden, m->encoder.patches), 1);
     x = leave(g, s, transpose(g, x, 1, 2));
-    if (g->job->checkpointing)
+    if (g->spec->checkpointing)
         as_leaf(g, x);
     x = concatenate_on(g, 1, expand(g, net->class_token, BATCHED(g->batch, 1, m->hidden)), x);
     return dropout(g, add(g, x, net->positions), m->embedding_dropout);
 }
 
-static model_outputs vit_forward(graph *g, const void *self)
+static model_outputs vit_forward(graph *g, const void *self, const micro_batch *batch)
 {
     const vit *net = self;
     scope s = enter(g, net->module, NULL);
-    tensor *first = embeddings(g, net);
-    tensor *x = first;
-    for (int64_t i = 0; i < net->model->layers; i++)
-        x = call_layer(g, &(layer_call){.forward = layer_forward, .layer = &net->layers[i]}, x);
+    tensor *first = embeddings(g, net, batch->inputs);
+    tensor *x = run_stack(g, net->stack, (layer_call){.forward = layer_forward}, first);
     x = normalize(g, &net->norm, x);
     keep(g, first);
     tensor *logits = linear(g, &net->head, first_token(g, x));
     if (net->model->encoder.head == HEAD_NONE)
         logits = activate(g, ACT_TANH, logits);
-    model_outputs outputs = classify(g, logits, net->labels);
+    model_outputs outputs = classify(g, logits, batch->labels);
     leave(g, s, NULL);
     return outputs;
 }
 
-static void add_inputs(graph *g, void *self)
+static micro_batch collate_images(graph *g, const void *self, batch_shape size)
 {
-    vit *net = self;
-    net->pixels = new_input(g, "pixel_values", net->model->encoder.pixels, g->weight_type);
-    net->labels = new_input(g, "labels", 1, I64);
+    (void)size;
+    const vit *net = self;
+    tensor *pixels = new_input(g, "pixel_values", net->model->encoder.pixels, g->spec->weight_type);
+    return (micro_batch){.inputs = pixels, .labels = new_input(g, "labels", 1, I64)};
 }
 
 network new_vit(graph *g, const model *m)
@@ -114,14 +113,12 @@ network new_vit(graph *g, const model *m)
                                 PARAMETER_PLAIN);
     net->patch_bias = declare(g, net->patches, "bias", FIXED(m->hidden), PARAMETER_PLAIN);
 
-    net->layers = graph_alloc(g, &g->lasting, (size_t)m->layers * sizeof *net->layers);
     int32_t list = add_module(g, net->module, "layers");
-    for (int64_t i = 0; i < m->layers; i++)
-        net->layers[i] = new_layer(g, add_list_item(g, list, i), m);
+    net->stack = new_stack(g, list, m, m->layers, (layer_class){.build = new_layer});
     net->norm = new_layer_norm(g, net->module, "layernorm", m->hidden);
     net->head = m->encoder.head == HEAD_CLASSIFIER
                     ? new_classifier(g, m)
                     : new_linear(g, add_module(g, net->module, "pooler"), "dense", m->hidden,
                                  m->encoder.pooled, true);
-    return (network){.self = net, .add_inputs = add_inputs, .forward = vit_forward};
+    return (network){net, collate_images, vit_forward};
 }

@@ -1,17 +1,7 @@
 #include "layers/as_stored.h"
 
-#include "spec/option_table.h"
 #include "torch/parameters.h"
 #include "torch/selection.h"
-
-bool loads_as_stored(const model *m, const job *j)
-{
-    const stored_quantization *s = &m->stored;
-    if (s->format == STORED_PLAIN || s->unmodelled || !job_has_adapters(j))
-        return false;
-    return s->format == STORED_BITSANDBYTES || !job_given(j, quant) ||
-           (s->bits == 4 && j->quant == QUANT_4BIT);
-}
 
 static bool is_inside(const graph *g, int32_t module, const char *name)
 {
@@ -42,7 +32,7 @@ static bool is_skipped(const graph *g, const model *m, const parameter *p)
 
 void adopt_stored_format(graph *g, const model *m, parameter *first)
 {
-    if (!loads_as_stored(m, g->job))
+    if (!g->spec->quant.as_stored)
         return;
     for (parameter *p = first; p; p = p->next) {
         if (p->use < USE_LINEAR || p->value.needs_grad)

@@ -2,7 +2,6 @@
 
 #include "layers/modules.h"
 #include "torch/ops.h"
-#include "torch/sdpa.h"
 
 tensor *split_heads(graph *g, tensor *x, int64_t head_dim)
 {
@@ -17,7 +16,7 @@ tensor *join_heads(graph *g, tensor *x)
 
 tensor *causal_mask(graph *g, const tensor *embeddings, const tensor *padding, int64_t window)
 {
-    int kind = g->job->attention;
+    int kind = g->spec->attention;
     int64_t length = dim(embeddings, 1);
     tensor *present = padding ? pointwise(g, "padding mask", BOOL, padding, NULL) : NULL;
     if (kind == ATTENTION_FLASH)
@@ -38,9 +37,9 @@ tensor *padding_mask(graph *g, const tensor *embeddings, const tensor *padding)
     return padding ? causal_mask(g, embeddings, padding, 0) : NULL; /* of the same size */
 }
 
-static tensor *eager_scores(graph *g, const attention_inputs *in, tensor *key)
+static tensor *eager_scores(graph *g, const model *m, const attention_inputs *in, tensor *key)
 {
-    if (!in->model->upcast_attention)
+    if (!m->upcast_attention)
         return mul_scalar(g, batched_matmul(g, in->query, transpose(g, key, 2, 3)));
 
     /* GPT-2's baddbmm into an fp32 buffer, outside autocast. */
@@ -56,24 +55,23 @@ static tensor *eager_scores(graph *g, const attention_inputs *in, tensor *key)
 }
 
 /* The sinks join the scores as one more column, which the probabilities then leave out. */
-static tensor *softmax_with_sinks(graph *g, const attention_inputs *in, tensor *scores,
-                                  tensor *locals[2])
+static tensor *softmax_with_sinks(graph *g, const model *m, const attention_inputs *in,
+                                  tensor *sinks, tensor *scores, tensor *locals[2])
 {
-    tensor *column = reshape(g, in->sinks, FIXED(1, dim(in->sinks, 0), 1, 1));
+    tensor *column = reshape(g, sinks, FIXED(1, dim(sinks, 0), 1, 1));
     tensor *joined = concatenate(g, scores, expand(g, column, with_width(scores->l.size, 1)));
     tensor *where = NULL;
     locals[0] = subtract(g, joined, top_k(g, joined, 1, &where));
     locals[1] = softmax(g, locals[0], joined->type);
-    tensor *weights =
-        dropout(g, slice(g, locals[1], -1, dim(scores, -1)), in->model->attention_dropout);
+    tensor *weights = dropout(g, slice(g, locals[1], -1, dim(scores, -1)), m->attention_dropout);
     weights = cast(g, weights, in->value->type);
     keep(g, scores);
     return weights;
 }
 
-static tensor *probabilities(graph *g, const attention_inputs *in, tensor *scores)
+static tensor *probabilities(graph *g, const model *m, const attention_inputs *in, tensor *scores)
 {
-    model_layout kind = in->model->family->layout;
+    model_layout kind = m->family->layout;
     bool gpt2 = kind == LAYOUT_GPT2;
     bool casts_back = kind != LAYOUT_BERT && kind != LAYOUT_T5;
     tensor *weights =
@@ -83,25 +81,25 @@ static tensor *probabilities(graph *g, const attention_inputs *in, tensor *score
         weights = cast(g, weights, (gpt2 ? in->value : in->query)->type);
     if (!gpt2)
         keep(g, scores);
-    return dropout(g, weights, in->model->attention_dropout);
+    return dropout(g, weights, m->attention_dropout);
 }
 
-static attended eager_attention(graph *g, const attention_inputs *in)
+static attended eager_attention(graph *g, const model *m, const attention_inputs *in, tensor *sinks)
 {
     tensor *key = repeat_heads(g, in->key, dim(in->query, 1));
     tensor *value = repeat_heads(g, in->value, dim(in->query, 1));
-    tensor *scores = eager_scores(g, in, key);
-    if (in->model->attention_softcap)
+    tensor *scores = eager_scores(g, m, in, key);
+    if (m->attention_softcap)
         scores = soft_cap(g, scores);
     if (in->bias)
         scores = add(g, scores, in->bias);
     if (in->mask)
         scores = add(g, scores, in->mask);
     tensor *locals[2] = {0};
-    tensor *weights =
-        in->sinks ? softmax_with_sinks(g, in, scores, locals) : probabilities(g, in, scores);
+    tensor *weights = sinks ? softmax_with_sinks(g, m, in, sinks, scores, locals)
+                            : probabilities(g, m, in, scores);
     tensor *result = transpose(g, batched_matmul(g, weights, value), 1, 2);
-    if (in->model->family->layout != LAYOUT_GPT2)
+    if (m->family->layout != LAYOUT_GPT2)
         result = contiguous(g, result);
     keep(g, key);
     keep(g, value);
@@ -113,7 +111,7 @@ static attended eager_attention(graph *g, const attention_inputs *in)
 /* SDPA takes one mask, so transformers folds the others into the bias. */
 static tensor *masked_bias(graph *g, const attention_inputs *in)
 {
-    if (!in->mask && in->both_ways)
+    if (!in->mask && in->bidirectional)
         return in->bias;
     int64_t length = dim(in->query, 2);
     tensor *mask =
@@ -128,7 +126,7 @@ static tensor *masked_bias(graph *g, const attention_inputs *in)
 static tensor *sdpa_attention(graph *g, const attention_inputs *in)
 {
     attention_inputs passed = *in;
-    if (in->mask || dim(in->key, -1) > 256 || g->job->attention == ATTENTION_SDPA_EFFICIENT) {
+    if (in->mask || dim(in->key, -1) > 256 || g->spec->attention == ATTENTION_SDPA_EFFICIENT) {
         passed.key = repeat_heads(g, in->key, dim(in->query, 1));
         passed.value = repeat_heads(g, in->value, dim(in->query, 1));
     }
@@ -151,7 +149,8 @@ static tensor *flash_attention(graph *g, const attention_inputs *in)
     tensor *passed[3];
     for (int i = 0; i < 3; i++) {
         given[i] = transpose(g, given[i], 1, 2);
-        passed[i] = given[i] = in->query->type == F32 ? cast(g, given[i], g->half_type) : given[i];
+        passed[i] = given[i] =
+            in->query->type == F32 ? cast(g, given[i], g->spec->half_type) : given[i];
     }
     if (dim(passed[2], -1) < dim(passed[0], -1)) /* it takes only values as wide as the keys */
         passed[2] = given[2] = pad(g, given[2], -1, dim(passed[0], -1));
@@ -163,8 +162,7 @@ static tensor *flash_attention(graph *g, const attention_inputs *in)
         for (int i = 1; i <= 3; i++) /* key, value, query */
             passed[i % 3] = gather_rows(g, contiguous(g, given[i % 3]), indices);
     }
-    attention_inputs packed = {
-        .model = in->model, .window = in->window, .both_ways = in->both_ways};
+    attention_inputs packed = {.window = in->window, .bidirectional = in->bidirectional};
     packed.query = transpose(g, passed[0], 1, 2);
     packed.key = transpose(g, passed[1], 1, 2);
     packed.value = transpose(g, passed[2], 1, 2);
@@ -178,10 +176,12 @@ static tensor *flash_attention(graph *g, const attention_inputs *in)
     return slice(g, result, -1, dim(in->value, -1));
 }
 
-attended attend(graph *g, const attention_inputs *in)
+attended attend(graph *g, const model *m, const attention_inputs *in, tensor *sinks)
 {
-    if (g->job->attention == ATTENTION_EAGER)
-        return eager_attention(g, in);
-    bool flash = g->job->attention == ATTENTION_FLASH;
-    return (attended){.output = flash ? flash_attention(g, in) : sdpa_attention(g, in)};
+    attention_inputs passed = *in;
+    passed.dropout = m->attention_dropout;
+    if (g->spec->attention == ATTENTION_EAGER)
+        return eager_attention(g, m, &passed, sinks);
+    bool flash = g->spec->attention == ATTENTION_FLASH;
+    return (attended){.output = (flash ? flash_attention : sdpa_attention)(g, &passed)};
 }

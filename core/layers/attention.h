@@ -2,17 +2,7 @@
 #pragma once
 
 #include "model/model.h"
-#include "torch/graph.h"
-
-typedef struct {
-    const model *model;
-    tensor *query, *key, *value; /* [B, H, T, D]; keys and values may have fewer heads */
-    tensor *mask;                /* from causal_mask */
-    int64_t window;              /* 0 for none */
-    tensor *sinks;               /* [H], a score that each head may give to no token; or NULL */
-    tensor *bias;                /* [1, H, T, T], added to the scores; or NULL */
-    bool both_ways;              /* not causal */
-} attention_inputs;
+#include "torch/sdpa.h"
 
 typedef struct {
     tensor *output;  /* [B, T, H, D] */
@@ -25,7 +15,8 @@ tensor *causal_mask(graph *g, const tensor *embeddings, const tensor *padding, i
 /* The same for attention that looks both ways. */
 tensor *padding_mask(graph *g, const tensor *embeddings, const tensor *padding);
 
-attended attend(graph *g, const attention_inputs *in);
+/* `sinks` is [H], a score that each head may give to no token; or NULL. */
+attended attend(graph *g, const model *m, const attention_inputs *in, tensor *sinks);
 
 /* [B, T, H × D] to [B, H, T, D], and [B, T, H, D] back to [B, T, H × D]. */
 tensor *split_heads(graph *g, tensor *x, int64_t head_dim);

@@ -12,7 +12,7 @@ static tensor *base_weight(graph *g, const adapter *lora, bool quantized)
     *weight = (tensor){.l = contiguous_layout(FIXED(dim(lora->b, -2), dim(lora->a, -1))),
                        .base = weight,
                        .storage = NO_STORAGE, /* it is the layer's, and stays */
-                       .type = g->weight_type,
+                       .type = g->spec->weight_type,
                        .is_parameter = true};
     if (!quantized)
         return weight;
@@ -45,7 +45,7 @@ static tensor *row_norms(graph *g, const adapter *lora, dtype type, bool quantiz
 tensor *dora_update(graph *g, const adapter *lora, tensor *x, tensor *base, bool quantized)
 {
     tensor *locals[LOCALS] = {0};
-    bool drops = g->job->lora_dropout > 0 && g->phase != PHASE_EVALUATION;
+    bool drops = g->spec->lora.dropout && g->phase != PHASE_EVALUATION;
     x = dropout(g, x, drops);
     tensor *scale = mul(g, lora->magnitude, row_norms(g, lora, x->type, quantized, locals));
     tensor *update = linear_product(g, linear_product(g, x, lora->a, NULL), lora->b, NULL);

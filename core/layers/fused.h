@@ -7,7 +7,7 @@
 /* `kernel` is one of FUSE_NORM, FUSE_ROPE and FUSE_MLP. */
 static inline bool fuses(const graph *g, int kernel)
 {
-    return g->job->fused_kernels & kernel;
+    return g->spec->fused_kernels & kernel;
 }
 
 tensor *fused_rms_norm(graph *g, tensor *x, tensor *weight, norm_style style);

@@ -10,7 +10,7 @@ enum { TILE_ROWS = 4096, TILE_WIDTH = 32768 };
 
 static dtype compute_type(const graph *g, const tensor *hidden)
 {
-    return g->autocast ? g->half_type : hidden->type;
+    return g->autocast ? g->spec->half_type : hidden->type;
 }
 
 /* With the rows as m, the logits or the hidden gradient; as k, the gradient of the weight. The

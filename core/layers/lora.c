@@ -12,7 +12,7 @@ enum { PATH = 256 };
 
 static bool targets_all_linear(const graph *g)
 {
-    return strcmp(g->job->lora_targets, "all-linear") == 0;
+    return strcmp(g->spec->lora.targets, "all-linear") == 0;
 }
 
 static bool is_target(const graph *g, int32_t module, adaptable kind)
@@ -20,22 +20,22 @@ static bool is_target(const graph *g, int32_t module, adaptable kind)
     if (is_frozen(g, module) || is_trained_whole(g, module))
         return false;
     return targets_all_linear(g) ? kind == ADAPT_LINEAR
-                                 : module_is_named(g, module, g->job->lora_targets);
+                                 : module_is_named(g, module, g->spec->lora.targets);
 }
 
 adapter declare_adapter(graph *g, int32_t module, adaptable kind, int64_t in, int64_t out)
 {
     adapter lora = {0};
-    if (job_has_adapters(g->job) && is_target(g, module, kind)) {
-        int64_t rank = g->job->lora_rank;
+    if (has_adapters(g->spec) && is_target(g, module, kind)) {
+        int64_t rank = g->spec->lora.rank;
         lora.a = declare(g, module, "lora_A", FIXED(rank, in), PARAMETER_ADAPTER);
         lora.b = declare(g, module, "lora_B", FIXED(out, rank), PARAMETER_ADAPTER);
-        if (g->job->dora && kind == ADAPT_EMBEDDING)
+        if (g->spec->lora.dora && kind == ADAPT_EMBEDDING)
             graph_fail(
                 g,
                 refuse(g->err,
                        "--dora is not modelled on an embedding; leave that out of --lora-targets"));
-        if (g->job->dora)
+        if (g->spec->lora.dora)
             lora.magnitude =
                 declare(g, module, "lora_magnitude_vector", FIXED(out), PARAMETER_ADAPTER);
     }
@@ -66,17 +66,17 @@ static _Noreturn void refuse_target(graph *g, const char *target)
 
 void check_lora_targets(graph *g)
 {
-    if (!job_has_adapters(g->job) || targets_all_linear(g))
+    if (!has_adapters(g->spec) || targets_all_linear(g))
         return;
     char target[PATH];
-    for (const char *list = g->job->lora_targets; next_item(&list, ',', target, sizeof target);)
+    for (const char *list = g->spec->lora.targets; next_item(&list, ',', target, sizeof target);)
         if (!has_adapter(g, target))
             refuse_target(g, target);
 }
 
 static tensor *low_rank_path(graph *g, const adapter *lora, tensor *x)
 {
-    tensor *dropped = dropout(g, x, g->job->lora_dropout > 0 && g->phase != PHASE_EVALUATION);
+    tensor *dropped = dropout(g, x, g->spec->lora.dropout && g->phase != PHASE_EVALUATION);
     tensor *narrow = linear_product(g, dropped, lora->a, NULL);
     keep(g, dropped);
     tensor *wide = linear_product(g, narrow, lora->b, NULL);
@@ -100,7 +100,7 @@ tensor *adapt_quantized(graph *g, const adapter *lora, tensor *x, tensor *base)
 {
     if (g->adapters_off)
         return base;
-    if (g->job->quant == QUANT_4BIT)
+    if (g->spec->quant.kind == QUANT_4BIT)
         base = clone(g, base);
     if (!g->autocast)
         x = cast(g, x, lora->a->type);

@@ -39,7 +39,7 @@ static void take_own_columns(graph *g, node *n, tensor *grad, tensor *grads[MAX_
 static tensor *gather_logits(graph *g, tensor *part, int64_t vocab)
 {
     node *n = record(g, take_own_columns, with_role(g, part, ROLE_LOGITS), NULL, NULL);
-    set_dims(g, launch(g, OP_ALL_GATHER, U8), (const int64_t[]){g->job->tensor_parallel, 1, 1, 1},
+    set_dims(g, launch(g, OP_ALL_GATHER, U8), (const int64_t[]){g->spec->mesh.tensor, 1, 1, 1},
              DIMS);
     tensor *parts =
         makes(g, "all-gather", contiguous_layout(with_width(part->l.size, vocab)), part->type);
@@ -54,8 +54,8 @@ static model_outputs loss_without_logits(graph *g, const linear_layer *head, ten
         graph_fail(g, refuse(g->err, "this --loss reads the head's weight, and would pass over its "
                                      "adapter; take lm_head out of --lora-targets"));
     scope s = enter(g, head->module, hidden);
-    tensor *loss = (g->job->loss == LOSS_FUSED ? fused_linear_loss
-                                               : chunked_linear_loss)(g, hidden, head->weight);
+    tensor *loss = (g->spec->loss == LOSS_FUSED ? fused_linear_loss
+                                                : chunked_linear_loss)(g, hidden, head->weight);
     g->logit_width = 0;
     return (model_outputs){leave(g, s, loss), NULL};
 }
@@ -64,19 +64,20 @@ model_outputs head_and_loss(graph *g, const model *m, const linear_layer *head, 
                             tensor *labels)
 {
     g->logit_width = m->vocab;
-    bool wanted = g->phase == PHASE_EVALUATION && g->job->eval_logits;
-    if ((g->job->loss == LOSS_FUSED || g->job->loss == LOSS_CHUNKED) && !wanted)
+    bool wanted = g->phase == PHASE_EVALUATION && g->spec->eval.makes_logits;
+    if ((g->spec->loss == LOSS_FUSED || g->spec->loss == LOSS_CHUNKED) && !wanted)
         return loss_without_logits(g, head, hidden);
     tensor *logits = linear(g, head, hidden);
     scope s = enter(g, head->module, hidden);
-    if (g->job->tensor_parallel > 1)
+    if (g->spec->mesh.tensor > 1)
         logits = gather_logits(g, logits, m->vocab);
     if (m->family->multipliers)
         logits = mul_scalar(g, logits);
     if (m->logit_softcap)
         logits = soft_cap(g, logits);
     tensor *wide = cast(g, logits, F32);
-    tensor *loss = (g->job->loss == LOSS_SLICED ? sliced_loss : standard_loss)(g, wide, labels);
+    tensor *loss =
+        (g->spec->library.loss_copies_logits ? sliced_loss : standard_loss)(g, wide, labels);
     keep(g, wide);
     keep(g, logits);
     g->logit_width = 0;

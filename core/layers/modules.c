@@ -9,14 +9,16 @@
 linear_layer new_projection(graph *g, int32_t module, int64_t in, int64_t out, bool bias,
                             bool conv1d)
 {
-    bool quantized = g->job->quant != QUANT_NONE; /* which turns a Conv1D into a linear layer */
+    bool quantized =
+        g->spec->quant.kind != QUANT_NONE; /* which turns a Conv1D into a linear layer */
     linear_layer layer = {.module = module, .conv1d = conv1d && !quantized};
     layer.weight = declare(g, module, "weight", layer.conv1d ? FIXED(in, out) : FIXED(out, in),
                            quantized ? PARAMETER_QUANTIZED : PARAMETER_PLAIN);
     parameter_of(layer.weight)->use = layer.conv1d ? USE_CONV1D : USE_LINEAR;
     if (bias)
-        layer.bias = declare(g, module, "bias", FIXED(out),
-                             g->job->quant == QUANT_4BIT ? PARAMETER_4BIT_BIAS : PARAMETER_PLAIN);
+        layer.bias =
+            declare(g, module, "bias", FIXED(out),
+                    g->spec->quant.kind == QUANT_4BIT ? PARAMETER_4BIT_BIAS : PARAMETER_PLAIN);
     layer.lora = declare_adapter(g, module, ADAPT_LINEAR, in, out);
     return layer;
 }
@@ -103,7 +105,7 @@ tensor *embed(graph *g, const embedding_layer *layer, tensor *indices)
 
 tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens)
 {
-    return embed_rows(g, layer, tokens, g->job->checkpointing);
+    return embed_rows(g, layer, tokens, g->spec->checkpointing);
 }
 
 norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width, norm_style style)

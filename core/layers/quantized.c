@@ -21,12 +21,7 @@ int64_t packed_bytes(const graph *g, const tensor *weight)
     int64_t elements = element_count(&weight->l.size);
     if (stored_as(weight))
         return size_mul(ceil_div(elements, 8), stored_as(weight)->bits);
-    return g->job->quant == QUANT_4BIT ? ceil_div(elements, 2) : elements;
-}
-
-dtype four_bit_compute_type(const graph *g)
-{
-    return g->job->precision == PRECISION_FP32 ? F32 : g->half_type;
+    return g->spec->quant.kind == QUANT_4BIT ? ceil_div(elements, 2) : elements;
 }
 
 static int64_t scale_count(const tensor *weight)
@@ -37,8 +32,7 @@ static int64_t scale_count(const tensor *weight)
 static void keep_as_scales(graph *g, tensor *t)
 {
     keep_forever(g, with_role(g, t, ROLE_WEIGHT));
-    trace_inventory *sums = &g->trace->inventory;
-    sums->scale_bytes = size_add(sums->scale_bytes, bytes_of(t));
+    tally(g, g->module, &g->trace->inventory.scale_bytes, bytes_of(t));
 }
 
 /* Double quantization stores the scales in 8 bits, around their mean. */
@@ -57,14 +51,14 @@ static void quantize_scales(graph *g, const tensor *scales)
 
 void quantize(graph *g, tensor *weight)
 {
-    bool four = g->job->quant == QUANT_4BIT;
+    bool four = g->spec->quant.kind == QUANT_4BIT;
     int64_t matrices = matrix_count(weight);
     tensor *scales =
         allocate(g, "scales", FIXED(matrices, four ? scale_count(weight) : dim(weight, -2)), F32);
     tensor *codes = kernel(g, "weight", FIXED(packed_bytes(g, weight)), U8, weight, NULL);
     if (four)
         keep_as_scales(g, allocate(g, "code book", FIXED(matrices, 16), F32));
-    if (four && g->job->double_quant)
+    if (four && g->spec->quant.double_quant)
         quantize_scales(g, scales);
     else
         keep_as_scales(g, scales);
@@ -122,7 +116,7 @@ static tensor *expand_scales(graph *g, const tensor *weight)
 static void four_bit_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
 {
     const tensor *weight = n->context;
-    tensor *scales = g->job->double_quant ? expand_scales(g, weight) : NULL;
+    tensor *scales = g->spec->quant.double_quant ? expand_scales(g, weight) : NULL;
     if (scales)
         in_place(g, scales, NULL);
     tensor *matrix = cast(g, dequantize(g, weight, scales, weight->type), grad->type);
@@ -133,12 +127,12 @@ static void four_bit_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX
 /* The weight is dequantized for each product, and saved for none. */
 static tensor *four_bit_linear(graph *g, tensor *input, tensor *weight, tensor *bias)
 {
-    dtype compute = four_bit_compute_type(g);
+    dtype compute = g->spec->quant.compute_type;
     tensor *x = cast(g, input, compute);
     node *n = record(g, four_bit_backward, x, NULL, NULL);
     if (n)
         n->context = weight;
-    tensor *centred = g->job->double_quant ? scratch(g, expand_scales(g, weight)) : NULL;
+    tensor *centred = g->spec->quant.double_quant ? scratch(g, expand_scales(g, weight)) : NULL;
     tensor *scales = centred ? scratch(g, pointwise(g, "scales", F32, centred, NULL)) : NULL;
     tensor *matrix = scratch(g, dequantize(g, weight, scales, compute));
     tensor *product = output(n, rows_times(g, x, matrix, dim(weight, -2), compute));
@@ -201,7 +195,7 @@ static void stored_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_E
 /* These formats have many kernels. The one that all can train with dequantizes for each product. */
 static tensor *stored_linear(graph *g, tensor *input, tensor *weight, tensor *bias)
 {
-    tensor *x = cast(g, input, four_bit_compute_type(g));
+    tensor *x = cast(g, input, g->spec->quant.compute_type);
     node *n = record(g, stored_backward, x, NULL, NULL);
     if (n)
         n->context = weight;
@@ -215,6 +209,6 @@ tensor *quantized_linear(graph *g, tensor *x, tensor *weight, tensor *bias)
 {
     if (stored_as(weight))
         return stored_linear(g, x, weight, bias);
-    return g->job->quant == QUANT_4BIT ? four_bit_linear(g, x, weight, bias)
-                                       : eight_bit_linear(g, x, weight, bias);
+    return g->spec->quant.kind == QUANT_4BIT ? four_bit_linear(g, x, weight, bias)
+                                             : eight_bit_linear(g, x, weight, bias);
 }

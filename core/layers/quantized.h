@@ -13,9 +13,6 @@ static inline shape matrix_of(const tensor *weight)
 /* The size of a weight's codes, without its scales. */
 int64_t packed_bytes(const graph *g, const tensor *weight);
 
-/* bnb_4bit_compute_dtype. */
-dtype four_bit_compute_type(const graph *g);
-
 /* Replaces a loaded weight's storage by codes and scales. */
 void quantize(graph *g, tensor *weight);
 

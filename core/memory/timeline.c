@@ -1,267 +1,247 @@
 #include "memory/timeline.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/arena.h"
-#include "memory/allocator.h"
 #include "memory/scratch.h"
 
-enum { END = -1 };
+enum { END = -1, RECENT_BITS = 10 };
 
-enum { RECENT_BITS = 10 };
+/* Where a tensor that has a row of slots is: in the folded layer, or in one of its neighbours. */
+typedef enum { NO_ROW, LAYER_BELOW, FOLDED_LAYER, LAYER_ABOVE } row_place;
+
+typedef struct {
+    int32_t next_death, size, slot;
+    row_place place;
+    const segment *born_in; /* the repeated segment, of one that has a row */
+} placed_tensor;
 
 typedef struct {
     timeline *line;
+    placed_tensor *of;
     int32_t *first_death; /* for each operator, a chain of the tensors that die after it */
-    struct {
-        int32_t next_death, size;
-    } * of;                           /* each tensor */
+    int32_t size_capacity, passage_capacity;
+    bool has_workspace[2]; /* backward has a thread of its own */
+    bool failed;
     int32_t recent[1 << RECENT_BITS]; /* sizes by their hash; a collision only costs an extra one */
 } builder;
 
-typedef struct {
-    int32_t born;
-    bool has_workspace[2]; /* backward has a thread of its own */
-} progress;
+static bool is_played(const timeline *line, const trace_tensor *t)
+{
+    if (line->memory != HOST_MEMORY)
+        return t->place == ON_DEVICE;
+    return t->place != ON_DEVICE && t->dies != NEVER &&
+           line->trace->ops[t->born].phase != PHASE_CHECKPOINT;
+}
 
-/* END if memory ran out. */
 static int32_t size_of(builder *b, const trace_tensor *t)
 {
     timeline *line = b->line;
-    uint64_t key = (uint64_t)t->bytes.fixed * 3 + (uint64_t)t->bytes.per_sample + t->stream +
-                   (t->role == ROLE_SCRATCH ? 4 : 0);
-    int32_t *slot = &b->recent[key * 0x9e3779b97f4a7c15U >> (64 - RECENT_BITS)];
-    if (line->size_count && same_size(line->sizes[*slot].example, t) &&
-        (line->sizes[*slot].example->role == ROLE_SCRATCH) == (t->role == ROLE_SCRATCH))
+    uint64_t key = ((uint64_t)t->bytes.fixed * 3 + (uint64_t)t->bytes.per_sample) * ROLES + t->role;
+    int32_t *slot =
+        &b->recent[(key * STREAMS + t->stream) * 0x9e3779b97f4a7c15U >> (64 - RECENT_BITS)];
+    const trace_tensor *known = line->size_count ? line->sizes[*slot].example : NULL;
+    if (known && same_size(known, t) && known->role == t->role)
         return *slot;
-    if (line->size_count == line->size_capacity) {
-        tensor_size *grown = grow_array(line->sizes, &line->size_capacity, sizeof *grown);
+    if (line->size_count == b->size_capacity) {
+        tensor_size *grown = grow_array(line->sizes, &b->size_capacity, sizeof *grown);
+        b->failed |= !grown;
         if (!grown)
-            return END;
+            return 0;
         line->sizes = grown;
     }
     line->sizes[line->size_count] = (tensor_size){.example = t};
     return *slot = line->size_count++;
 }
 
-/* What is there when a settled step begins. */
-static bool is_resident(const trace *t, const trace_tensor *tensor)
+static void place_tensors(builder *b)
 {
-    return tensor->dies == NEVER || (tensor->born < t->step_begin && tensor->dies >= t->step_begin);
-}
-
-static bool find_sizes(builder *b, int32_t first, int32_t end)
-{
-    for (int32_t i = first; i < end; i++)
-        if ((b->of[i].size = size_of(b, &b->line->trace->tensors[i])) == END)
-            return false;
-    return true;
-}
-
-static bool find_all_sizes(builder *b)
-{
-    const trace *t = b->line->trace;
-    int32_t next = 0;
-    for (const repetition *r = t->repetitions; r < t->repetitions + t->repetition_count; r++) {
-        if (!find_sizes(b, next, r->tensor + r->tensors))
-            return false;
-        next = r->tensor + r->tensors * (1 + r->copies);
-        for (int32_t i = r->tensor + r->tensors; i < next; i++)
-            b->of[i].size = b->of[i - r->tensors].size;
-    }
-    return find_sizes(b, next, t->tensor_count);
-}
-
-static void chain_deaths(builder *b)
-{
-    const trace *t = b->line->trace;
+    timeline *line = b->line;
+    const trace *t = line->trace;
     for (int32_t op = 0; op < t->op_count; op++)
         b->first_death[op] = END;
-    for (int32_t i = t->tensor_count - 1; i >= 0; i--) {
+    for (int32_t i = t->tensor_count - 1; i >= 0 && !b->failed; i--) {
         const trace_tensor *one = &t->tensors[i];
-        if (one->place != ON_DEVICE) {
-            b->line->has_paged |= one->place == PAGED;
+        if (!is_played(line, one))
             continue;
-        }
-        if (is_resident(t, one))
-            b->line->sizes[b->of[i].size].resident++;
-        if (one->dies != NEVER) {
+        b->of[i] = (placed_tensor){.size = size_of(b, one), .slot = i};
+        if (one->dies == NEVER) {
+            line->sizes[b->of[i].size].resident += module_runs(t, t->ops[one->born].module);
+        } else {
             b->of[i].next_death = b->first_death[one->dies];
             b->first_death[one->dies] = i;
         }
     }
 }
 
-static void add_events(const builder *b, int32_t first_op, int32_t end_op, progress *at)
+static void give_rows(builder *b, const segment *s)
 {
     timeline *line = b->line;
-    const trace *t = line->trace;
-    const trace_tensor *tensors = t->tensors;
-    event *out = line->events + line->count;
-    int32_t born = at->born;
-    for (int32_t op = first_op; op < end_op; op++) {
-        for (int32_t count = t->tensor_count; born < count && tensors[born].born == op; born++)
-            if (tensors[born].place == ON_DEVICE)
-                *out++ = (event){born,
-                                 tensors[born].dies == NEVER ? EVENT_ALLOCATE_ONCE : EVENT_ALLOCATE,
-                                 b->of[born].size};
-        const trace_op *kernel = &t->ops[op];
-        if (kernel->kind == OP_MATMUL && !at->has_workspace[kernel->phase == PHASE_BACKWARD]) {
-            *out++ = (event){op, EVENT_WORKSPACE, 0};
-            at->has_workspace[kernel->phase == PHASE_BACKWARD] = true;
-        } else if (kernel->kind > OP_MATMUL && !line->on_cpu && scratch_count(kernel)) {
-            *out++ = (event){op, EVENT_SCRATCH, 0};
+    for (int32_t i = s->tensor; i < s->tensor + s->tensors; i++) {
+        const trace_tensor *one = &line->trace->tensors[i];
+        if (!is_played(line, one) || one->dies == NEVER || one->dies < s->op + s->ops)
+            continue;
+        const int32_t up = s->descends ? -s->tensors : s->tensors;
+        const int32_t offsets[] = {0, 1, s->runs + 1};
+        for (int side = 0; side < 3; side++) {
+            placed_tensor *twin = &b->of[i + (side - 1) * up];
+            twin->place = LAYER_BELOW + side;
+            twin->slot = line->slot_count + offsets[side];
+            twin->born_in = s;
         }
-        for (int32_t dead = b->first_death[op]; dead != END; dead = b->of[dead].next_death)
-            *out++ = (event){dead, EVENT_FREE, b->of[dead].size};
+        line->slot_count += s->runs + 2;
     }
-    at->born = born;
-    line->count = (int32_t)(out - line->events);
 }
 
-static void add_all_events(const builder *b)
+/* The events from here on are in a new passage. */
+static void begin_passage(builder *b, int32_t runs, bool descends)
+{
+    timeline *line = b->line;
+    if (line->passage_count == b->passage_capacity) {
+        passage *grown = grow_array(line->passages, &b->passage_capacity, sizeof *grown);
+        b->failed |= !grown;
+        if (!grown)
+            return;
+        line->passages = grown;
+    }
+    line->passages[line->passage_count++] = (passage){line->event_count, 0, runs, descends};
+}
+
+static void add_event(builder *b, event e)
+{
+    b->line->events[b->line->event_count++] = e;
+}
+
+static bool dies_in_every_layer(const builder *b, int32_t tensor)
+{
+    const trace_tensor *one = &b->line->trace->tensors[tensor];
+    return b->of[tensor].place == FOLDED_LAYER &&
+           one->dies == one[b->of[tensor].born_in->tensors].dies;
+}
+
+static event free_event(const builder *b, int32_t op, int32_t tensor, bool repeated)
+{
+    const trace *t = b->line->trace;
+    const placed_tensor *p = &b->of[tensor];
+    event e = {op, p->slot, p->size, EVENT_FREE, (int8_t)(repeated && p->place != NO_ROW)};
+    if (repeated && p->place == LAYER_ABOVE) /* each run frees that of the layer above its own */
+        e.slot -= p->born_in->runs - 1;
+    else if (!repeated && p->place == FOLDED_LAYER && t->ops[op].module > t->tensors[tensor].module)
+        e.slot += p->born_in->runs - 1; /* the layer above frees that of the last run */
+    return e;
+}
+
+/* The order of one operator's frees makes no difference to the allocator. */
+static void add_frees(builder *b, int32_t op, const segment *s)
+{
+    bool of_every_layer = false;
+    for (int32_t dead = b->first_death[op]; dead != END; dead = b->of[dead].next_death) {
+        if (dies_in_every_layer(b, dead))
+            of_every_layer = true;
+        else
+            add_event(b, free_event(b, op, dead, s->runs > 1));
+    }
+    if (!of_every_layer)
+        return;
+    const segment *born_in = NULL;
+    for (int32_t dead = b->first_death[op]; dead != END; dead = b->of[dead].next_death) {
+        if (!dies_in_every_layer(b, dead))
+            continue;
+        if (born_in != b->of[dead].born_in) {
+            born_in = b->of[dead].born_in;
+            begin_passage(b, born_in->runs, born_in->descends);
+        }
+        add_event(b, free_event(b, op, dead, true));
+    }
+    begin_passage(b, 1, false);
+}
+
+static void add_kernels_own(builder *b, int32_t op)
+{
+    const trace_op *kernel = &b->line->trace->ops[op];
+    bool *has_workspace = &b->has_workspace[kernel->phase == PHASE_BACKWARD];
+    if (kernel->kind == OP_MATMUL && !*has_workspace) {
+        add_event(b, (event){.op = op, .kind = EVENT_WORKSPACE});
+        *has_workspace = true;
+    } else if (kernel->kind > OP_MATMUL && b->line->memory == GPU_MEMORY && scratch_count(kernel)) {
+        add_event(b, (event){.op = op, .kind = EVENT_SCRATCH});
+    }
+}
+
+static void add_segment(builder *b, const segment *s)
+{
+    const trace_tensor *tensors = b->line->trace->tensors;
+    int32_t born = s->tensor;
+    begin_passage(b, s->runs, s->descends);
+    for (int32_t op = s->op; op < s->op + s->ops; op++) {
+        for (; born < s->tensor + s->tensors && tensors[born].born == op; born++) {
+            const placed_tensor *p = &b->of[born];
+            event_kind kind = tensors[born].dies == NEVER ? EVENT_ALLOCATE_ONCE : EVENT_ALLOCATE;
+            if (is_played(b->line, &tensors[born]))
+                add_event(b,
+                          (event){op, p->slot, p->size, kind, (int8_t)(p->place == FOLDED_LAYER)});
+        }
+        add_kernels_own(b, op);
+        add_frees(b, op, s);
+    }
+}
+
+/* Returns the passage after them. */
+static int32_t add_operators(builder *b, int32_t first, int32_t end)
+{
+    FOR_SEGMENTS(s, b->line->trace, first, end)
+    add_segment(b, &s);
+    return b->line->passage_count;
+}
+
+static void add_events(builder *b)
 {
     timeline *line = b->line;
     const trace *t = line->trace;
     /* A fused loss has some of its backward kernels in the middle of the forward pass. */
-    int32_t forward_end = t->micro_begin;
-    for (int32_t op = t->micro_begin; op < t->micro_end; op++)
-        forward_end = t->ops[op].phase == PHASE_FORWARD ? op + 1 : forward_end;
-    progress at = {0};
-    add_events(b, 0, t->step_begin, &at);
-    line->step_begin = line->count;
-    add_events(b, t->step_begin, t->micro_begin, &at);
-    line->forward_begin = line->count;
-    add_events(b, t->micro_begin, forward_end, &at);
-    line->forward_end = line->count;
-    add_events(b, forward_end, t->op_count, &at);
+    int32_t forward_end = t->micro_end;
+    while (forward_end > t->micro_begin && t->ops[forward_end - 1].phase != PHASE_FORWARD)
+        forward_end--;
+    line->step_begin = add_operators(b, 0, t->step_begin);
+    line->forward_begin = add_operators(b, t->step_begin, t->micro_begin);
+    line->forward_end = add_operators(b, t->micro_begin, forward_end);
+    add_operators(b, forward_end, t->op_count);
+    for (int32_t i = 0; i < line->passage_count; i++)
+        line->passages[i].end =
+            i + 1 < line->passage_count ? line->passages[i + 1].first : line->event_count;
 }
 
-trainfit_status timeline_build(const trace *t, bool on_cpu, timeline *out, trainfit_error *err)
+trainfit_status timeline_build(const trace *t, memory_kind memory, timeline *out,
+                               trainfit_error *err)
 {
     size_t ops = (size_t)t->op_count;
     size_t tensors = (size_t)t->tensor_count;
-    *out = (timeline){
-        .trace = t, .on_cpu = on_cpu, .events = malloc((2 * tensors + ops) * sizeof(event))};
-    out->sizes = grow_array(NULL, &out->size_capacity, sizeof *out->sizes); /* also with none */
+    *out = (timeline){.trace = t,
+                      .memory = memory,
+                      .events = malloc((2 * tensors + ops + 1) * sizeof(event)),
+                      .slot_count = t->tensor_count};
     builder b = {.line = out,
-                 .first_death = calloc(ops + 1, sizeof *b.first_death),
-                 .of = calloc(tensors + 1, sizeof *b.of)};
-    bool built = out->events && out->sizes && b.first_death && b.of && find_all_sizes(&b);
-    if (built) {
-        chain_deaths(&b);
-        add_all_events(&b);
+                 .of = calloc(tensors + 1, sizeof *b.of),
+                 .first_death = malloc((ops + 1) * sizeof *b.first_death)};
+    out->sizes = grow_array(NULL, &b.size_capacity, sizeof *out->sizes); /* also with none */
+    b.failed = !out->events || !out->sizes || !b.of || !b.first_death;
+    if (!b.failed)
+        place_tensors(&b);
+    if (!b.failed) {
+        out->events[0] = (event){0}; /* where the peak of a program with no tensors is */
+        for (int32_t i = 0; i < t->repeated_count; i++)
+            give_rows(&b, &t->repeated[i]);
+        add_events(&b);
     }
     free(b.first_death);
     free(b.of);
-    return built ? TRAINFIT_OK : out_of_memory(err);
+    return b.failed ? out_of_memory(err) : TRAINFIT_OK;
 }
 
 void timeline_free(timeline *line)
 {
     free(line->events);
+    free(line->passages);
     free(line->sizes);
     *line = (timeline){0};
-}
-
-int32_t event_op(const timeline *line, event e)
-{
-    if (e.kind > EVENT_FREE)
-        return e.subject;
-    const trace_tensor *subject = &line->trace->tensors[e.subject];
-    return e.kind == EVENT_FREE ? subject->dies : subject->born;
-}
-
-typedef struct {
-    int64_t live, peak;
-    const event *at_peak;
-} running_sum;
-
-static void sum_events(const timeline *line, int32_t first, int32_t end, running_sum *sum)
-{
-    static const int64_t signs[] = {[EVENT_ALLOCATE] = 1, [EVENT_FREE] = -1, [EVENT_WORKSPACE] = 0};
-    running_sum s = *sum;
-    for (const event *e = line->events + first; e < line->events + end && s.peak != TOO_LARGE;
-         e++) {
-        s.live = size_add(s.live, signs[e->kind] * line->sizes[e->size].counted);
-        if (s.live > s.peak)
-            s = (running_sum){s.live, s.live, e};
-    }
-    *sum = s;
-}
-
-tensor_totals sum_tensors(timeline *line, int64_t batch)
-{
-    const trace *t = line->trace;
-    tensor_totals sums = {0};
-    for (int32_t i = 0; line->has_paged && i < t->tensor_count; i++)
-        if (t->tensors[i].place == PAGED)
-            sums.paged_bytes = size_add(sums.paged_bytes, tensor_bytes(&t->tensors[i], batch));
-    running_sum sum = {0};
-    for (tensor_size *size = line->sizes; size < line->sizes + line->size_count; size++) {
-        int64_t bytes = align_up(tensor_bytes(size->example, batch), BLOCK_BYTES);
-        sum.peak = sum.live = size_add(sum.live, size_mul(bytes, size->resident));
-        size->counted = size->example->role == ROLE_SCRATCH ? 0 : bytes;
-    }
-    if (!line->size_count)
-        return sums;
-    sum_events(line, line->step_begin, line->forward_begin, &sum);
-    int64_t before = sum.live;
-    sum_events(line, line->forward_begin, line->forward_end, &sum);
-    sums.saved_bytes = sum.live - before;
-    sum_events(line, line->forward_end, line->count, &sum);
-    sums.peak_bytes = sum.peak;
-    sums.peak_phase = sum.at_peak ? t->ops[event_op(line, *sum.at_peak)].phase : PHASE_LOAD;
-    return sums;
-}
-
-static int64_t play_roles(const timeline *line, bool settled, int64_t batch, unsigned roles,
-                          int64_t *live)
-{
-    const trace *t = line->trace;
-    int64_t peak = *live;
-    for (int32_t i = settled ? line->step_begin : 0; i < line->count && *live != TOO_LARGE; i++) {
-        event e = line->events[i];
-        const trace_tensor *one = e.kind <= EVENT_FREE ? &t->tensors[e.subject] : NULL;
-        if (!one || !(roles >> one->role & 1) || (settled && is_resident(t, one)))
-            continue;
-        int64_t bytes = tensor_bytes(one, batch);
-        *live = size_add(*live, e.kind == EVENT_FREE ? -bytes : bytes);
-        peak = max64(peak, *live);
-    }
-    return peak;
-}
-
-int64_t peak_of_roles(const timeline *line, int64_t batch, unsigned roles)
-{
-    int64_t live = 0;
-    int64_t first_step = play_roles(line, false, batch, roles, &live);
-    return max64(first_step, play_roles(line, true, batch, roles, &live));
-}
-
-int64_t batch_ceiling(const timeline *line, int64_t capacity)
-{
-    double room = (double)capacity;
-    double per_sample = 0;
-    for (const tensor_size *size = line->sizes; size < line->sizes + line->size_count; size++) {
-        room -= (double)size->example->bytes.fixed * (double)size->resident;
-        per_sample += (double)size->example->bytes.per_sample * (double)size->resident;
-    }
-    double ceiling = (double)UNLIMITED;
-    for (const event *e = line->events + line->step_begin; e < line->events + line->count; e++) {
-        if (e->kind != EVENT_ALLOCATE && e->kind != EVENT_FREE)
-            continue;
-        const trace_tensor *one = line->sizes[e->size].example;
-        if (one->rule == SIZE_CAPPED)
-            continue;
-        double sign = e->kind == EVENT_FREE ? -1 : 1;
-        room -= sign * (double)one->bytes.fixed;
-        per_sample += sign * (double)one->bytes.per_sample;
-        if (room < 0)
-            return 0;
-        if (ceiling * per_sample > room)
-            ceiling = floor(room / per_sample);
-    }
-    return (int64_t)ceiling;
 }

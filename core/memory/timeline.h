@@ -1,4 +1,4 @@
-/* A trace as the allocator sees it: requests and frees in order, with kernels' own among them. */
+/* A program as the allocator sees it: requests and frees in order, with kernels' own among them. */
 #pragma once
 
 #include "base/error.h"
@@ -9,53 +9,66 @@ typedef enum {
     EVENT_ALLOCATE_ONCE, /* a tensor that is never freed */
     EVENT_FREE,
     EVENT_SCRATCH,   /* an operator's buffers come and go */
-    EVENT_WORKSPACE, /* the first product on a thread, whose BLAS workspace then stays */
+    EVENT_WORKSPACE, /* the first matmul on a thread, whose BLAS workspace then stays */
 } event_kind;
 
+/* A slot holds one block. A tensor's slot is its own number, unless it is of a folded layer and
+ * outlives that layer's run: then it has a row of slots, one for each layer. */
 typedef struct {
-    int32_t subject;    /* a tensor; for the last two kinds, an operator */
-    unsigned kind : 4;  /* event_kind */
-    unsigned size : 28; /* the tensor's, among the timeline's `sizes` */
+    int32_t op, slot;
+    int32_t size;     /* the tensor's, among the timeline's `sizes` */
+    uint8_t kind;     /* event_kind */
+    int8_t per_layer; /* 1 if `slot` starts such a row */
 } event;
 
-/* Tensors have few sizes, so each is worked out once for a batch. */
+/* Events that are played `runs` times, once for each of some layers. */
+typedef struct {
+    int32_t first, end, runs;
+    bool descends;
+} passage;
+
+static inline int32_t layer_in_run(const passage *p, int32_t run)
+{
+    return p->descends ? p->runs - 1 - run : run;
+}
+
+/* Tensors have few sizes and roles, so each pair is worked out once for a batch. */
 typedef struct {
     const trace_tensor *example;
     int64_t resident; /* how many of them are there when a settled step begins */
-    int64_t counted;  /* sum_tensors' own */
+    int64_t counted;  /* for the sum that is under way */
 } tensor_size;
+
+typedef enum {
+    GPU_MEMORY,
+    CPU_MEMORY,  /* of a run on a CPU, which has neither CUDA's scratch nor its caching allocator */
+    HOST_MEMORY, /* what a run on a GPU offloads for a while */
+} memory_kind;
 
 typedef struct {
     const trace *trace;
+    memory_kind memory;
     event *events;
-    int32_t count, step_begin;
-    int32_t forward_begin, forward_end; /* of the last micro-step */
-    bool has_paged;
+    passage *passages;
     tensor_size *sizes;
-    int32_t size_count, size_capacity;
-    bool on_cpu; /* which has neither CUDA's scratch nor its caching allocator */
+    int32_t event_count, passage_count, size_count, slot_count;
+
+    int32_t step_begin;                 /* these three are passages */
+    int32_t forward_begin, forward_end; /* of the last micro-step */
 } timeline;
 
-/* `out` borrows the trace, and is the caller's to timeline_free, also on failure. */
-trainfit_status timeline_build(const trace *t, bool on_cpu, timeline *out, trainfit_error *err);
+/* Just after an event. */
+typedef struct {
+    int32_t passage, run, event;
+    bool settled; /* in the second step, which finds the optimizer's state already there */
+} moment;
+
+/* `out` borrows the program, and is the caller's to timeline_free, also on failure. */
+trainfit_status timeline_build(const trace *t, memory_kind memory, timeline *out,
+                               trainfit_error *err);
 void timeline_free(timeline *line);
 
-/* The operator during which the event happens. */
-int32_t event_op(const timeline *line, event e);
-
-/* Sums of operators' outputs over a settled step, each rounded as the allocator rounds. */
-typedef struct {
-    int64_t peak_bytes; /* TOO_LARGE on overflow */
-    phase peak_phase;
-    int64_t saved_bytes; /* growth across the last forward pass */
-    int64_t paged_bytes;
-} tensor_totals;
-
-tensor_totals sum_tensors(timeline *line, int64_t batch);
-
-/* The most that tensors of some roles hold at once, in set-up or a settled step. `roles` has a bit
- * for each. */
-int64_t peak_of_roles(const timeline *line, int64_t batch, unsigned roles);
-
-/* No larger batch can fit, because its tensors alone would not. */
-int64_t batch_ceiling(const timeline *line, int64_t capacity);
+static inline phase phase_at(const timeline *line, moment when)
+{
+    return line->trace->ops[line->events[when.event].op].phase;
+}

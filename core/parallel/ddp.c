@@ -1,18 +1,30 @@
 /* DistributedDataParallel, with its defaults: gradients are copied into buckets of their own. */
-#include "parallel/parallel.h"
+#include "parallel/strategy.h"
 
 #define BUCKET_BYTES (25 * MIB)
 
+static void close_bucket(graph *g, int64_t *bytes)
+{
+    hold_forever(g, "DDP bucket", *bytes, ROLE_GRADIENT);
+    *bytes = 0;
+}
+
+/* Buckets do not end where layers do, so folded layers' parameters are gone through for each. */
 static void allocate_buckets(graph *g, parallel *p)
 {
     int64_t bytes = 0;
-    for (const parameter *one = g->parameters; one && p->ranks > 1; one = one->next) {
-        bytes = size_add(bytes, one->value.needs_grad ? bytes_of(&one->value) : 0);
-        if (bytes >= BUCKET_BYTES || (bytes && !one->next)) {
-            hold_forever(g, "DDP bucket", bytes, ROLE_GRADIENT);
-            bytes = 0;
+    for (const parameter *first = g->parameters, *end = NULL; first && p->ranks > 1; first = end) {
+        int64_t runs = module_runs(g->trace, first->module);
+        for (int64_t run = 0; run < runs; run++) {
+            for (end = first; end && module_runs(g->trace, end->module) == runs; end = end->next) {
+                bytes = size_add(bytes, end->value.needs_grad ? bytes_of(&end->value) : 0);
+                if (bytes >= BUCKET_BYTES)
+                    close_bucket(g, &bytes);
+            }
         }
     }
+    if (bytes)
+        close_bucket(g, &bytes);
 }
 
 /* Under no_sync, only the last micro-step reduces, behind its own backward pass. */

@@ -1,11 +1,11 @@
 /* FSDP, with each layer wrapped and the root kept gathered from forward to the end of backward.
  * Facts from torch 2.13: distributed/fsdp/_fully_shard/ for version 2, _runtime_utils.py for 1. */
-#include "parallel/parallel.h"
+#include "parallel/strategy.h"
 #include "torch/offload.h"
 
 static bool is_flat(const graph *g)
 {
-    return g->job->sharding == SHARDING_FSDP1;
+    return g->spec->sharding == SHARDING_FSDP1;
 }
 
 /* Version 2 splits each tensor's first dimension, which it pads; version 1, one flat tensor. */
@@ -24,7 +24,7 @@ static trained_tensor shard_of(const graph *g, const parallel *p, const member *
 static int64_t shard_bytes(const graph *g, const parallel *p, const member *m, bool stored)
 {
     trained_tensor shard = shard_of(g, p, m);
-    dtype type = stored && p->masters && shard.type != U8 ? F32 : shard.type;
+    dtype type = stored && g->spec->fp32_masters && shard.type != U8 ? F32 : shard.type;
     return size_mul(element_count(&shard.size), dtype_bytes(type));
 }
 
@@ -45,8 +45,8 @@ static int64_t padded_bytes(const graph *g, const parallel *p, const unit *u)
 static void load_shards(graph *g, parallel *p)
 {
     unload_weights(g, p);
-    if (g->job->load_whole)
-        pass_whole_model(g, p->masters && !job_has_adapters(g->job) ? 2 : 1);
+    if (g->spec->load_whole)
+        pass_whole_model(g, g->spec->fp32_masters && !has_adapters(g->spec) ? 2 : 1);
     for (const unit *u = p->units; u < p->units + p->count; u++) {
         int64_t bytes = unit_shard_bytes(g, p, u, true);
         g->module = u->module;
@@ -60,7 +60,7 @@ static void load_shards(graph *g, parallel *p)
 
 static bool needs_no_copy(const graph *g, const parallel *p)
 {
-    return is_flat(g) && p->ranks == 1 && !p->masters && g->job->offload != OFFLOAD_ALL;
+    return is_flat(g) && p->ranks == 1 && !g->spec->fp32_masters && g->spec->offload != OFFLOAD_ALL;
 }
 
 static void start_gather(graph *g, parallel *p, unit *u)
@@ -69,7 +69,7 @@ static void start_gather(graph *g, parallel *p, unit *u)
         needs_no_copy(g, p))
         return;
     bool overlaps = u->module != NO_MODULE;
-    if (g->job->offload == OFFLOAD_ALL)
+    if (g->spec->offload == OFFLOAD_ALL)
         transfer(g, unit_shard_bytes(g, p, u, true), overlaps);
     int64_t bytes = padded_bytes(g, p, u);
     u->staged = hold_on_stream(g, "all-gather", is_flat(g) || p->ranks > 1 ? bytes : 0, ROLE_WEIGHT,
@@ -105,7 +105,7 @@ static int32_t list_shards(const graph *g, const parallel *p, const unit *u, tra
             continue;
         if (out) {
             out[count] = shard_of(g, p, m);
-            out[count].type = p->masters ? F32 : out[count].type;
+            out[count].type = g->spec->fp32_masters ? F32 : out[count].type;
         }
         count++;
     }
@@ -121,8 +121,8 @@ static void update_units(graph *g, parallel *p, unit *first, unit *end)
     count = 0;
     for (const unit *u = first; u < end; u++)
         count += list_shards(g, p, u, list + count);
-    g->place = g->job->offload == OFFLOAD_ALL ? ON_HOST : ON_DEVICE;
-    (g->job->offload == OFFLOAD_ALL ? update_tensors : update_where_offloaded)(g, list, count);
+    g->place = g->spec->offload == OFFLOAD_ALL ? ON_HOST : ON_DEVICE;
+    (g->spec->offload == OFFLOAD_ALL ? update_tensors : update_where_offloaded)(g, list, count);
     g->place = ON_DEVICE;
     for (unit *u = first; u < end; u++)
         release_storage(g, &u->gradient);
@@ -138,15 +138,14 @@ static void keep_reduced(graph *g, unit *u, int64_t narrow_bytes, int64_t bytes)
         reduced = hold_on_stream(g, "reduced gradients", bytes, ROLE_GRADIENT, STREAM_REDUCE);
         keep_storage(g, narrow);
     }
-    if (g->job->offload == OFFLOAD_ALL) {
+    if (g->spec->offload == OFFLOAD_ALL) {
         transfer(g, bytes, true);
         keep_storage(g, reduced);
         g->place = ON_HOST;
         reduced = hold_bytes(g, "reduced gradients", bytes, ROLE_GRADIENT);
         g->place = ON_DEVICE;
     } else if (u->gradient == NO_STORAGE) {
-        trace_inventory *sums = &g->trace->inventory;
-        sums->local_gradient_bytes = size_add(sums->local_gradient_bytes, bytes);
+        tally(g, u->module, &g->trace->inventory.local_gradient_bytes, bytes);
     }
     if (u->gradient == NO_STORAGE)
         u->gradient = reduced;
@@ -166,7 +165,7 @@ static void reduce(graph *g, parallel *p, unit *u)
         release_storage(g, &u->gathered);
         release_storage(g, &p->in_flight);
     }
-    if (g->accumulating && job_keeps_whole_gradients(g->job)) {
+    if (g->accumulating && g->spec->fsdp.keeps_whole_gradients) {
         release_storage(g, &u->gathered);
         return;
     }
@@ -178,14 +177,14 @@ static void reduce(graph *g, parallel *p, unit *u)
     for (const member *m = u->members; m; m = m->next)
         release_storage(g, &m->parameter->value.grad);
     release_storage(g, &u->gathered);
-    if (!job_keeps_whole_gradients(g->job))
+    if (!g->spec->fsdp.keeps_whole_gradients)
         collective(g, OP_REDUCE_SCATTER, all_bytes, u->module != NO_MODULE);
     keep_reduced(g, u, narrow_bytes, bytes);
     if (is_flat(g))
         keep_storage(g, joined);
     else
         p->in_flight = joined;
-    if (g->job->optimizer_in_backward)
+    if (g->spec->optimizer_in_backward)
         update_units(g, p, u, u + 1);
 }
 
@@ -193,14 +192,14 @@ static void begin_pass(graph *g, parallel *p)
 {
     if (!is_backward(g))
         gather(g, p, p->units);
-    else if (!job_holds_layer_inputs(g->job))
+    else if (!g->spec->library.fsdp_holds_layer_inputs)
         start_gather(g, p, p->latest);
 }
 
 /* PEFT wraps each adapter on its own, and only the last of those to run fetches the next layer. */
 static bool prefetches_late(const graph *g)
 {
-    return is_flat(g) && job_has_adapters(g->job);
+    return is_flat(g) && has_adapters(g->spec);
 }
 
 static void enter_layer(graph *g, parallel *p, unit *u)
@@ -213,11 +212,12 @@ static void enter_layer(graph *g, parallel *p, unit *u)
 static void leave_layer(graph *g, parallel *p, unit *u)
 {
     if (!is_backward(g)) {
-        if (g->job->reshard)
+        if (g->spec->fsdp.reshard)
             release_storage(g, &u->gathered);
         return;
     }
-    if (!job_holds_layer_inputs(g->job)) /* whose layers each have a backward pass to themselves */
+    if (!g->spec->library
+             .fsdp_holds_layer_inputs) /* whose layers each have a backward pass to themselves */
         start_gather(g, p, u->earlier);
     reduce(g, p, u);
 }
@@ -239,10 +239,10 @@ static void step_shards(graph *g, parallel *p)
 {
     /* The last micro-step stands for the others too, and under no_sync it alone communicates. */
     g->phase = PHASE_BACKWARD;
-    if (job_keeps_whole_gradients(g->job))
+    if (g->spec->fsdp.keeps_whole_gradients)
         collective(g, OP_REDUCE_SCATTER, g->trace->inventory.gradient_bytes, 1);
     g->phase = PHASE_OPTIMIZER;
-    if (!g->job->optimizer_in_backward)
+    if (!g->spec->optimizer_in_backward)
         update_units(g, p, p->units, p->units + p->count);
 }
 

@@ -1,99 +1,17 @@
-/* One rank of several: hooks that the training loop, modules and autograd call as they go.
- *
- * A unit is what is gathered and reduced together: each layer, and the root, which has the rest.
- * The step is simulated on whole weights; a strategy says where those come from and where their
- * gradients go. */
+/* One rank of several. On one GPU, all but the optimizer's step do nothing. */
 #pragma once
 
-#include "torch/optimizer.h"
-#include "torch/parameters.h"
+#include "torch/graph.h"
 
-typedef struct member {
-    parameter *parameter;
-    int64_t bytes; /* as it is computed with */
-    struct member *next;
-} member;
+/* Wraps the model, once its weights are loaded whole, and hooks its layers. */
+void parallel_wrap(graph *g);
 
-typedef struct unit {
-    member *members, **members_end;
-    int32_t module;
-    int64_t bytes, elements;
-    struct unit *earlier; /* the layer that ran before it */
-    /* Storages, while it has them. */
-    int32_t gathered, staged, gradient;
-    scaled_size input_bytes;
-} unit;
-
-typedef struct parallel parallel;
-
-/* Any may be NULL. `begin` and `end` are of a forward or a backward pass, as the phase says. */
-typedef struct {
-    void (*load)(graph *g, parallel *p);
-    void (*begin)(graph *g, parallel *p);
-    void (*enter)(graph *g, parallel *p, unit *u);
-    void (*leave)(graph *g, parallel *p, unit *u);
-    void (*end)(graph *g, parallel *p);
-    void (*has_gradient)(graph *g, parallel *p, tensor *weight);
-    void (*step)(graph *g, parallel *p);
-} strategy;
-
-extern const strategy ddp_strategy, fsdp_strategy, zero_strategy;
-
-struct parallel {
-    const strategy *strategy;
-    int64_t ranks; /* that share the data */
-    bool masters;  /* the weights are kept in fp32, and computed with in 16 bits */
-    bool sharded;  /* the weights are */
-    unit *units;   /* the root is the first */
-    int32_t count;
-    int32_t *unit_of; /* each module */
-    unit *latest;     /* the layer that the forward pass entered last */
-    unit *current;    /* the layer that the backward pass is in */
-    int64_t unlike_layers;
-    int32_t *held;     /* a storage that the strategy keeps between passes, or NULL */
-    int32_t in_flight; /* a collective's buffer, which the next one frees */
-    void *own;         /* the strategy's */
-};
-
-static inline bool is_backward(const graph *g)
-{
-    return g->phase == PHASE_BACKWARD;
-}
-
-/* ---- For the rest of the simulator. Each does nothing on one GPU. ---- */
-
-/* After the weights are loaded whole. */
-void parallel_load(graph *g, bool masters);
+/* Around a forward or a backward pass, as the graph's phase says. */
 void parallel_begin(graph *g);
 void parallel_end(graph *g);
-void parallel_enter(graph *g, int32_t module, const tensor *argument);
-void parallel_leave(graph *g, int32_t module);
-void parallel_visit(graph *g, int32_t module); /* the backward pass reaches the module */
-void parallel_has_gradient(graph *g, tensor *weight);
 
-/* For folding: how many of the last layers are treated otherwise than those before them; and, after
- * a pass, the storages that units hold. */
-int64_t parallel_unlike_layers(const graph *g);
-void parallel_unfold(graph *g, const unfolding *u);
-
-/* The optimizer's step, also on one GPU; and then what saving a checkpoint takes. */
+/* Reduces what gradients are left, steps the optimizer, and frees the gradients. */
 void parallel_step(graph *g);
+
+/* What gathering a checkpoint takes. */
 void parallel_checkpoint(graph *g);
-
-/* ---- For strategies ---- */
-
-/* Of `bytes` in all, among the ranks that share the data. `overlap` is the share of the phase's
- * computing that it can run behind. */
-void collective(graph *g, op_kind kind, int64_t bytes, double overlap);
-
-/* Frees a storage if there is one, and forgets it. */
-void release_storage(graph *g, int32_t *storage);
-
-/* Starts the set-up again with no weights, keeping what is not sharded: buffers and scales. */
-void unload_weights(graph *g, parallel *p);
-
-/* The whole model, `widening` times as wide as it is computed with, until it is sharded. */
-void pass_whole_model(graph *g, int widening);
-
-/* Allocates `bytes` of weights for good, on the host under `--offload all`. */
-void hold_shard(graph *g, const char *name, int64_t bytes);

@@ -1,8 +1,7 @@
 #include "parallel/split.h"
 
-trainfit_status split_model(const model *whole, const job *j, model *part, trainfit_error *err)
+trainfit_status split_model(const model *whole, int64_t ranks, model *part, trainfit_error *err)
 {
-    int64_t ranks = j->tensor_parallel;
     if (*whole->stored.method)
         return refuse(
             err, "--tensor-parallel cannot split a quantized checkpoint; use --sharding fsdp2");

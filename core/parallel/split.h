@@ -2,6 +2,5 @@
 #pragma once
 
 #include "model/model.h"
-#include "spec/job.h"
 
-trainfit_status split_model(const model *whole, const job *j, model *part, trainfit_error *err);
+trainfit_status split_model(const model *whole, int64_t ranks, model *part, trainfit_error *err);

@@ -1,6 +1,6 @@
 /* DeepSpeed's ZeRO in 16 bits, with contiguous gradients.
  * Facts from deepspeed 0.20: runtime/zero/stage_1_and_2.py, stage3.py and config.py. */
-#include "parallel/parallel.h"
+#include "parallel/strategy.h"
 #include "torch/offload.h"
 #include "torch/optimizer_state.h"
 
@@ -34,7 +34,7 @@ static void split_root(graph *g, parallel *p, zero *z)
             m->parameter->kind != PARAMETER_ADAPTER)
             head = m->parameter;
     }
-    if (!head && g->job->task != TASK_REWARD) /* it is tied to the embedding */
+    if (!head && g->spec->task != TASK_REWARD) /* it is tied to the embedding */
         z->back.bytes = size_add(z->back.bytes, z->front.bytes);
 
     /* Until a layer is used again, every later one runs forward and backward. */
@@ -43,24 +43,25 @@ static void split_root(graph *g, parallel *p, zero *z)
     while (z->end > p->units + 1 && g->trace->modules[z->end[-1].module].never_runs)
         z->end--;
     z->kept_from = z->end;
-    while (z->kept_from > p->units + 1 && distance < g->job->zero_reuse)
+    while (z->kept_from > p->units + 1 && distance < g->spec->zero.reuse) {
         distance = size_add(distance, size_mul(2, (--z->kept_from)->elements));
-    p->unlike_layers = z->end - z->kept_from;
+        require_unfolded(g, z->kept_from->module);
+    }
 }
 
 static void hold_bucket(graph *g, zero *z)
 {
     z->bucket =
-        hold_bytes(g, "gradient bucket", size_mul(g->job->zero_bucket, z->width), ROLE_GRADIENT);
+        hold_bytes(g, "gradient bucket", size_mul(g->spec->zero.bucket, z->width), ROLE_GRADIENT);
 }
 
 static void load_partitions(graph *g, parallel *p)
 {
     trace_inventory *sums = &g->trace->inventory;
     zero *z = p->own = graph_alloc(g, &g->lasting, sizeof *z);
-    *z = (zero){.stage = g->job->sharding - SHARDING_ZERO1 + 1,
-                .offloaded = g->job->offload != OFFLOAD_NONE,
-                .width = dtype_bytes(g->weight_type),
+    *z = (zero){.stage = g->spec->sharding - SHARDING_ZERO1 + 1,
+                .offloaded = g->spec->offload != OFFLOAD_NONE,
+                .width = dtype_bytes(g->spec->weight_type),
                 .bucket = NO_STORAGE,
                 .own_gradients = NO_STORAGE,
                 .summed = NO_STORAGE,
@@ -70,13 +71,12 @@ static void load_partitions(graph *g, parallel *p)
             z->largest = max64(z->largest, element_count(&one->value.l.size));
     z->partition = ceil_div(sums->trainable_parameters, p->ranks);
     int64_t partition_bytes = size_mul(z->partition, z->width);
-    p->held = z->stage == 1 ? &z->bucket : &z->summed;
 
     if (z->stage == 3) {
         split_root(g, p, z);
         unload_weights(g, p);
         /* transformers skips zero.Init for a quantized model. */
-        if (g->job->load_whole || sums->quantized_parameters)
+        if (g->spec->load_whole || sums->quantized_parameters)
             pass_whole_model(g, 1);
         for (const unit *u = p->units; u < p->units + p->count; u++) {
             g->module = u->module;
@@ -101,7 +101,7 @@ static void load_partitions(graph *g, parallel *p)
 
 static void fetch(graph *g, const parallel *p, unit *u)
 {
-    bool on_host = g->job->offload == OFFLOAD_ALL;
+    bool on_host = g->spec->offload == OFFLOAD_ALL;
     if (u->gathered != NO_STORAGE || !u->bytes || (p->ranks == 1 && !on_host))
         return;
     if (on_host)
@@ -113,7 +113,7 @@ static void fetch(graph *g, const parallel *p, unit *u)
 /* Each module fetches another bucket ahead, until max_live_parameters are gathered. */
 static int64_t prefetched_bytes(const graph *g, const zero *z)
 {
-    return min64(size_mul(g->job->zero_live, z->width), g->trace->inventory.weight_bytes);
+    return min64(size_mul(g->spec->zero.live, z->width), g->trace->inventory.weight_bytes);
 }
 
 static void begin_pass(graph *g, parallel *p)
@@ -122,7 +122,7 @@ static void begin_pass(graph *g, parallel *p)
     if (z->stage == 3 && !is_backward(g))
         fetch(g, p, &z->front);
     if (z->stage == 3 && z->prefetched == NO_STORAGE &&
-        (p->ranks > 1 || g->job->offload == OFFLOAD_ALL))
+        (p->ranks > 1 || g->spec->offload == OFFLOAD_ALL))
         z->prefetched = hold_on_stream(g, "prefetched weights", prefetched_bytes(g, z), ROLE_WEIGHT,
                                        STREAM_GATHER);
     if (z->stage < 3 && is_backward(g) && z->bucket == NO_STORAGE)
@@ -137,7 +137,7 @@ static void begin_pass(graph *g, parallel *p)
 static bool graph_holds_weights(const graph *g)
 {
     return g->trace->inventory.quantized_parameters &&
-           !(g->job->checkpointing && g->job->reentrant);
+           !(g->spec->checkpointing && g->spec->reentrant);
 }
 
 static void enter_layer(graph *g, parallel *p, unit *u)
@@ -160,7 +160,7 @@ static void leave_layer(graph *g, parallel *p, unit *u)
         release_storage(g, &u->gathered);
     if (!is_backward(g) && u == z->end - 1)
         fetch(g, p, &z->back);
-    if (is_backward(g) && !u->earlier && !job_has_adapters(g->job))
+    if (is_backward(g) && !u->earlier && !has_adapters(g->spec))
         fetch(g, p, &z->front);
 }
 
@@ -170,7 +170,7 @@ static void reduce_gradients(graph *g, const parallel *p, const zero *z, double 
     launch(g, OP_POINTWISE, U8)->traffic.fixed = size_mul(bytes, 2); /* into the bucket */
     /* Stage 3 interleaves each bucket's partitions in a copy, as it does a tensor too large for
      * one. */
-    int64_t at_once = size_mul(max64(z->largest, g->job->zero_bucket), z->width);
+    int64_t at_once = size_mul(max64(z->largest, g->spec->zero.bucket), z->width);
     if (z->stage == 3 && p->ranks > 1)
         hold_on_stream(g, "reduce-scatter", min64(bytes, at_once), ROLE_GRADIENT, STREAM_REDUCE);
     collective(g, z->stage == 3 ? OP_REDUCE_SCATTER : OP_ALL_REDUCE, bytes, overlap);
@@ -208,9 +208,9 @@ static void copy_for_norm(graph *g, const zero *z, int64_t elements)
 }
 
 /* From stage 2 on, a gradient goes into the bucket as soon as it is whole. */
-static void take_gradient(graph *g, parallel *p, tensor *weight)
+static void take_gradient(graph *g, tensor *weight)
 {
-    const zero *z = p->own;
+    const zero *z = g->parallel->own;
     if (z->stage < 3 && z->offloaded)
         copy_for_norm(g, z, element_count(&weight->l.size));
     if (z->stage > 1)
@@ -242,7 +242,7 @@ static void step_partition(graph *g, parallel *p)
     /* A group has at least one tensor. Each is simulated, so very many are planned as larger ones.
      */
     int64_t least = max64(ceil_div(z->largest, p->ranks), ceil_div(z->partition, MOST_SUB_GROUPS));
-    int64_t at_once = z->stage == 3 ? max64(g->job->zero_sub_group, least) : z->partition;
+    int64_t at_once = z->stage == 3 ? max64(g->spec->zero.sub_group, least) : z->partition;
     for (int64_t done = 0; done < z->partition; done += at_once) {
         trained_tensor part = {NO_MODULE, FIXED(min64(at_once, z->partition - done)), F32, false};
         int32_t wide = NO_STORAGE;
@@ -260,7 +260,7 @@ static void step_partition(graph *g, parallel *p)
         g->place = ON_DEVICE;
         keep_storage(g, wide);
     }
-    if (g->job->offload == OFFLOAD_OPTIMIZER)
+    if (g->spec->offload == OFFLOAD_OPTIMIZER)
         transfer(g, partition_bytes, false);
     if (z->stage < 3)
         collective(g, OP_ALL_GATHER, size_mul(partition_bytes, p->ranks), 0);

@@ -195,7 +195,7 @@ trainfit_status explain_plan(plan *p, const simulation *s, const replay_result *
     int32_t count = 0;
     for (int32_t i = 0; i < t->tensor_count; i++) {
         const trace_tensor *one = &t->tensors[i];
-        if (live_at_peak(&s->timeline, run, i))
+        if (is_alive_at(&s->timeline, run->peak, i))
             live[count++] =
                 (tensor_group){one, part_of(one->role), tensor_bytes(one, p->job.batch), 1};
     }

@@ -44,7 +44,7 @@ trainfit_status export_trace(const plan *p, char **text, trainfit_error *err)
 {
     if (p->subject->recorded)
         return recording_text(p->subject->recorded, text, err);
-    planner search = {.subject = p->subject, .job = p->job, .err = err};
+    planner search = {.subject = p->subject, .job = p->job, .detail = EVERY_LAYER, .err = err};
     trainfit_status status = export_simulations(&search, p, text);
     planner_free(&search);
     return status;

@@ -2,15 +2,16 @@
 
 #include "base/units.h"
 #include "plan/bounds.h"
+#include "spec/resolve.h"
 
 #define ASSUME(p, ...) add_note(&(p)->notes, NOTE_ASSUMPTION, __VA_ARGS__)
 
 static void note_sharding(plan *p)
 {
     const job *j = &p->job;
-    if (job_uses_fsdp(j))
+    if (is_fsdp(j->sharding))
         ASSUME(p, "FSDP wraps each layer, and prefetches one in backward.");
-    if (job_uses_fsdp(j) && j->grad_accum > 1 && job_data_ranks(j) > 1)
+    if (is_fsdp(j->sharding) && j->grad_accum > 1 && job_data_ranks(j) > 1)
         ASSUME(
             p,
             j->sync_each_batch
@@ -19,17 +20,17 @@ static void note_sharding(plan *p)
                 : "Only the last micro-step reduces, so each GPU keeps all %s of gradients. "
                   "accelerate's sync_each_batch avoids that.",
             bytes_label(p->inventory.gradient_bytes).text);
-    if (job_holds_layer_inputs(j))
+    if (behaviours_of(j).fsdp_holds_layer_inputs)
         add_note(&p->notes, NOTE_WARNING,
                  "FSDP 1 on frozen weights holds every reentrant checkpoint's input and its "
                  "gradient until backward ends; --no-reentrant avoids that.");
-    if (job_uses_zero(j))
+    if (is_zero(j->sharding))
         ASSUME(p, "DeepSpeed keeps fp32 masters, and has a bucket of %s elements.",
                count_label((double)j->zero_bucket).text);
     if (j->tensor_parallel > 1)
         ASSUME(p, "Layers and the head are split as transformers splits them: every GPU has whole "
                   "norms, residuals and logits.");
-    if (j->offload == OFFLOAD_OPTIMIZER && !job_uses_zero(j))
+    if (j->offload == OFFLOAD_OPTIMIZER && !is_zero(j->sharding))
         ASSUME(
             p,
             "The host updates its own copy of the weights, as torchao's CPUOffloadOptimizer does.");

@@ -1,11 +1,22 @@
 /* Settles the options that depend on the model, and says what its family makes the plan assume. */
 #include "base/strings.h"
 #include "base/units.h"
-#include "layers/as_stored.h"
-#include "layers/blocks/experts.h"
 #include "plan/resolve.h"
+#include "spec/resolve.h"
+#include "trainers/simulate.h"
 
 enum { DEFAULT_SEQ = 2048, WIDEST_FLASH_HEAD = 256 };
+
+/* Full tuning needs the original weights, and so does a --quant that is not the checkpoint's,
+ * unless bitsandbytes stored it. */
+static bool loads_as_stored(const model *m, const job *j)
+{
+    const stored_quantization *s = &m->stored;
+    if (s->format == STORED_PLAIN || s->unmodelled || !job_has_adapters(j))
+        return false;
+    return s->format == STORED_BITSANDBYTES || !job_given(j, quant) ||
+           (s->bits == 4 && j->quant == QUANT_4BIT);
+}
 
 static void adopt_bitsandbytes(job *j, const model *m, notes *said)
 {
@@ -61,6 +72,7 @@ static void adopt_stored_quantization(job *j, const model *m, notes *said)
                  "from unquantized weights.",
                  s->method);
     } else {
+        j->loads_as_stored = true;
         (s->format == STORED_BITSANDBYTES ? adopt_bitsandbytes : adopt_other_format)(j, m, said);
     }
 }
@@ -95,10 +107,10 @@ static trainfit_status settle_attention(job *j, const model *m, notes *said, tra
 
 static bool reaches_a_layer(const job *j, const model *m, const char *target)
 {
-    job alone = *j;
+    spec alone = usual_spec_of(j);
     trace_inventory counts;
     trainfit_error ignored;
-    copy_string(alone.lora_targets, sizeof alone.lora_targets, target);
+    alone.lora.targets = target;
     return take_inventory(m, &alone, &counts, &ignored) == TRAINFIT_OK;
 }
 
@@ -135,7 +147,7 @@ static void note_balance_loss(const model *m, notes *said)
 
 static void note_experts(const job *j, const model *m, notes *said)
 {
-    bool stored = loads_as_stored(m, j) && m->stored.format != STORED_BITSANDBYTES;
+    bool stored = j->loads_as_stored && m->stored.format != STORED_BITSANDBYTES;
     if (j->experts == EXPERTS_LINEAR) {
         add_note(
             said, NOTE_ASSUMPTION,

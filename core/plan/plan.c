@@ -35,7 +35,7 @@ static void fill_memory(plan *p, simulation *s, const replay_result *run)
     p->inventory = t->inventory;
     p->tensors = simulation_totals(s, p->job.batch);
     p->allocated_bytes = run->peak_allocated;
-    p->allocated_phase = t->ops[event_op(&s->timeline, run->peak)].phase;
+    p->allocated_phase = phase_at(&s->timeline, run->peak);
     p->reserved_bytes = run->peak_reserved;
 
     /* Paged state stays on the device as far as there is room for it. */
@@ -49,12 +49,11 @@ static void fill_memory(plan *p, simulation *s, const replay_result *run)
                   bytes_label(p->tensors.paged_bytes - resident).text);
 
     p->at_peak[PART_OTHER] = p->allocated_bytes;
-    for (int32_t i = 0; i < t->tensor_count; i++) {
-        if (!live_at_peak(&s->timeline, run, i))
-            continue;
-        int64_t bytes = tensor_bytes(&t->tensors[i], p->job.batch);
-        p->at_peak[PART_OTHER] -= bytes;
-        p->at_peak[part_of(t->tensors[i].role)] += bytes;
+    int64_t by_role[ROLES];
+    sum_roles_at(&s->timeline, run->peak, p->job.batch, by_role);
+    for (tensor_role role = 0; role < ROLES; role++) {
+        p->at_peak[PART_OTHER] -= by_role[role];
+        p->at_peak[part_of(role)] += by_role[role];
     }
     p->checkpoint_bytes = p->inventory.trainable_bytes;
     p->resumable_checkpoint_bytes = size_add(p->checkpoint_bytes, p->inventory.all_state_bytes);
@@ -244,7 +243,10 @@ trainfit_status make_plan(const basis *b, const job *given, plan *out, trainfit_
     TRY(resolve_length(&out->job, out->subject->has_tokens, &out->notes, err));
     TRY(choose_hardware(&out->job, &out->sources, &out->hardware, &out->notes, err));
 
-    planner search = {.subject = out->subject, .job = out->job, .err = err};
+    planner search = {.subject = out->subject,
+                      .job = out->job,
+                      .detail = out->job.explain ? EVERY_LAYER : FOLDED_LAYERS,
+                      .err = err};
     TRY(settle_on_hardware(out, err));
     search.job.left_out = out->job.left_out;
     trainfit_status status = fill(&search, out);

@@ -4,6 +4,7 @@
 
 #include "memory/allocator.h"
 #include "plan/resolve.h"
+#include "spec/resolve.h"
 
 static void free_simulation(simulation **link)
 {
@@ -77,13 +78,13 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
     *out = p->simulations = s;
     bool on_cpu = s->kernels == FOR_CPU;
     s->trace = recorded ? trace_for(recorded, batch) : &s->simulated;
-    job j = p->job;
-    j.batch = batch;
-    job_set_precision(&j, s->precision);
-    if (!recorded)
-        TRY(simulate(&p->subject->model, &j, on_cpu ? SDPA_CPU : (sdpa_kernels)s->kernels,
-                     FOLDING_LAYERS, &p->work, &s->simulated, p->err));
-    TRY(timeline_build(s->trace, on_cpu, &s->timeline, p->err));
+    if (!recorded) {
+        sdpa_kernels sdpa = on_cpu ? SDPA_CPU : (sdpa_kernels)s->kernels;
+        spec resolved = spec_of(&p->job, (run_conditions){s->precision, sdpa, s->single});
+        TRY(simulate(trainer_of(&resolved), &p->subject->model, &resolved, p->detail, &p->work,
+                     &s->simulated, p->err));
+    }
+    TRY(timeline_build(s->trace, on_cpu ? CPU_MEMORY : GPU_MEMORY, &s->timeline, p->err));
     return workload_build(s->trace, &s->workload, p->err);
 }
 

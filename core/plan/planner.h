@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memory/replay.h"
+#include "memory/sums.h"
 #include "plan/subject.h"
 #include "time/roofline.h"
 #include "trainers/simulate.h"
@@ -32,6 +33,7 @@ typedef struct simulation {
 typedef struct planner {
     const subject *subject;
     job job; /* resolved for the model; its precision may still be auto */
+    layer_detail detail;
     simulation *simulations;
     struct planner *usual; /* of the same job at --mean-seq */
     arena work;

@@ -23,12 +23,14 @@ void note_doubts(const job *j, notes *said)
         j, job_has_adapters(j),
         "lora-rank|lora-alpha|lora-dropout|lora-targets|adapter-precision|dora|train-modules",
         "--method lora or qlora", said);
-    warn_if_unused(j, job_uses_zero(j), "zero-bucket", "--sharding zero1, zero2 or zero3", said);
+    warn_if_unused(j, is_zero(j->sharding), "zero-bucket", "--sharding zero1, zero2 or zero3",
+                   said);
     warn_if_unused(j, j->sharding == SHARDING_ZERO3, "zero-live|zero-reuse|zero-sub-group",
                    "--sharding zero3", said);
-    warn_if_unused(j, job_uses_fsdp(j), "reshard|sync-each-batch", "--sharding fsdp1 or fsdp2",
+    warn_if_unused(j, is_fsdp(j->sharding), "reshard|sync-each-batch", "--sharding fsdp1 or fsdp2",
                    said);
-    warn_if_unused(j, job_has_8bit_state(j), "fp32-embedding-state", "an 8-bit --optimizer", said);
+    warn_if_unused(j, has_8bit_state(j->optimizer), "fp32-embedding-state", "an 8-bit --optimizer",
+                   said);
     warn_if_unused(j, j->eval_batch, "eval-logits", "--eval-batch", said);
     warn_if_unused(j, j->gpus > j->gpus_per_node, "network", "more --gpus than --gpus-per-node",
                    said);
@@ -36,11 +38,11 @@ void note_doubts(const job *j, notes *said)
     warn_if_unused(j, j->quant == QUANT_4BIT, "double-quant", "4-bit weights", said);
     warn_if_unused(j, j->quant != QUANT_NONE, "kbit-upcast", "quantized weights", said);
     warn_if_unused(j, j->checkpointing || !j->reentrant, "reentrant", "--checkpointing", said);
-    if (!job_has_adapters(j) && j->precision == PRECISION_FP16 && !job_uses_zero(j))
+    if (!job_has_adapters(j) && j->precision == PRECISION_FP16 && !is_zero(j->sharding))
         add_note(said, NOTE_WARNING,
                  "Training fp16 weights directly usually diverges; fp16-mixed is the usual way.");
-    if (job_has_8bit_state(j) && !job_uses_zero(j) && (!job_has_adapters(j) || *j->train_modules) &&
-        !job_given(j, fp32_embedding_state))
+    if (has_8bit_state(j->optimizer) && !is_zero(j->sharding) &&
+        (!job_has_adapters(j) || *j->train_modules) && !job_given(j, fp32_embedding_state))
         leave_out(said, (gap_bounds){.adds[UNIT_EMBEDDINGS] = 1.5 / (double)job_state_shards(j)},
                   "The embedding's state is planned in 8 bits, and transformers' Trainer keeps it "
                   "in 32; --fp32-embedding-state or its --no- form says which.");

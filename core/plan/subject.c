@@ -6,7 +6,6 @@
 #include "base/strings.h"
 #include "configs/import.h"
 #include "families/find.h"
-#include "layers/blocks/experts.h"
 #include "plan/resolve.h"
 #include "spec/option_table.h"
 #include "spec/settle.h"
@@ -15,7 +14,7 @@
 bool option_applies(const subject *s, const option *o)
 {
     static const char for_any_model[] =
-        "method|grad-accum|precision|autocast|optimizer|keep-outputs|optimizer-in-backward|"
+        "trainer|method|grad-accum|precision|autocast|optimizer|keep-outputs|optimizer-in-backward|"
         "eval-batch|gpus|sharding|offload|reshard|sync-each-batch|load-whole|zero-bucket|"
         "zero-live|zero-reuse|zero-sub-group";
     if (!option_shapes_step(o))
@@ -100,16 +99,12 @@ static void label_model(subject *s)
 
 static trainfit_status find_module(const void *of, const char *name)
 {
-    job alone;
+    const spec adapting = {.library.linear_experts = true, /* so that their names count */
+                           .weight_type = BF16,
+                           .lora = {1, BF16, .targets = name, .trained_whole = ""}};
     trace_inventory counts;
     trainfit_error ignored;
-    job_init(&alone, FOR_PLAN, NULL);
-    alone.method = METHOD_LORA;
-    alone.experts = EXPERTS_LINEAR; /* so that their names count */
-    alone.seq = 2;
-    job_set_precision(&alone, job_precision(&alone, true));
-    copy_string(alone.lora_targets, sizeof alone.lora_targets, name);
-    return take_inventory(of, &alone, &counts, &ignored);
+    return take_inventory(of, &adapting, &counts, &ignored);
 }
 
 static bool is_in_folder(const host_services *h, const char *folder, const char *name,

@@ -11,24 +11,29 @@ static void *with_room(void *items, int32_t count, int32_t *capacity, size_t ite
     return count < *capacity ? items : grow_array(items, capacity, item_size);
 }
 
-static void *with_room_for(void *items, int32_t count, int32_t *capacity, size_t item_size)
+int32_t first_born(const trace *t, int32_t op)
 {
-    if (count <= *capacity)
-        return items;
-    int32_t ample = count + count / 4;
-    void *grown = count < INT32_MAX / 4 ? realloc(items, (size_t)ample * item_size) : NULL;
-    *capacity = grown ? ample : *capacity;
-    return grown;
+    int32_t low = 0;
+    for (int32_t high = t->tensor_count; low < high;) {
+        int32_t middle = low + (high - low) / 2;
+        if (t->tensors[middle].born < op)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
-bool trace_reserve(trace *t, int32_t ops, int32_t tensors)
+segment segment_at(const trace *t, int32_t op, int32_t end)
 {
-    trace_op *more_ops = with_room_for(t->ops, t->op_count + ops, &t->op_capacity, sizeof *t->ops);
-    t->ops = more_ops ? more_ops : t->ops;
-    trace_tensor *more_tensors = with_room_for(t->tensors, t->tensor_count + tensors,
-                                               &t->tensor_capacity, sizeof *t->tensors);
-    t->tensors = more_tensors ? more_tensors : t->tensors;
-    return more_ops && more_tensors;
+    for (int32_t i = 0; i < t->repeated_count; i++) {
+        if (t->repeated[i].op == op && op < end)
+            return t->repeated[i];
+        if (t->repeated[i].op > op && t->repeated[i].op < end)
+            end = t->repeated[i].op;
+    }
+    int32_t tensor = first_born(t, op);
+    return (segment){op, end - op, tensor, first_born(t, end) - tensor, .runs = 1};
 }
 
 trace_op *trace_add_op(trace *t)
@@ -101,5 +106,6 @@ void trace_free(trace *t)
     free(t->ops);
     free(t->tensors);
     free(t->modules);
+    free(t->repeated);
     *t = (trace){0};
 }

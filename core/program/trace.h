@@ -146,6 +146,7 @@ typedef struct {
 typedef struct {
     const char *name; /* NULL for an item of a list, which has its index */
     int32_t parent, index;
+    int32_t folded;        /* so many more layers like its own follow, and are not stored */
     uint16_t extra_copies; /* it stands for so many more modules like it */
     bool never_runs;       /* as a tower does not, on text */
 } trace_module;
@@ -167,13 +168,13 @@ typedef struct {
     X(local_weight_bytes) X(local_gradient_bytes) X(state_bytes) X(reference_bytes)
 /* clang-format on */
 
-/* Operators, and the tensors that they make, which the next ones repeat in all but their modules
- * and lifetimes. Knowing that only saves time. */
+/* Consecutive operators, and the tensors that they make. A folded layer's are stored once, between
+ * those of the layers on either side, which are like them. */
 typedef struct {
-    int32_t op, ops, tensor, tensors, copies;
-} repetition;
-
-enum { MOST_REPETITIONS = 12 };
+    int32_t op, ops, tensor, tensors;
+    int32_t runs;
+    bool descends; /* from the last layer to the first, as a backward pass does */
+} segment;
 
 typedef struct {
     trace_op *ops;
@@ -187,8 +188,9 @@ typedef struct {
     int32_t micro_begin, micro_end;
     int64_t micro_repeats;
     trace_inventory inventory;
-    repetition repetitions[MOST_REPETITIONS]; /* in order */
-    int repetition_count;
+
+    segment *repeated; /* those that run more than once, in order */
+    int32_t repeated_count, repeated_capacity;
 } trace;
 
 static inline int64_t size_at(scaled_size size, int64_t batch)
@@ -266,8 +268,20 @@ static inline bool same_size(const trace_tensor *a, const trace_tensor *b)
            a->rule_bytes == b->rule_bytes && a->rule == b->rule && a->stream == b->stream;
 }
 
-/* Makes room for so many more, and for an optimizer's after them. False if memory ran out. */
-bool trace_reserve(trace *t, int32_t ops, int32_t tensors);
+/* How many of the model's modules a stored one stands for. */
+static inline int64_t module_runs(const trace *t, int32_t module)
+{
+    return module == NO_MODULE ? 1 : 1 + t->modules[module].folded;
+}
+
+/* The first tensor that is born at that operator or later. */
+int32_t first_born(const trace *t, int32_t op);
+
+/* The segment that starts at `op`, and stops at `end` at the latest. */
+segment segment_at(const trace *t, int32_t op, int32_t end);
+
+#define FOR_SEGMENTS(s, t, first, end)                                                             \
+    for (segment s = segment_at(t, first, end); (s).ops; (s) = segment_at(t, (s).op + (s).ops, end))
 
 /* These append an item for the caller to fill in; NULL when memory runs out. */
 trace_op *trace_add_op(trace *t);

@@ -2,7 +2,6 @@
 #include "base/units.h"
 #include "families/builtin.h"
 #include "report/report.h"
-#include "spec/option_table.h"
 
 enum { HUB_COLUMNS = 37 };
 
@@ -32,8 +31,7 @@ trainfit_status report_models(json_writer *json, text_writer *text, trainfit_err
 {
     json_place list = put_list(json_begin(json, "trainfit-models"), "models");
     write_text(text, BOLD "%-24s%-12s%5s  %s" PLAIN "\n", "name", "type", "size", "on the Hub");
-    job full;
-    job_init(&full, FOR_PLAN, NULL);
+    const spec full = {.weight_type = BF16, .lora = {.targets = "", .trained_whole = ""}};
     table row;
     table_open(&row, data_models);
     while (table_next(&row)) {

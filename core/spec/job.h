@@ -4,46 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/host.h"
-
-/* Each enum follows the order of its option's choices in the table. */
-enum { METHOD_FULL, METHOD_LORA, METHOD_QLORA };
-enum {
-    PRECISION_AUTO,
-    PRECISION_BF16,
-    PRECISION_FP16,
-    PRECISION_FP32,
-    PRECISION_BF16_MIXED,
-    PRECISION_FP16_MIXED
-};
-enum {
-    OPTIMIZER_ADAMW,
-    OPTIMIZER_ADAMW_FOREACH,
-    OPTIMIZER_ADAMW_8BIT,
-    OPTIMIZER_ADAMW_4BIT,
-    OPTIMIZER_PAGED_ADAMW,
-    OPTIMIZER_PAGED_ADAMW_8BIT,
-    OPTIMIZER_SGD,
-    OPTIMIZER_ADAFACTOR,
-    OPTIMIZER_MUON
-};
-enum { ATTENTION_SDPA, ATTENTION_SDPA_EFFICIENT, ATTENTION_FLASH, ATTENTION_EAGER };
-enum { FLASH_NEWEST, FLASH_2 };
-enum { LOSS_STANDARD, LOSS_SLICED, LOSS_CHUNKED, LOSS_FUSED };
-enum { FUSE_NORM = 1, FUSE_ROPE = 2, FUSE_MLP = 4 };
-enum { TASK_SFT, TASK_DPO, TASK_REWARD };
-enum {
-    SHARDING_DDP,
-    SHARDING_FSDP2,
-    SHARDING_FSDP1,
-    SHARDING_ZERO1,
-    SHARDING_ZERO2,
-    SHARDING_ZERO3
-};
-enum { OFFLOAD_NONE, OFFLOAD_OPTIMIZER, OFFLOAD_ALL };
-enum { EXPERTS_FUSED, EXPERTS_LINEAR };
-enum { ALLOCATOR_DEFAULT, ALLOCATOR_EXPANDABLE };
-enum { ADAPTER_FP32, ADAPTER_BF16, ADAPTER_FP16 };
-enum { QUANT_NONE, QUANT_4BIT, QUANT_8BIT };
+#include "spec/choices.h"
 
 enum { OPTION_TEXT = 1024, MOST_OPTIONS = 128, MOST_REPEATS = 1000000 };
 
@@ -80,7 +41,8 @@ typedef struct trainfit_options {
     unsigned command;    /* which of them may be set */
     gap_bounds left_out; /* once it is settled: the sum of what its plan does not model */
 
-    int method, task, precision, optimizer, attention, loss, fused_kernels, experts, allocator;
+    int trainer, method, task, precision, optimizer, attention, loss, fused_kernels, experts,
+        allocator;
     int flash_version;
     int64_t batch, seq, grad_accum, eval_batch, frozen_layers, images;
     bool autocast, padded, checkpointing, reentrant, keep_outputs;
@@ -92,6 +54,7 @@ typedef struct trainfit_options {
     char lora_targets[OPTION_TEXT], train_modules[OPTION_TEXT];
     int adapter_precision, quant;
     bool dora, double_quant, kbit_upcast;
+    bool loads_as_stored; /* which no option sets: a quantized checkpoint keeps its own format */
 
     int64_t gpus, tensor_parallel, gpus_per_node, zero_bucket, zero_live, zero_reuse,
         zero_sub_group;
@@ -145,26 +108,10 @@ static inline bool job_has_adapters(const job *j)
     return j->method != METHOD_FULL;
 }
 
-static inline bool job_uses_fsdp(const job *j)
-{
-    return j->sharding == SHARDING_FSDP1 || j->sharding == SHARDING_FSDP2;
-}
-
-static inline bool job_uses_zero(const job *j)
-{
-    return j->sharding >= SHARDING_ZERO1;
-}
-
 /* The groups of GPUs that each have a batch of their own. */
 static inline int64_t job_data_ranks(const job *j)
 {
     return j->gpus / j->tensor_parallel;
-}
-
-/* FSDP under no_sync. */
-static inline bool job_keeps_whole_gradients(const job *j)
-{
-    return job_uses_fsdp(j) && !j->sync_each_batch && j->grad_accum > 1;
 }
 
 /* The GPUs among which the optimizer's state is divided. */
@@ -173,24 +120,10 @@ static inline int64_t job_state_shards(const job *j)
     return j->sharding == SHARDING_DDP ? j->tensor_parallel : j->gpus;
 }
 
-static inline bool job_has_8bit_state(const job *j)
-{
-    return j->optimizer == OPTIMIZER_ADAMW_8BIT || j->optimizer == OPTIMIZER_PAGED_ADAMW_8BIT;
-}
-
 /* For each example. */
 static inline int64_t job_sequences(const job *j)
 {
     return j->task == TASK_SFT ? 1 : 2;
-}
-
-/* Up to 4.48, which `--loss sliced` stands for, transformers ran FSDP 1's wrapper inside each
- * checkpoint. On frozen weights, the hook that it adds to a reentrant one's input holds that, and
- * its gradient, until backward ends. */
-static inline bool job_holds_layer_inputs(const job *j)
-{
-    return j->sharding == SHARDING_FSDP1 && j->loss == LOSS_SLICED && j->checkpointing &&
-           j->reentrant && job_has_adapters(j);
 }
 
 /* The length that time and FLOPs are for. */

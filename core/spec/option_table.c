@@ -2,10 +2,17 @@
 
 #define ROW(flag, kind, field) .name = (flag), .type = (kind), .offset = offsetof(job, field)
 
+#define BAR_AND_NAME(id, name) "|" name
+#define TRAINER_NAMES (&(TRAINERS(BAR_AND_NAME))[1])
+
 /* The rows before "gpu" shape the step: see option_shapes_step. */
 const option option_table[] = {
+    {ROW("trainer", OPTION_CHOICE, trainer), .initial = "plain", .values = TRAINER_NAMES,
+     .section = "The step",
+     .help = "Whose training loop runs. plain is forward, backward and optimizer.step(), with "
+             "nothing added."},
     {ROW("method", OPTION_CHOICE, method), .initial = "full", .values = "full|lora|qlora",
-     .section = "The step", .help = "What is trained; qlora is lora with --quant 4bit."},
+     .help = "What is trained; qlora is lora with --quant 4bit."},
     {ROW("task", OPTION_CHOICE, task), .initial = "sft", .values = "sft|dpo|reward",
      .help = "dpo and reward run two sequences for each example. dpo also runs a reference: a "
              "second model, or this one without its adapters."},

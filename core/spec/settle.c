@@ -35,7 +35,7 @@ static trainfit_status check_tensor_parallel(const job *j, trainfit_error *err)
 
 static trainfit_status check_optimizer(const job *j, trainfit_error *err)
 {
-    bool flat = job_uses_zero(j) || j->sharding == SHARDING_FSDP1;
+    bool flat = is_zero(j->sharding) || j->sharding == SHARDING_FSDP1;
     bool split = j->sharding != SHARDING_DDP || j->tensor_parallel > 1;
     bool on_a_cpu = j->optimizer == OPTIMIZER_ADAMW || j->optimizer == OPTIMIZER_ADAMW_FOREACH ||
                     j->optimizer == OPTIMIZER_SGD || j->optimizer == OPTIMIZER_ADAFACTOR;
@@ -55,7 +55,7 @@ static trainfit_status check_optimizer(const job *j, trainfit_error *err)
     if (j->grad_accum > 1)
         return refuse(err, "--optimizer-in-backward frees each gradient at once, so it cannot go "
                            "with --grad-accum");
-    if (flat || j->offload != OFFLOAD_NONE || (job_data_ranks(j) > 1 && !job_uses_fsdp(j)))
+    if (flat || j->offload != OFFLOAD_NONE || (job_data_ranks(j) > 1 && !is_fsdp(j->sharding)))
         return refuse(err, "--optimizer-in-backward works on one GPU or with --sharding fsdp2, and "
                            "with no --offload");
     return TRAINFIT_OK;
@@ -71,10 +71,10 @@ static trainfit_status settle_gpus(job *j, notes *said, trainfit_error *err)
         add_note(said, NOTE_ASSUMPTION,
                  "Weights are offloaded by FSDP 2; --sharding names another way.");
     }
-    if (j->offload == OFFLOAD_ALL && !job_uses_fsdp(j) && j->sharding != SHARDING_ZERO3)
+    if (j->offload == OFFLOAD_ALL && !is_fsdp(j->sharding) && j->sharding != SHARDING_ZERO3)
         return refuse(err, "--offload all needs sharded weights; use --sharding fsdp2 or zero3, or "
                            "--offload optimizer");
-    if (j->quant == QUANT_8BIT && (job_uses_fsdp(j) || j->sharding == SHARDING_ZERO3))
+    if (j->quant == QUANT_8BIT && (is_fsdp(j->sharding) || j->sharding == SHARDING_ZERO3))
         return refuse(err, "8-bit weights cannot be sharded; use --quant 4bit, or --sharding ddp");
     if (j->sharding == SHARDING_FSDP1 && j->loss == LOSS_SLICED && j->checkpointing &&
         !job_given(j, reentrant)) {
@@ -83,7 +83,7 @@ static trainfit_status settle_gpus(job *j, notes *said, trainfit_error *err)
                  "--loss sliced means transformers up to 4.48, so checkpoints are reentrant, as "
                  "they were by default; --no-reentrant says otherwise.");
     }
-    if (job_uses_zero(j) && !job_given(j, autocast))
+    if (is_zero(j->sharding) && !job_given(j, autocast))
         j->autocast = false; /* DeepSpeed casts the whole model instead */
     return check_optimizer(j, err);
 }

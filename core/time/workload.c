@@ -44,10 +44,10 @@ static kernel_group *group_of(builder *b, const trace_op *op)
     return &w->groups[w->count - 1];
 }
 
-static bool add_ops(builder *b, int32_t first, int32_t end, int32_t times)
+static bool add_segment(builder *b, const segment *s)
 {
     const trace *t = b->workload->trace;
-    for (int32_t i = first; i < end; i++) {
+    for (int32_t i = s->op; i < s->op + s->ops; i++) {
         const trace_op *op = &t->ops[i];
         if (op->kind == OP_ALLOCATE || op->phase > PHASE_OPTIMIZER)
             continue;
@@ -55,7 +55,7 @@ static bool add_ops(builder *b, int32_t first, int32_t end, int32_t times)
         if (!group)
             return false;
         bool repeated = i >= t->micro_begin && i < t->micro_end;
-        *(repeated ? &group->repeated : &group->once) += times;
+        *(repeated ? &group->repeated : &group->once) += s->runs;
     }
     return true;
 }
@@ -67,13 +67,8 @@ trainfit_status workload_build(const trace *t, workload *out, trainfit_error *er
     out->groups = grow_array(NULL, &out->capacity, sizeof *out->groups); /* also with no kernels */
     if (!out->groups)
         return out_of_memory(err);
-    int32_t next = t->step_begin;
-    for (const repetition *r = t->repetitions; r < t->repetitions + t->repetition_count; r++) {
-        if (!add_ops(&b, next, r->op, 1) || !add_ops(&b, r->op, r->op + r->ops, 1 + r->copies))
-            return out_of_memory(err);
-        next = r->op + r->ops * (1 + r->copies);
-    }
-    if (!add_ops(&b, next, t->op_count, 1))
+    FOR_SEGMENTS(s, t, t->step_begin, t->op_count)
+    if (!add_segment(&b, &s))
         return out_of_memory(err);
     workload_repeat(out, t->micro_repeats);
     return TRAINFIT_OK;
@@ -103,7 +98,8 @@ double fresh_bytes(const workload *w, int64_t batch)
             t->ops[one->born].phase > PHASE_OPTIMIZER)
             continue;
         bool repeated = one->born >= t->micro_begin && one->born < t->micro_end;
-        sum += (double)bytes * (repeated ? w->micro_steps - w->accumulates : 1);
+        sum += (double)bytes * (double)module_runs(t, one->module) *
+               (repeated ? w->micro_steps - w->accumulates : 1);
     }
     return sum;
 }

@@ -1,7 +1,10 @@
-/* torch.autocast, as it behaves on CUDA. */
+/* Casts, and torch.autocast as it behaves on CUDA. */
 #pragma once
 
 #include "torch/graph.h"
+
+tensor *cast(graph *g, tensor *x, dtype type); /* `x` itself if it has that type */
+tensor *cast_contiguous(graph *g, tensor *x, dtype type);
 
 /* Does nothing if the job has autocast off. */
 void enter_autocast(graph *g);

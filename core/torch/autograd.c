@@ -1,8 +1,7 @@
 #include "torch/autograd.h"
 
-#include "parallel/parallel.h"
-#include "torch/checkpoint.h"
 #include "torch/offload.h"
+#include "torch/parameters.h"
 
 node *record(graph *g, backward_fn *backward, tensor *a, tensor *b, tensor *c)
 {
@@ -35,7 +34,7 @@ void save(graph *g, node *n, int slot, tensor *t)
     if (!n || !t)
         return;
     if (g->frame)
-        checkpoint_save(g, n, slot, t);
+        g->frame->pack(g, n, slot, t);
     else
         n->saved[slot] = pack_saved(g, t);
 }
@@ -113,10 +112,11 @@ static void accumulate(graph *g, tensor *leaf)
     release(g, grad);
     if (!leaf->is_parameter)
         return;
-    trace_inventory *sums = &g->trace->inventory;
-    sums->gradient_bytes = size_add(sums->gradient_bytes, leaf->reached ? 0 : bytes_of(leaf));
+    if (!leaf->reached)
+        tally(g, parameter_of(leaf)->module, &g->trace->inventory.gradient_bytes, bytes_of(leaf));
     leaf->reached = true;
-    parallel_has_gradient(g, leaf);
+    if (g->hooks.has_gradient)
+        g->hooks.has_gradient(g, leaf);
 }
 
 static tensor *fit_to_input(graph *g, tensor *grad, const tensor *input)
@@ -136,11 +136,12 @@ static void keep_saved(graph *g, const node *n)
 
 static void differentiate(graph *g, node *n, tensor *grads[MAX_EDGES])
 {
-    parallel_visit(g, n->module);
+    if (g->hooks.backward_reaches)
+        g->hooks.backward_reaches(g, n->module);
     g->module = n->module;
     if (n->frame)
-        checkpoint_recompute(g, n->frame);
-    for (int i = 0; g->job->activation_offload && i < MAX_SAVED; i++)
+        n->frame->unpack(g, n->frame);
+    for (int i = 0; g->spec->activation_offload && i < MAX_SAVED; i++)
         n->saved[i] = unpack_saved(g, n->saved[i]);
     g->logit_width = n->logit_width;
     n->backward(g, n, n->output[0] ? n->output[0]->pending : NULL, grads);
@@ -154,7 +155,7 @@ static void differentiate(graph *g, node *n, tensor *grads[MAX_EDGES])
     }
     /* Recomputed tensors go as soon as they are used; the others, when the node is done. */
     if (n->frame)
-        checkpoint_keep_inputs(g, n->frame);
+        n->frame->release(g, n->frame);
     else
         keep_saved(g, n);
     for (int i = 0; i < MAX_EDGES; i++) {
@@ -190,4 +191,11 @@ void run_backward(graph *g, tensor *root, tensor *grad)
     root->pending = hold(grad);
     for (node *n = tape; n; n = n->previous)
         run_node(g, n);
+}
+
+void pass_through(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    (void)g;
+    for (int i = 0; i < MAX_EDGES; i++)
+        grads[i] = n->input[i] ? grad : NULL;
 }

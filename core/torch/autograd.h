@@ -9,6 +9,13 @@ enum { MAX_EDGES = 3, MAX_SAVED = 6 };
  * another type: the engine sums and casts it, as PyTorch's does. */
 typedef void backward_fn(graph *g, node *n, tensor *grad, tensor *input_grads[MAX_EDGES]);
 
+/* As saved_tensors_hooks, by which a checkpoint drops what its layer saves and makes it again. */
+struct checkpoint_frame {
+    void (*pack)(graph *g, node *n, int slot, tensor *t);
+    void (*unpack)(graph *g, checkpoint_frame *frame);        /* before one of its nodes runs */
+    void (*release)(graph *g, const checkpoint_frame *frame); /* and after */
+};
+
 struct node {
     backward_fn *backward;
     node *previous;
@@ -28,6 +35,9 @@ node *record(graph *g, backward_fn *backward, tensor *a, tensor *b, tensor *c);
 /* These accept a NULL node. As in PyTorch, save inputs before the kernel and results after it. */
 void save(graph *g, node *n, int slot, tensor *t);
 tensor *output(node *n, tensor *result);
+
+/* Gives every input the gradient as it is. */
+backward_fn pass_through;
 
 /* requires_grad_(True) on a tensor that has no history. */
 tensor *as_leaf(graph *g, tensor *t);

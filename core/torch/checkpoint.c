@@ -9,21 +9,22 @@ typedef struct hole {
     struct hole *next;
 } hole;
 
-struct checkpoint_frame {
+typedef struct {
+    checkpoint_frame hooks;
     layer_call call;
     tensor *input;
     hole *unfilled, **end;
-};
+} checkpoint;
 
-void checkpoint_save(graph *g, node *n, int slot, tensor *t)
+static void leave_hole(graph *g, node *n, int slot, tensor *t)
 {
-    checkpoint_frame *frame = g->frame;
+    checkpoint *frame = (checkpoint *)g->frame;
     if (!g->recomputing) {
         hole *h = graph_alloc(g, g->passing, sizeof *h);
         h->saved = &n->saved[slot];
         *frame->end = h;
         frame->end = &h->next;
-        n->frame = frame;
+        n->frame = g->frame;
     } else if (frame->unfilled) {
         *frame->unfilled->saved = t;
         frame->unfilled = frame->unfilled->next;
@@ -42,13 +43,14 @@ static tensor *run_again(graph *g, const layer_call *call, tensor *x)
     return result;
 }
 
-void checkpoint_recompute(graph *g, checkpoint_frame *frame)
+static void recompute(graph *g, checkpoint_frame *hooks)
 {
+    checkpoint *frame = (checkpoint *)hooks;
     if (!frame->unfilled)
         return;
     tensor_list *pinned = g->pinned; /* the second graph is thrown away at once */
     frame->input = unpack_saved(g, frame->input);
-    g->frame = frame;
+    g->frame = &frame->hooks;
     run_again(g, &frame->call, frame->input);
     for (; g->pinned != pinned; g->pinned = g->pinned->next)
         keep(g, g->pinned->item);
@@ -56,8 +58,9 @@ void checkpoint_recompute(graph *g, checkpoint_frame *frame)
     g->muted = false;
 }
 
-void checkpoint_keep_inputs(graph *g, const checkpoint_frame *frame)
+static void keep_inputs(graph *g, const checkpoint_frame *hooks)
 {
+    const checkpoint *frame = (const checkpoint *)hooks;
     keep(g, frame->input);
     for (int i = 0; i < MAX_SHARED; i++)
         keep(g, frame->call.shared[i]);
@@ -79,16 +82,27 @@ static void reentrant_backward(graph *g, node *n, tensor *grad, tensor *input_gr
     x_grad->base = x_grad;
     x_grad->storage = x->grad;
     input_grads[0] = x_grad;
-    if (job_holds_layer_inputs(g->job))
+    if (g->spec->library.fsdp_holds_layer_inputs)
         push_tensor(g, &g->pinned, x);
+}
+
+/* If that offloads it, the copy is the layer's doing. */
+static tensor *pack_input(graph *g, const layer_call *call, tensor *x)
+{
+    int32_t outer = g->module;
+    g->module = call->module;
+    tensor *packed = pack_saved(g, x);
+    g->module = outer;
+    return packed;
 }
 
 static tensor *call_reentrant(graph *g, const layer_call *call, tensor *x)
 {
     node *n = record(g, reentrant_backward, x, NULL, NULL);
-    save(g, n, 0, x);
-    if (n)
+    if (n) {
+        n->saved[0] = pack_input(g, call, x);
         n->context = call;
+    }
     for (int i = 0; i < MAX_SHARED; i++)
         if (call->shared[i])
             push_tensor(g, &g->pinned, call->shared[i]);
@@ -100,14 +114,15 @@ static tensor *call_reentrant(graph *g, const layer_call *call, tensor *x)
 
 tensor *call_layer(graph *g, const layer_call *call, tensor *x)
 {
-    if (!g->job->checkpointing || !g->grad_enabled)
+    if (!g->spec->checkpointing || !g->grad_enabled)
         return call->forward(g, call, x);
-    checkpoint_frame *frame = graph_alloc(g, g->passing, sizeof *frame);
-    *frame = (checkpoint_frame){.call = *call, .input = x, .end = &frame->unfilled};
-    if (g->job->reentrant)
+    checkpoint *frame = graph_alloc(g, g->passing, sizeof *frame);
+    *frame = (checkpoint){
+        {leave_hole, recompute, keep_inputs}, .call = *call, .input = x, .end = &frame->unfilled};
+    if (g->spec->reentrant)
         return call_reentrant(g, &frame->call, x);
-    frame->input = pack_saved(g, x);
-    g->frame = frame;
+    frame->input = pack_input(g, call, x);
+    g->frame = &frame->hooks;
     tensor *result = call->forward(g, call, x);
     g->frame = NULL;
     return result;

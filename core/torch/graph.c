@@ -1,11 +1,16 @@
 #include "torch/graph.h"
 
-#include "parallel/parallel.h"
-
 _Noreturn void graph_fail(graph *g, trainfit_status status)
 {
     g->status = status;
     longjmp(g->failure, 1);
+}
+
+void require_unfolded(graph *g, int32_t module)
+{
+    g->misfolded = module_runs(g->trace, module) > 1;
+    if (g->misfolded)
+        graph_fail(g, TRAINFIT_OK);
 }
 
 static void *checked(graph *g, void *memory)
@@ -18,6 +23,11 @@ static void *checked(graph *g, void *memory)
 void *graph_alloc(graph *g, arena *from, size_t size)
 {
     return checked(g, arena_alloc(from, size));
+}
+
+void *graph_copy(graph *g, const void *original, size_t size)
+{
+    return memcpy(graph_alloc(g, &g->lasting, size), original, size);
 }
 
 void push_tensor(graph *g, tensor_list **list, tensor *t)
@@ -209,8 +219,10 @@ tensor *with_role(graph *g, tensor *t, tensor_role role)
 
 static int32_t append_module(graph *g, trace_module module)
 {
-    if (module.parent != NO_MODULE)
+    if (module.parent != NO_MODULE) {
         module.extra_copies = g->trace->modules[module.parent].extra_copies;
+        module.folded = g->trace->modules[module.parent].folded;
+    }
     *(trace_module *)checked(g, trace_add_module(g->trace)) = module;
     return g->trace->module_count - 1;
 }
@@ -228,8 +240,8 @@ int32_t add_list_item(graph *g, int32_t list, int64_t index)
 scope enter(graph *g, int32_t module, const tensor *argument)
 {
     scope s = {g->module, argument};
-    if (g->parallel)
-        parallel_enter(g, module, argument);
+    if (g->hooks.enter)
+        g->hooks.enter(g, module, argument);
     g->module = module;
     return s;
 }
@@ -237,8 +249,8 @@ scope enter(graph *g, int32_t module, const tensor *argument)
 tensor *leave(graph *g, scope s, tensor *result)
 {
     keep(g, s.argument);
-    if (g->parallel)
-        parallel_leave(g, g->module);
+    if (g->hooks.leave)
+        g->hooks.leave(g, g->module);
     g->module = s.outer;
     return result;
 }

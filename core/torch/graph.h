@@ -9,11 +9,10 @@
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "program/unfold.h"
-#include "spec/job.h"
+#include "spec/spec.h"
 #include "torch/shape.h"
-#include "trainers/simulate.h"
 
+typedef struct graph graph;
 typedef struct node node;
 typedef struct tensor tensor;
 typedef struct parameter parameter;
@@ -41,25 +40,28 @@ typedef struct tensor_list {
     struct tensor_list *next;
 } tensor_list;
 
+/* As PyTorch's hooks on modules and parameters, which is all that parallelism needs of a model.
+ * Any may be NULL. */
 typedef struct {
+    void (*enter)(graph *g, int32_t module, const tensor *argument);
+    void (*leave)(graph *g, int32_t module);
+    void (*backward_reaches)(graph *g, int32_t module);
+    void (*has_gradient)(graph *g, tensor *weight);
+} graph_hooks;
+
+struct graph {
     trace *trace;
-    const job *job;
-    sdpa_kernels kernels;
+    const spec *spec;
     int64_t batch; /* 1, or 2 to stand for every larger batch */
-    dtype weight_type, half_type;
 
     arena lasting;  /* for the model */
     arena *passing; /* for one micro-step */
     parameter *parameters, **parameters_end;
 
     struct parallel *parallel; /* NULL on one GPU */
-    struct {
-        int32_t list; /* the parent of layers that may be folded; 0 if there is none */
-        int64_t first_layer, end_layer;
-        folded_modules modules;
-        parameter *template, *first_copy;
-        bool failed;
-    } fold;
+    graph_hooks hooks;
+    int64_t unfolded_tail; /* the last layers of each stack that are simulated one by one */
+    bool misfolded;        /* that proved too few, so the simulation starts again */
 
     phase phase;
     tensor_place place; /* of what is made now */
@@ -80,12 +82,23 @@ typedef struct {
     trainfit_status status;
     trainfit_error *err;
     jmp_buf failure;
-} graph;
+};
 
 _Noreturn void graph_fail(graph *g, trainfit_status status);
 
+/* For whatever carries more from layer to layer than the program shows: starts again with fewer
+ * layers folded, if this module's is. */
+void require_unfolded(graph *g, int32_t module);
+
+/* Adds to one of the inventory's sums, for each layer that the module stands for. */
+static inline void tally(const graph *g, int32_t module, int64_t *sum, int64_t amount)
+{
+    *sum = size_add(*sum, size_mul(amount, module_runs(g->trace, module)));
+}
+
 /* Zeroed memory from one of the graph's arenas. */
 void *graph_alloc(graph *g, arena *from, size_t size);
+void *graph_copy(graph *g, const void *original, size_t size); /* which lasts as the model does */
 void push_tensor(graph *g, tensor_list **list, tensor *t);
 
 /* ---- Kernels: `launch` one, then say what it `reads` and what it `makes`. ---- */

@@ -1,5 +1,7 @@
-/* Activations follow TRL's and torchtune's OffloadActivations; the optimizer, torchao's. */
+/* Activations follow TRL's and torchtune's OffloadActivations. */
 #include "torch/offload.h"
+
+#include "torch/selection.h"
 
 static trace_op *launch_transfer(graph *g, bool overlapped)
 {
@@ -11,24 +13,6 @@ static trace_op *launch_transfer(graph *g, bool overlapped)
 void transfer(graph *g, int64_t bytes, bool overlapped)
 {
     launch_transfer(g, overlapped)->traffic.fixed = bytes;
-}
-
-void update_where_offloaded(graph *g, const trained_tensor *list, int32_t count)
-{
-    if (g->job->offload == OFFLOAD_NONE) {
-        update_tensors(g, list, count);
-        return;
-    }
-    int64_t bytes = 0;
-    for (const trained_tensor *t = list; t < list + count; t++)
-        bytes = size_add(bytes, size_mul(element_count(&t->size), dtype_bytes(t->type)));
-    transfer(g, bytes, false);
-    g->place = ON_HOST;
-    hold_forever(g, "weights", bytes, ROLE_WEIGHT);
-    hold_forever(g, "gradients", bytes, ROLE_GRADIENT);
-    update_tensors(g, list, count);
-    g->place = ON_DEVICE;
-    transfer(g, bytes, false);
 }
 
 /* A view of the same shape, of a copy of the storage. */
@@ -46,7 +30,7 @@ tensor *pack_saved(graph *g, tensor *t)
 {
     enum { SMALLEST_BYTES = 1024 };
     bool in_head = g->logit_width != 0; /* whose backward pass comes at once */
-    if (!g->job->activation_offload || g->recomputing || in_head || t->is_parameter ||
+    if (!g->spec->activation_offload || g->recomputing || in_head || t->is_parameter ||
         t->base->is_parameter || t->storage == NO_STORAGE || bytes_of(t) < SMALLEST_BYTES ||
         g->trace->tensors[t->storage].dies == NEVER)
         return t;
@@ -66,7 +50,22 @@ tensor *unpack_saved(graph *g, tensor *t)
     if (!t || t->storage == NO_STORAGE || g->trace->tensors[t->storage].place != ON_HOST ||
         t->is_parameter || t->base->is_parameter)
         return t;
+    int32_t outer = g->module;
+    if (layer_of(g->trace, outer) ==
+        NO_MODULE) /* a reentrant checkpoint's node is outside its layer */
+        g->module = g->trace->tensors[t->storage].module;
     tensor *back = view_of(g, copy_to(g, t, ON_DEVICE, "reloaded"), t->l);
+    g->module = outer;
     back->needs_grad = t->needs_grad;
     return back;
+}
+
+void finish_offloading(graph *g)
+{
+    for (size_t i = 0; i < COUNT(g->in_flight); i++) {
+        if (g->in_flight[i])
+            require_unfolded(g, g->trace->tensors[g->in_flight[i]->storage].module);
+        keep(g, g->in_flight[i]);
+        g->in_flight[i] = NULL;
+    }
 }

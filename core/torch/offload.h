@@ -1,13 +1,10 @@
 /* What goes to the host's memory and comes back. */
 #pragma once
 
-#include "torch/optimizer.h"
+#include "torch/graph.h"
 
 /* Between the host and the GPU, in either direction. */
 void transfer(graph *g, int64_t bytes, bool overlapped);
-
-/* As update_tensors; under --offload on the host, which then has its own weights and gradients. */
-void update_where_offloaded(graph *g, const trained_tensor *list, int32_t count);
 
 /* What autograd keeps for a saved tensor: itself, or under --activation-offload a copy on the host.
  */
@@ -15,3 +12,6 @@ tensor *pack_saved(graph *g, tensor *t);
 
 /* The reverse. Accepts NULL. */
 tensor *unpack_saved(graph *g, tensor *t);
+
+/* At the end of a forward pass, when the last copies are done. */
+void finish_offloading(graph *g);

@@ -2,7 +2,7 @@
  * The derivatives follow tools/autograd/derivatives.yaml. Axes may count from the end. */
 #pragma once
 
-#include "torch/graph.h"
+#include "torch/autocast.h"
 
 /* Python variables that last until here. Any may be NULL. */
 #define KEEP_ALL(g, ...)                                                                           \
@@ -16,8 +16,6 @@ static inline void keep_all(graph *g, const tensor *const *locals, size_t count)
 
 /* ---- Element-wise (ops_pointwise.c) ---- */
 
-tensor *cast(graph *g, tensor *x, dtype type); /* `x` itself if it has that type */
-tensor *cast_contiguous(graph *g, tensor *x, dtype type);
 tensor *clone(graph *g, tensor *x);
 tensor *add(graph *g, tensor *a, tensor *b);
 tensor *subtract(graph *g, tensor *a, tensor *b);

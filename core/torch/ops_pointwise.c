@@ -10,33 +10,10 @@ static dtype promoted(const tensor *a, const tensor *b)
     return F32;
 }
 
-static void pass_through(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
-{
-    (void)g;
-    for (int i = 0; i < MAX_EDGES; i++)
-        grads[i] = n->input[i] ? grad : NULL;
-}
-
 /* One kernel over the gradient and whatever was saved. */
 static void one_kernel(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
 {
     grads[0] = pointwise(g, "gradient", grad->type, grad, n->saved[0]);
-}
-
-tensor *cast(graph *g, tensor *x, dtype type)
-{
-    if (x->type == type)
-        return x;
-    node *n = record(g, pass_through, x, NULL, NULL);
-    return output(n, pointwise(g, "cast", type, x, NULL));
-}
-
-tensor *cast_contiguous(graph *g, tensor *x, dtype type)
-{
-    if (x->type == type)
-        return x;
-    node *n = record(g, pass_through, x, NULL, NULL);
-    return output(n, kernel(g, "cast", x->l.size, type, x, NULL));
 }
 
 tensor *clone(graph *g, tensor *x)
@@ -197,7 +174,7 @@ tensor *dropout(graph *g, tensor *x, bool active)
 {
     if (!active || g->phase == PHASE_EVALUATION)
         return x;
-    if (g->kernels == SDPA_CPU) { /* which has no fused kernel, and multiplies by scaled noise */
+    if (g->spec->sdpa == SDPA_CPU) { /* which has no fused kernel, and multiplies by scaled noise */
         launch(g, OP_RANDOM, x->type);
         tensor *noise = makes(g, "dropout mask", pointwise_layout(&x->l, NULL), x->type);
         in_place(g, noise, NULL);

@@ -14,9 +14,9 @@ int64_t add_state(graph *g, const char *name, int64_t count, dtype type)
     tensor *state = with_role(g, allocate(g, name, FIXED(count), type), ROLE_STATE);
     keep_forever(g, state);
     trace_inventory *sums = &g->trace->inventory;
-    sums->all_state_bytes = size_add(sums->all_state_bytes, bytes_of(state));
+    tally(g, g->module, &sums->all_state_bytes, bytes_of(state));
     if (g->place != ON_HOST)
-        sums->state_bytes = size_add(sums->state_bytes, bytes_of(state));
+        tally(g, g->module, &sums->state_bytes, bytes_of(state));
     return bytes_of(state);
 }
 
@@ -24,7 +24,7 @@ int64_t add_state(graph *g, const char *name, int64_t count, dtype type)
 
 static int64_t torch_adamw_state(graph *g, int64_t count, dtype type)
 {
-    int kind = g->job->optimizer;
+    int kind = g->spec->optimizer;
     if (kind == OPTIMIZER_ADAMW || kind == OPTIMIZER_MUON) /* only the fused kind counts here */
         keep_forever(g, allocate(g, "step", SCALAR, F32));
     int64_t first = add_state(g, moments[0], count, type);
@@ -33,9 +33,9 @@ static int64_t torch_adamw_state(graph *g, int64_t count, dtype type)
 
 static int64_t bitsandbytes_state(graph *g, int64_t count, bool embedding)
 {
-    int kind = g->job->optimizer;
+    int kind = g->spec->optimizer;
     bool narrow = kind != OPTIMIZER_PAGED_ADAMW && count >= SMALLEST_QUANTIZED &&
-                  !(embedding && g->job->fp32_embedding_state);
+                  !(embedding && g->spec->fp32_embedding_state);
     tensor_place usual = g->place;
     int64_t bytes = 0;
     if (kind != OPTIMIZER_ADAMW_8BIT && count >= SMALLEST_PAGED)
@@ -64,7 +64,7 @@ static int64_t torchao_state(graph *g, int64_t count, dtype type)
 static int64_t make_state(graph *g, const trained_tensor *t)
 {
     int64_t count = element_count(&t->size);
-    switch (g->job->optimizer) {
+    switch (g->spec->optimizer) {
     case OPTIMIZER_ADAMW:
     case OPTIMIZER_ADAMW_FOREACH:
     case OPTIMIZER_MUON:
@@ -90,15 +90,17 @@ static trace_op *update_kernel(graph *g, int64_t weight_bytes, int weight_passes
 /* Eight kernels over lists. The fifth, a square root, makes a temporary for every tensor. */
 static void foreach_adamw(graph *g, const trained_tensor *list, int32_t count, int64_t bytes)
 {
-    static const int passes[] = {2, 3, 2, 3, 1, 2, 2, 4}; /* reads and writes of each element */
+    static const int passes[] = {2, 3, 2, 3, 2, 2, 2, 4}; /* reads and writes of each element */
     enum { SQUARE_ROOT = 4 };
     int32_t first_root = g->trace->tensor_count;
+    int32_t outer = g->module;
     for (size_t i = 0; i < COUNT(passes); i++) {
-        update_kernel(g, bytes, passes[i], 0, 0);
         for (const trained_tensor *t = list; t < list + count && i == SQUARE_ROOT; t++) {
             g->module = t->module;
-            makes(g, "foreach_sqrt", contiguous_layout(t->size), t->type);
+            allocate(g, "foreach_sqrt", t->size, t->type);
         }
+        g->module = outer;
+        update_kernel(g, bytes, passes[i], 0, 0);
     }
     for (int32_t root = first_root; root < g->trace->tensor_count; root++)
         keep_storage(g, root);
@@ -113,8 +115,8 @@ static bool suits_muon(const graph *g, const trained_tensor *t)
 
 void update_tensors(graph *g, const trained_tensor *list, int32_t count)
 {
-    int kind = g->job->optimizer;
-    bool eight_bit = job_has_8bit_state(g->job);
+    int kind = g->spec->optimizer;
+    bool eight_bit = has_8bit_state(g->spec->optimizer);
     bool one_by_one = eight_bit || kind == OPTIMIZER_ADAMW_4BIT || kind == OPTIMIZER_PAGED_ADAMW;
     int32_t outer = g->module;
     for (int i = g->trace->inventory.all_state_bytes ? 2 : 0; i < 2 && eight_bit; i++)
@@ -137,15 +139,34 @@ void update_tensors(graph *g, const trained_tensor *list, int32_t count)
         int64_t state = make_state(g, t);
         if (one_by_one) /* bitsandbytes synchronizes after each */
             update_kernel(g, bytes, 3, state, 2)->waits = kind != OPTIMIZER_ADAMW_4BIT;
-        weights = size_add(weights, bytes);
-        states = size_add(states, state);
+        /* A step from inside a folded layer's backward pass is itself repeated. */
+        int64_t layers = module_runs(g->trace, t->module) / module_runs(g->trace, outer);
+        weights = size_add(weights, size_mul(bytes, layers));
+        states = size_add(states, size_mul(state, layers));
     }
     g->module = outer;
     if (kind == OPTIMIZER_ADAMW_FOREACH && g->place != ON_HOST)
         foreach_adamw(g, list, count, weights);
     else if (weights && !one_by_one)
         update_kernel(g, weights, 3, states, kind == OPTIMIZER_SGD ? 5 : 2);
-    g->module = outer;
+}
+
+void update_where_offloaded(graph *g, const trained_tensor *list, int32_t count)
+{
+    if (g->spec->offload == OFFLOAD_NONE) {
+        update_tensors(g, list, count);
+        return;
+    }
+    int64_t bytes = 0;
+    for (const trained_tensor *t = list; t < list + count; t++)
+        tally(g, t->module, &bytes, size_mul(element_count(&t->size), dtype_bytes(t->type)));
+    transfer(g, bytes, false);
+    g->place = ON_HOST;
+    hold_forever(g, "weights", bytes, ROLE_WEIGHT);
+    hold_forever(g, "gradients", bytes, ROLE_GRADIENT);
+    update_tensors(g, list, count);
+    g->place = ON_DEVICE;
+    transfer(g, bytes, false);
 }
 
 trained_tensor whole_tensor(const parameter *p)

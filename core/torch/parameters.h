@@ -1,6 +1,7 @@
-/* A model's parameters: declared by its modules, then loaded onto the device. */
+/* A model's parameters, as its modules declare them. */
 #pragma once
 
+#include "model/stored.h"
 #include "torch/graph.h"
 
 typedef enum {
@@ -47,6 +48,3 @@ void stack_parameters(parameter *first, int64_t count);
 
 /* Undoes --quant for the parameters of a linear layer, from its weight on. */
 void leave_unquantized(graph *g, parameter *weight);
-
-/* Allocates them as transformers and PEFT do, and counts them into the trace's inventory. */
-void load_parameters(graph *g);

@@ -40,7 +40,7 @@ static layout heads_inside(shape size)
 /* A dense mask is only added to the scores, so all of them are computed. */
 static float unmasked_share(const attention_inputs *in)
 {
-    if (in->mask || in->both_ways)
+    if (in->mask || in->bidirectional)
         return 1;
     double length = (double)dim(in->query, 2);
     double reach = in->window && (double)in->window < length ? (double)in->window : length;
@@ -88,8 +88,9 @@ tensor *fused_attention(graph *g, op_kind kind, const attention_inputs *in)
 
     /* The layout matters to a query that is not stored as [B, T, H, D], which is Phi-3's: a result
      * like it is copied before the projection, and both are saved. */
-    bool like_query = g->kernels == SDPA_CPU ||
-                      (g->job->attention != ATTENTION_SDPA_EFFICIENT && g->kernels == SDPA_FLASH);
+    bool like_query =
+        g->spec->sdpa == SDPA_CPU ||
+        (g->spec->attention != ATTENTION_SDPA_EFFICIENT && g->spec->sdpa == SDPA_FLASH);
     like_query &= dim(in->value, 3) == dim(in->query, 3);
     layout l = like_query ? pointwise_layout(&in->query->l, NULL)
                           : heads_inside(with_width(in->query->l.size, dim(in->value, 3)));
@@ -110,7 +111,7 @@ static tensor *math_attention(graph *g, const attention_inputs *in)
     tensor *wide_value = cast(g, in->value, F32);
     tensor *query = mul_scalar(g, wide_query);
     tensor *mask = in->mask;
-    if (!mask && !in->both_ways) {
+    if (!mask && !in->bidirectional) {
         tensor *ones = kernel(g, "ones", FIXED(length, length), BOOL, NULL, NULL);
         mask = pointwise(g, "mask", F32, pointwise(g, "tril", BOOL, ones, NULL), NULL);
     }
@@ -121,7 +122,7 @@ static tensor *math_attention(graph *g, const attention_inputs *in)
     /* _safe_softmax then zeroes the rows that were wholly masked. */
     in_place(g, weights, with_role(g, pointwise(g, "isneginf", BOOL, scores, NULL), ROLE_SCRATCH));
     keep(g, scores);
-    weights = dropout(g, weights, in->model->attention_dropout);
+    weights = dropout(g, weights, in->dropout);
     tensor *wide_result = batched_matmul(g, weights, value);
     tensor *result = cast(g, wide_result, in->query->type);
     cast(g, weights, in->query->type); /* returned too, and dropped */
@@ -138,16 +139,16 @@ static tensor *run_best_kernel(graph *g, const attention_inputs *in)
     bool uneven = dim(in->value, -1) != dim(in->query, -1);
     bool learned = in->bias && in->bias->needs_grad;
     if ((in->bias && in->bias->l.stride[3] != 1) ||
-        (g->job->attention == ATTENTION_SDPA && (uneven || learned)))
+        (g->spec->attention == ATTENTION_SDPA && (uneven || learned)))
         return math_attention(g, in);
-    if (g->kernels == SDPA_CPU)
-        return in->model->attention_dropout && g->phase != PHASE_EVALUATION
-                   ? math_attention(g, in)
-                   : fused_attention(g, OP_FLASH, in);
-    if (g->kernels == SDPA_FLASH && g->job->attention == ATTENTION_SDPA && type != F32 &&
+    if (g->spec->sdpa == SDPA_CPU)
+        return in->dropout && g->phase != PHASE_EVALUATION ? math_attention(g, in)
+                                                           : fused_attention(g, OP_FLASH, in);
+    if (g->spec->sdpa == SDPA_FLASH && g->spec->attention == ATTENTION_SDPA && type != F32 &&
         !in->mask && dim(in->query, -1) <= 256)
         return fused_attention(g, OP_FLASH, in);
-    if (!grouped && (g->kernels == SDPA_FLASH || (g->kernels == SDPA_EFFICIENT && type != BF16)))
+    if (!grouped &&
+        (g->spec->sdpa == SDPA_FLASH || (g->spec->sdpa == SDPA_EFFICIENT && type != BF16)))
         return fused_attention(g, OP_EFFICIENT, in);
     return math_attention(g, in);
 }

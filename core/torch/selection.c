@@ -34,12 +34,12 @@ int32_t layer_of(const trace *t, int32_t module)
 
 bool is_frozen(const graph *g, int32_t module)
 {
-    if (!g->job->frozen_layers)
+    if (!g->spec->frozen_layers)
         return false;
     const trace *t = g->trace;
     int32_t layer = layer_of(t, module);
     if (layer != NO_MODULE)
-        return t->modules[layer].index < g->job->frozen_layers;
+        return t->modules[layer].index < g->spec->frozen_layers;
     /* Modules are declared in order, so the embeddings are those with no layer before them. */
     while (module-- > 0)
         if (!t->modules[module].name)
@@ -49,11 +49,11 @@ bool is_frozen(const graph *g, int32_t module)
 
 bool is_trained_whole(const graph *g, int32_t module)
 {
-    bool reward = g->job->task == TASK_REWARD; /* whose head is new, so PEFT always trains it */
-    if (!job_has_adapters(g->job) || !(*g->job->train_modules || reward))
+    bool reward = g->spec->task == TASK_REWARD; /* whose head is new, so PEFT always trains it */
+    if (!has_adapters(g->spec) || !(*g->spec->lora.trained_whole || reward))
         return false;
     for (; module != NO_MODULE; module = g->trace->modules[module].parent)
-        if (module_is_named(g, module, g->job->train_modules) ||
+        if (module_is_named(g, module, g->spec->lora.trained_whole) ||
             (reward && module_is_named(g, module, "score")))
             return true;
     return false;
@@ -61,12 +61,11 @@ bool is_trained_whole(const graph *g, int32_t module)
 
 void check_selection(graph *g, const model *m)
 {
-    const job *j = g->job;
     char name[PATH];
-    if (j->frozen_layers > m->layers)
+    if (g->spec->frozen_layers > m->layers)
         graph_fail(g, refuse(g->err, "--frozen-layers %lld: %s has only %lld layers",
-                             (long long)j->frozen_layers, m->name, (long long)m->layers));
-    const char *list = job_has_adapters(j) && *j->train_modules ? j->train_modules : NULL;
+                             (long long)g->spec->frozen_layers, m->name, (long long)m->layers));
+    const char *list = *g->spec->lora.trained_whole ? g->spec->lora.trained_whole : NULL;
     while (next_item(&list, ',', name, sizeof name)) {
         int32_t module = 0;
         while (module < g->trace->module_count && !module_is_named(g, module, name))

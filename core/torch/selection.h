@@ -1,6 +1,7 @@
 /* Which modules are trained: by name, as PEFT matches them, and by depth. */
 #pragma once
 
+#include "model/model.h"
 #include "torch/graph.h"
 
 /* Whether one of `names`, between commas, is the end of the module's path, from a dot on. */

@@ -1,28 +1,23 @@
-/* Runs a model's training step over shapes, into a trace. */
+/* Has a trainer write its run of a model, over shapes, as a program. */
 #pragma once
 
 #include "base/arena.h"
 #include "model/model.h"
-#include "program/trace.h"
-#include "spec/job.h"
+#include "spec/spec.h"
 
-/* The fused kernels that scaled_dot_product_attention has on a class of GPU. */
-typedef enum {
-    SDPA_MATH_ONLY,
-    SDPA_EFFICIENT, /* before Ampere: fp16 and fp32, and no grouped queries */
-    SDPA_FLASH,     /* that in bf16 too, and FlashAttention for unmasked 16-bit inputs */
-    SDPA_CPU,       /* one kernel for any type, mask and grouping, but not for dropout */
-} sdpa_kernels;
+/* Both give the same figures. Only what lists operators or tensors one by one needs every layer. */
+typedef enum { FOLDED_LAYERS, EVERY_LAYER } layer_detail;
 
-/* The last two give the same trace, and differ in the time that they take. */
-typedef enum { LOAD_ONLY, EVERY_LAYER, FOLDING_LAYERS } extent;
+struct graph;
+typedef void trainer_fn(struct graph *g, const model *m);
 
-/* The job's precision and length must be resolved. Only whether its batch is 1 matters.
- * `work` is the caller's so that several simulations can use the same pages, and so is `out`, to
+trainer_fn *trainer_of(const spec *s);
+
+/* `work` is the caller's so that several simulations can use the same pages, and so is `out`, to
  * trace_free, also on failure. */
-trainfit_status simulate(const model *m, const job *j, sdpa_kernels kernels, extent how,
+trainfit_status simulate(trainer_fn *trainer, const model *m, const spec *s, layer_detail detail,
                          arena *work, trace *out, trainfit_error *err);
 
-/* Counts the model's parameters without running a step, so with no optimizer state. */
-trainfit_status take_inventory(const model *m, const job *j, trace_inventory *out,
+/* Counts the whole model's parameters without running a step, so with no optimizer state. */
+trainfit_status take_inventory(const model *m, const spec *s, trace_inventory *out,
                                trainfit_error *err);

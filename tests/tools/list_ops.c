@@ -9,6 +9,7 @@
 #include "families/find.h"
 #include "host/local/local.h"
 #include "spec/option_table.h"
+#include "spec/resolve.h"
 #include "spec/settle.h"
 #include "trainers/simulate.h"
 
@@ -56,10 +57,10 @@ static trainfit_status run(int argc, char **argv, trace *t, trainfit_error *err)
         TRY(job_set(&j, argv[i], value, err));
     }
     TRY(job_settle(&j, NULL, err));
-    job_set_precision(&j, job_precision(&j, true));
     j.seq = j.seq ? j.seq : min64(2048, m.max_positions);
     arena work = {0};
-    trainfit_status status = simulate(&m, &j, SDPA_FLASH, FOLDING_LAYERS, &work, t, err);
+    spec s = usual_spec_of(&j);
+    trainfit_status status = simulate(trainer_of(&s), &m, &s, EVERY_LAYER, &work, t, err);
     arena_free(&work);
     if (status == TRAINFIT_OK)
         list(t, j.batch);

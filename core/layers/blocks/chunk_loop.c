@@ -100,7 +100,7 @@ tensor *chunk_loop(graph *g, const chunk_inputs *in)
                       .rows = dim(in->values, 3),
                       .key_width = dim(in->keys, 4),
                       .value_width = dim(in->values, 4),
-                      .type = g->autocast ? g->half_type : F32};
+                      .type = g->autocast ? g->spec->half_type : F32};
     tensor *result = kernel(g, "delta rule", in->values->l.size, F32, in->values, in->scores);
     node *n = record(g, loop_backward, in->decayed_keys, in->values, in->scores);
     if (n) {

@@ -66,7 +66,7 @@ experts new_experts(graph *g, int32_t parent, const model *m)
 {
     experts e = {.model = m, .module = add_module(g, parent, "experts")};
     parameter **first = g->parameters_end;
-    (g->job->experts == EXPERTS_LINEAR ? declare_linear : declare_fused)(g, &e);
+    (g->spec->library.linear_experts ? declare_linear : declare_fused)(g, &e);
     int64_t elements = 0;
     for (parameter *p = *first; p; p = p->next) {
         elements = size_add(elements, element_count(&p->value.l.size));

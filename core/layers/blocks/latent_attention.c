@@ -42,10 +42,10 @@ static attended latent_attention(graph *g, const void *self, const layer_call *c
     latent[ROTATED] = unsqueeze(g, latent[ROTATED], 1);
     apply_rotation(g, m, rotation_of(call), &query[ROTATED], &latent[ROTATED]);
 
-    attention_inputs in = {.model = m, .mask = call->shared[SHARED_MASK]};
+    attention_inputs in = {.mask = call->shared[SHARED_MASK]};
     in.query = concatenate(g, query[PLAIN], query[ROTATED]);
     expand_keys(g, b, latent, &in);
-    attended result = attend(g, &in);
+    attended result = attend(g, m, &in, NULL);
     result.output = linear(g, &b->o, join_heads(g, result.output));
     KEEP_ALL(g, q, compressed, query[ROTATED], latent[PLAIN], latent[ROTATED], in.query, in.key,
              in.value);

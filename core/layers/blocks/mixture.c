@@ -44,7 +44,7 @@ static attended mixture_forward(graph *g, const void *self, const layer_call *ca
 block new_mixture(graph *g, int32_t parent, const char *name, const model *m)
 {
     const expert_rules *rules = &m->family->experts;
-    bool older_mixtral = rules->routing == ROUTE_MIXTRAL && g->job->experts == EXPERTS_LINEAR;
+    bool older_mixtral = rules->routing == ROUTE_MIXTRAL && g->spec->library.linear_experts;
     bool gated = rules->shared == SHARED_GATED;
     mixture *b = graph_alloc(g, &g->lasting, sizeof *b);
     b->model = m;

@@ -13,8 +13,7 @@ router new_router(graph *g, int32_t parent, const model *m)
         r.expert_scales = declare(g, r.module, "per_expert_scale", FIXED(count), PARAMETER_PLAIN);
         r.norm = new_weightless_norm(g, r.module, "norm");
         r.gate = new_linear(g, r.module, "proj", m->hidden, count, false);
-    } else if (g->job->experts == EXPERTS_LINEAR &&
-               (style == ROUTE_MIXTRAL || style == ROUTE_QWEN)) {
+    } else if (g->spec->library.linear_experts && (style == ROUTE_MIXTRAL || style == ROUTE_QWEN)) {
         r.gate = new_projection(g, r.module, m->hidden, count, false, false);
     } else {
         r.gate.module = r.module;
@@ -89,7 +88,7 @@ static routing route_by_softmax(graph *g, const router *r, tensor *x)
         out.weights =
             mul(g, out.weights, take(g, r->expert_scales, out.indices, out.indices->l.size));
         out.scores = probabilities;
-    } else if (g->job->experts == EXPERTS_LINEAR) {
+    } else if (g->spec->library.linear_experts) {
         out.weights = cast(g, out.weights, x->type);
     } else if (style == ROUTE_QWEN) {
         out.weights = cast(g, out.weights, out.scores->type);

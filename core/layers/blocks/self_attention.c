@@ -64,7 +64,7 @@ static tensor *project_gated_query(graph *g, const attention_block *a, tensor *x
 
 static void project_inputs(graph *g, const attention_block *a, tensor *x, attention_inputs *in)
 {
-    const model *m = in->model;
+    const model *m = a->model;
     if (m->family->fused_projections) {
         tensor *qkv = linear(g, &a->qkv, x);
         in->query = slice(g, qkv, -1, m->heads * m->head_dim);
@@ -96,8 +96,7 @@ static attended attention(graph *g, const void *self, const layer_call *call, te
     const attention_block *a = self;
     const model *m = a->model;
     scope s = enter(g, a->module, x);
-    attention_inputs in = {
-        .model = m, .mask = call->shared[SHARED_MASK], .window = a->window, .sinks = a->sinks};
+    attention_inputs in = {.mask = call->shared[SHARED_MASK], .window = a->window};
     tensor *gate = m->family->gated_delta ? project_gated_query(g, a, x, &in) : NULL;
     project_inputs(g, a, x, &in);
     if (m->rope != ROPE_NONE)
@@ -106,7 +105,7 @@ static attended attention(graph *g, const void *self, const layer_call *call, te
         in.query = mul(g, in.query,
                        kernel(g, "scale", FIXED(dim(x, 1), 1), in.query->type,
                               call->shared[SHARED_POSITIONS], NULL));
-    attended result = attend(g, &in);
+    attended result = attend(g, m, &in, a->sinks);
     tensor *joined = join_heads(g, result.output);
     if (gate)
         joined = mul(g, joined, map_saving_result(g, "sigmoid", gate));

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "plan/fit/methods.h"
 #include "plan/resolve.h"
+#include "spec/resolve.h"
 
 enum { FASTEST_LISTED = 4, MOST_GPUS_OFFERED = 4096, SHORTEST_SEQ = 128, LOWEST_RANK = 4 };
 
@@ -213,13 +214,12 @@ static void note_search(fit_search *f)
 static trainfit_status count_parameters(search_space *s)
 {
     const subject *of = &s->basis->subject;
-    job j = s->settled;
+    spec own = usual_spec_of(&s->settled);
     trace_inventory counts;
     trainfit_error ignored;
     if (of->recorded)
         return TRAINFIT_OK;
-    job_set_precision(&j, job_precision(&j, true));
-    trainfit_status status = take_inventory(&of->model, &j, &counts, &ignored);
+    trainfit_status status = take_inventory(&of->model, &own, &counts, &ignored);
     if (status == TRAINFIT_OK)
         s->counts = counts;
     return status == TRAINFIT_NO_MEMORY ? out_of_memory(s->err) : TRAINFIT_OK;

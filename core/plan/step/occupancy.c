@@ -67,12 +67,12 @@ static void follow_event(follower *f, event e)
 {
     const trace *t = f->view->trace;
     if (e.kind == EVENT_SCRATCH) {
-        follow_scratch(f, &t->ops[e.subject]);
+        follow_scratch(f, &t->ops[e.op]);
     } else if (e.kind == EVENT_WORKSPACE) {
         hold(f, PART_OTHER, f->settled ? 0 : f->workspace_bytes, STREAM_COMPUTE);
     } else if (e.kind != EVENT_ALLOCATE_ONCE || !f->settled) {
-        const trace_tensor *tensor = &t->tensors[e.subject];
-        block **b = &f->blocks[e.subject];
+        const trace_tensor *tensor = &t->tensors[e.slot];
+        block **b = &f->blocks[e.slot];
         int64_t bytes = tensor_bytes(tensor, f->batch);
         if (e.kind != EVENT_FREE) {
             *b = hold(f, part_of(tensor->role), bytes, tensor->stream);
@@ -94,7 +94,7 @@ static void follow_events(follower *f, int32_t first, int32_t end, int32_t end_o
     const timeline *line = &f->view->simulation->timeline;
     f->highest = 0;
     for (int32_t i = first; i < end && !f->failed; i++) {
-        reach(f, event_op(line, line->events[i]) + 1);
+        reach(f, line->events[i].op + 1);
         follow_event(f, line->events[i]);
     }
     reach(f, end_op);
@@ -109,12 +109,13 @@ static bool follow_steps(follower *f, int steps, int64_t capacity)
     f->now = (occupancy){0};
     f->reached = 0;
     f->settled = false;
-    follow_events(f, 0, line->step_begin, v->trace->step_begin);
+    int32_t step_begin = line->passages[line->step_begin].first;
+    follow_events(f, 0, step_begin, v->trace->step_begin);
     int64_t while_loading = f->highest;
     for (int step = 0; step < steps; step++) {
         f->reached = v->trace->step_begin;
         f->settled = step > 0;
-        follow_events(f, line->step_begin, line->count, v->trace->op_count);
+        follow_events(f, step_begin, line->event_count, v->trace->op_count);
     }
     allocator_destroy(&f->allocator);
     return max64(while_loading, f->highest) >= v->run.peak_allocated;
@@ -126,7 +127,7 @@ trainfit_status follow_memory(step_view *v, const hardware *h, int64_t capacity)
                   .batch = v->planner.job.batch,
                   .workspace_bytes = architecture_of(h)->workspace_bytes,
                   .blocks = calloc((size_t)v->trace->tensor_count + 1, sizeof(block *)),
-                  .on_cpu = v->simulation->timeline.on_cpu};
+                  .on_cpu = v->simulation->timeline.memory == CPU_MEMORY};
     v->held = calloc((size_t)v->trace->op_count, sizeof *v->held);
     f.failed = !f.blocks || !v->held;
     v->first_step = !f.failed && !follow_steps(&f, 2, capacity);

@@ -5,7 +5,7 @@
 trainfit_status step_view_open(const plan *p, int64_t seq, step_view *v, trainfit_error *err)
 {
     int64_t capacity = 0;
-    v->planner = (planner){.subject = p->subject, .job = p->job, .err = err};
+    v->planner = (planner){.subject = p->subject, .job = p->job, .detail = EVERY_LAYER, .err = err};
     v->planner.job.mean_seq = 0;
     if (!p->subject->recorded)
         v->planner.job.seq = seq;
@@ -68,15 +68,8 @@ int32_t pass_end(const trace *t, int32_t begin)
 
 const char *op_title(const trace *t, int32_t op, list_item *storage)
 {
-    int32_t low = 0;
-    for (int32_t high = t->tensor_count; low < high;) {
-        int32_t middle = low + (high - low) / 2;
-        if (t->tensors[middle].born < op)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const trace_tensor *made = low < t->tensor_count ? &t->tensors[low] : NULL;
+    int32_t first = first_born(t, op);
+    const trace_tensor *made = first < t->tensor_count ? &t->tensors[first] : NULL;
     if (t->ops[op].kind == OP_POINTWISE && made && made->born == op && made->role > ROLE_STATE)
         return made->name;
     *storage = item_at(OP_KIND_NAMES, t->ops[op].kind);

@@ -1,0 +1,70 @@
+/* The values of the options that shape a step. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Each has a file in core/trainers/, which defines train_<id>. The first is the default. */
+#define TRAINERS(ROW) ROW(plain, "plain")
+
+#define TRAINER_VALUE(id, name) TRAINER_##id,
+typedef enum { TRAINERS(TRAINER_VALUE) } trainer_kind;
+
+/* Each enum follows the order of its option's choices in the table. */
+typedef enum { METHOD_FULL, METHOD_LORA, METHOD_QLORA } method_kind;
+typedef enum {
+    PRECISION_AUTO,
+    PRECISION_BF16,
+    PRECISION_FP16,
+    PRECISION_FP32,
+    PRECISION_BF16_MIXED,
+    PRECISION_FP16_MIXED
+} precision_kind;
+typedef enum {
+    OPTIMIZER_ADAMW,
+    OPTIMIZER_ADAMW_FOREACH,
+    OPTIMIZER_ADAMW_8BIT,
+    OPTIMIZER_ADAMW_4BIT,
+    OPTIMIZER_PAGED_ADAMW,
+    OPTIMIZER_PAGED_ADAMW_8BIT,
+    OPTIMIZER_SGD,
+    OPTIMIZER_ADAFACTOR,
+    OPTIMIZER_MUON
+} optimizer_kind;
+typedef enum {
+    ATTENTION_SDPA,
+    ATTENTION_SDPA_EFFICIENT,
+    ATTENTION_FLASH,
+    ATTENTION_EAGER
+} attention_kind;
+typedef enum { FLASH_NEWEST, FLASH_2 } flash_version_kind;
+typedef enum { LOSS_STANDARD, LOSS_SLICED, LOSS_CHUNKED, LOSS_FUSED } loss_kind;
+typedef enum { FUSE_NORM = 1, FUSE_ROPE = 2, FUSE_MLP = 4 } fused_kernel;
+typedef enum { TASK_SFT, TASK_DPO, TASK_REWARD } task_kind;
+typedef enum {
+    SHARDING_DDP,
+    SHARDING_FSDP2,
+    SHARDING_FSDP1,
+    SHARDING_ZERO1,
+    SHARDING_ZERO2,
+    SHARDING_ZERO3
+} sharding_kind;
+typedef enum { OFFLOAD_NONE, OFFLOAD_OPTIMIZER, OFFLOAD_ALL } offload_kind;
+typedef enum { EXPERTS_FUSED, EXPERTS_LINEAR } experts_kind;
+typedef enum { ALLOCATOR_DEFAULT, ALLOCATOR_EXPANDABLE } allocator_kind;
+typedef enum { ADAPTER_FP32, ADAPTER_BF16, ADAPTER_FP16 } adapter_precision_kind;
+typedef enum { QUANT_NONE, QUANT_4BIT, QUANT_8BIT } quant_kind;
+
+static inline bool is_fsdp(sharding_kind sharding)
+{
+    return sharding == SHARDING_FSDP1 || sharding == SHARDING_FSDP2;
+}
+
+static inline bool is_zero(sharding_kind sharding)
+{
+    return sharding >= SHARDING_ZERO1;
+}
+
+static inline bool has_8bit_state(optimizer_kind optimizer)
+{
+    return optimizer == OPTIMIZER_ADAMW_8BIT || optimizer == OPTIMIZER_PAGED_ADAMW_8BIT;
+}

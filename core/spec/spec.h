@@ -1,0 +1,91 @@
+/* All that the simulator knows of a job. It is resolved once, and never changes: no option is left
+ * at auto, and a library's version has become the behaviours that it has. */
+#pragma once
+
+#include "program/trace.h"
+#include "spec/choices.h"
+
+/* The fused kernels that scaled_dot_product_attention has on a class of device. */
+typedef enum {
+    SDPA_MATH_ONLY,
+    SDPA_EFFICIENT, /* before Ampere: fp16 and fp32, and no grouped queries */
+    SDPA_FLASH,     /* that in bf16 too, and FlashAttention for unmasked 16-bit inputs */
+    SDPA_CPU,       /* one kernel for any type, mask and grouping, but not for dropout */
+} sdpa_kernels;
+
+/* The number of samples is not here, because a program holds for every number of them. */
+typedef struct {
+    int64_t seq;
+    bool padded;
+} batch_shape;
+
+/* What depends on the version of a library. */
+typedef struct {
+    bool loss_copies_logits; /* it shifts the logits, and not the labels */
+    bool linear_experts;     /* each expert has nn.Linear layers of its own */
+    /* FSDP 1's wrapper runs inside each reentrant checkpoint. On frozen weights, the hook that it
+     * adds to the input holds that, and its gradient, until backward ends. */
+    bool fsdp_holds_layer_inputs;
+} behaviours;
+
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, not by size */
+typedef struct {
+    trainer_kind trainer;
+    task_kind task;
+    behaviours library;
+
+    batch_shape batch;
+    bool one_sequence; /* in each micro-step, for which PyTorch skips some copies */
+    int64_t sequences; /* in each sample */
+    int64_t grad_accum;
+    bool keep_outputs;
+    struct {
+        int64_t batch; /* 0 if there is no evaluation */
+        bool follows_training, makes_logits;
+    } eval;
+
+    dtype weight_type, half_type; /* as the model is run, and under autocast */
+    bool autocast;
+    bool fp32_masters; /* FSDP's mixed precision and DeepSpeed keep fp32 weights apart */
+
+    sdpa_kernels sdpa;
+    attention_kind attention;
+    loss_kind loss;
+    unsigned fused_kernels; /* a bit for each fused_kernel */
+    bool checkpointing, reentrant, activation_offload;
+
+    int64_t frozen_layers;
+    struct {
+        int64_t rank; /* 0 if the weights themselves are trained */
+        dtype type;
+        bool dropout, dora;
+        const char *targets, *trained_whole; /* names with commas, which are borrowed */
+    } lora;
+    struct {
+        quant_kind kind;
+        dtype compute_type; /* bnb_4bit_compute_dtype */
+        bool double_quant, upcast, as_stored;
+    } quant;
+
+    optimizer_kind optimizer;
+    bool optimizer_in_backward, fp32_embedding_state;
+
+    struct {
+        int64_t data, tensor; /* the ranks along each axis */
+    } mesh;
+    sharding_kind sharding;
+    offload_kind offload;
+    bool load_whole;
+    struct {
+        bool reshard;
+        bool keeps_whole_gradients; /* under no_sync */
+    } fsdp;
+    struct {
+        int64_t bucket, live, reuse, sub_group; /* in elements */
+    } zero;
+} spec;
+
+static inline bool has_adapters(const spec *s)
+{
+    return s->lora.rank > 0;
+}

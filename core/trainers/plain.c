@@ -1,0 +1,33 @@
+/* The loop of a PyTorch tutorial: forward, backward and step, on one batch of the longest shape. */
+#include "trainers/loop.h"
+
+static void micro_step(graph *g, const network *net, const micro_batch *batch, bool last)
+{
+    set_gradient_sync(g, last);
+    model_outputs outputs = compute_loss(g, net, batch);
+    backward(g, outputs.loss);
+    if (g->spec->keep_outputs)
+        keep(g, outputs.logits);
+    drop_graph(g);
+}
+
+void train_plain(graph *g, const model *m)
+{
+    const spec *s = g->spec;
+    network net = load_network(g, m);
+    parallel_wrap(g);
+    micro_batch batch = collate(g, &net, s->batch);
+
+    begin_step(g);
+    if (s->grad_accum > 1)
+        micro_step(g, &net, &batch, false);
+    /* Micro-steps after the second do just what the second does. */
+    begin_repeated(g);
+    micro_step(g, &net, &batch, true);
+    end_repeated(g, max64(1, s->grad_accum - 1));
+    step_optimizer(g);
+
+    if (s->eval.batch)
+        evaluate(g, &net, &batch);
+    save_checkpoint(g);
+}
