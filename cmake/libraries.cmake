@@ -37,7 +37,7 @@ function(find_dependency name module)
   endif()
   if(NOT EXISTS "${${name}_headers}/${name}.h" OR NOT EXISTS "${${name}_shared}")
     message(FATAL_ERROR "trainfit needs lib${name} and ${name}.h to build: install lib${name}-dev "
-                        "(Debian), or your system's package of it. Looked in ${root}/usr.")
+                        "(Debian), or your system's package of it.")
   endif()
 
   set(carried ${${name}_shared})

@@ -53,6 +53,17 @@ foreach(script test_manual compat/test_compatibility)
   add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py ${PROJECT_BINARY_DIR})
 endforeach()
 
+if(NOT APPLE)
+  foreach(part core host)
+    file(GENERATE OUTPUT ${part}_objects.txt
+         CONTENT "$<JOIN:$<TARGET_OBJECTS:trainfit_${part}_objects>,\n>")
+  endforeach()
+  add_executable(static_plan ../examples/plan.c)
+  target_link_libraries(static_plan PRIVATE trainfit_static)
+  add_test(NAME test_linking
+           COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_linking.py ${PROJECT_BINARY_DIR})
+endif()
+
 add_subdirectory(fuzz)
 
 function(add_standin target source library folder)

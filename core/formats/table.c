@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 #include <strings.h>
+#include <yyjson.h>
 
-#include "base/units.h"
 #include "formats/csv.h"
 
 static const char *next_line(const char *text)
@@ -58,8 +58,10 @@ const char *table_cell(const table *t, const char *column)
     return "";
 }
 
+/* Several times as fast as strtod, and every plan reads the whole table of GPUs. */
 double table_number(const table *t, const char *column)
 {
-    double value = 0;
-    return parse_number(table_cell(t, column), &value) ? value : NAN;
+    yyjson_val number;
+    const char *end = yyjson_read_number(table_cell(t, column), &number, 0, NULL, NULL);
+    return end && !*end ? yyjson_get_num(&number) : NAN;
 }

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "host/files/file_writer.h"
-#include "host/monitor/launcher.h"
+#include "host/system/launch.h"
 #include "spec/option_table.h"
 
 /* Every other option that takes a path names an input. */
@@ -60,8 +60,8 @@ static void name_output(const job *j, size_t index, char path[LONGEST_PATH])
     const char *given = option_value(option_named(outputs[index].option), j);
     copy_string(path, LONGEST_PATH, given);
     if (*given && outputs[index].kind == RECORD_FILE) {
-        run_summary run = describe_launch();
-        expand_name(given, &run, path, LONGEST_PATH);
+        launch_place run = describe_launch();
+        expand_name(given, run.host, run.rank, path, LONGEST_PATH);
     }
 }
 

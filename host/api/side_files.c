@@ -4,7 +4,6 @@
 
 #include "host/api/outputs.h"
 #include "host/files/file_writer.h"
-#include "host/report/report.h"
 #include "plan/export.h"
 #include "report/page/page.h"
 #include "report/trace_events.h"
@@ -26,9 +25,8 @@ trainfit_status take_side_files(job *j, const char *const *operands, side_files 
     return TRAINFIT_OK;
 }
 
-/* Frees the text, and saves it first if `made` says that it is whole. */
-static trainfit_status save_written(trainfit_status made, text_writer *w, const char *path,
-                                    file_kind kind, trainfit_error *err)
+trainfit_status save_written(trainfit_status made, text_writer *w, const char *path, file_kind kind,
+                             trainfit_error *err)
 {
     if (made == TRAINFIT_OK)
         made = w->failed ? out_of_memory(err) : write_file(path, kind, w->text, err);
@@ -60,14 +58,4 @@ trainfit_status save_fit_page(const side_files *files, const fit_search *f, trai
     if (!*files->html)
         return TRAINFIT_OK;
     return save_written(write_fit_page(f, &page, err), &page, files->html, PAGE_FILE, err);
-}
-
-trainfit_status save_record_page(const side_files *files, const usage *u, const job *prices,
-                                 const comparison *c, trainfit_error *err)
-{
-    text_writer page = {0};
-    if (!*files->html)
-        return TRAINFIT_OK;
-    write_record_page(u, prices, c, &page);
-    return save_written(TRAINFIT_OK, &page, files->html, PAGE_FILE, err);
 }

@@ -1,9 +1,10 @@
 /* The files that a command writes beside its answer, which they leave as it would be without. */
 #pragma once
 
-#include "host/compare/comparison.h"
+#include "host/files/file_kind.h"
 #include "plan/fit/fit.h"
 #include "plan/plan.h"
+#include "report/text_writer.h"
 
 /* Each is empty if it was not asked for. */
 typedef struct {
@@ -18,5 +19,7 @@ trainfit_status take_side_files(job *j, const char *const *operands, side_files 
 trainfit_status save_plan_files(const side_files *files, plan *p, const job *given,
                                 trainfit_error *err);
 trainfit_status save_fit_page(const side_files *files, const fit_search *f, trainfit_error *err);
-trainfit_status save_record_page(const side_files *files, const usage *u, const job *prices,
-                                 const comparison *c, trainfit_error *err);
+
+/* Frees the text, and saves it first if `made` says that it is whole. */
+trainfit_status save_written(trainfit_status made, text_writer *w, const char *path, file_kind kind,
+                             trainfit_error *err);

@@ -59,7 +59,11 @@ static trainfit_status answer_usage(const void *question, writers *out, trainfit
     usage_text(&asked->usage, &asked->options, c, &out->text);
     if (asked->usage.notes.lost || asked->comparison.causes.lost)
         return out_of_memory(err);
-    return save_record_page(&asked->files, &asked->usage, &asked->options, c, err);
+    if (!*asked->files.html)
+        return TRAINFIT_OK;
+    text_writer page = {0};
+    write_record_page(&asked->usage, &asked->options, c, &page);
+    return save_written(TRAINFIT_OK, &page, asked->files.html, PAGE_FILE, err);
 }
 
 static trainfit_status find_usage(usage_source from, usage_question *asked, trainfit_error *err)

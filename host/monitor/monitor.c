@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/strings.h"
-#include "host/monitor/launcher.h"
 #include "host/system/c_locale.h"
 #include "host/system/clock.h"
+#include "host/system/launch.h"
 
 static const double default_interval_seconds = 0.05;
 
@@ -110,7 +110,15 @@ static trainfit_status start(trainfit_monitor *m, int64_t launcher, const char *
         add_note(&s->machine.notes, NOTE_WARNING,
                  "Sensors move about every 100 ms, and reading them more often than every 50 ms "
                  "can make them fail.");
-    run_summary run = describe_launch();
+    launch_place place = describe_launch();
+    run_summary run = {.rank = place.rank,
+                       .ranks = place.ranks,
+                       .started = clock_seconds(CLOCK_REALTIME),
+                       .exit_code = NAN,
+                       .host_bytes = NAN,
+                       .gpu_bytes = NAN,
+                       .own_gpu_bytes = NAN};
+    copy_string(run.host, sizeof run.host, place.host);
     take_sample(s);
     m->whole.busy = calloc((size_t)s->slice.count + 1, sizeof *m->whole.busy);
     if (!m->whole.busy || !describe_gpus(s, &run, &m->whole))

@@ -9,8 +9,8 @@
 #include "host/files/file.h"
 #include "host/monitor/command_names.h"
 #include "host/monitor/history.h"
-#include "host/monitor/launcher.h"
 #include "host/monitor/record.h"
+#include "host/system/launch.h"
 
 enum { MOST_GPUS_IN_A_RECORD = 1024 };
 static const double largest_value = 1e18; /* so that no sum overflows, and bytes stay integers */

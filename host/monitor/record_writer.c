@@ -7,8 +7,8 @@
 #include "formats/json_writer.h"
 #include "host/files/file_writer.h"
 #include "host/monitor/command_names.h"
-#include "host/monitor/launcher.h"
 #include "host/monitor/record.h"
+#include "host/system/launch.h"
 #include "host/system/signals.h"
 
 enum { NUMBER_ROOM = 28 };
@@ -119,7 +119,7 @@ trainfit_status record_open(record_writer *w, const char *pattern, const char *c
         return out_of_memory(err);
 
     char path[LONGEST_PATH];
-    expand_name(pattern, about->runs, path, sizeof path);
+    expand_name(pattern, about->runs->host, about->runs->rank, path, sizeof path);
     json_writer json = {0};
     put_header(&json, command, interval, about);
     char *header = json_finish(&json, false);

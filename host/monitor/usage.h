@@ -2,8 +2,9 @@
 #pragma once
 
 #include "host/monitor/busy.h"
+#include "host/system/launch.h"
 
-enum { HOST_NAME = 72, REGION_NAME = 96, MOST_REGION_NAMES = 32 };
+enum { REGION_NAME = 96, MOST_REGION_NAMES = 32 };
 
 typedef struct {
     char label[16], name[128], uuid[96], bus[32], catalogue_id[32], host[HOST_NAME];

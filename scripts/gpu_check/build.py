@@ -16,8 +16,7 @@ from .isolation import end_group
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM, LIBRARY, FINGERPRINT = "trainfit", "libtrainfit.so", "fingerprint"
-# For each library, its headers in Debian's package.
-CARRIED = {"json-c": "usr/include/json-c/*.h", "yaml": "usr/include/yaml.h"}
+CARRIED = ("yaml", "csv", "utf8proc")
 # pip puts cmake, ninja and trainfit beside the interpreter.
 SEARCH_PATH = os.pathsep.join(
     [os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)]
@@ -86,17 +85,18 @@ def _compile(folder: Path, unpacked: Path | None, deadline: float) -> Trainfit:
 
 
 def prepare(kit: Path) -> None:
-    """Gathers json-c and libyaml, and builds a trainfit for a machine that has no compiler."""
+    """Gathers the libraries, and builds a trainfit for a machine that has no compiler."""
     deadline = time.monotonic() + 1800
     with tempfile.TemporaryDirectory() as scratch:
-        for name, headers in CARRIED.items():
+        for name in CARRIED:
             whole = Path(scratch, name)
             _call(["sh", ROOT / "scripts/unpack-package", f"lib{name}-dev", whole], deadline)
-            for pattern in (headers, f"usr/lib/*/lib{name}.a", "usr/share/doc/*/copyright"):
+            for pattern in ("usr/include/*.h", f"usr/lib/*/lib{name}.a", "usr/share/doc/*/copyright"):
                 for path in whole.glob(pattern):
                     copy = kit / path.relative_to(scratch)
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy(path, copy)
+        # The build leaves yyjson's source in the kit.
         built = _compile(Path(scratch, "build"), kit, deadline)
         for path in (built.program, built.library):
             shutil.copy(path, kit)

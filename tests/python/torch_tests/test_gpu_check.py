@@ -168,7 +168,7 @@ def test_it_builds_with_no_pkg_config_and_falls_back_with_no_compiler(tmp_path, 
     kit = tmp_path / "kit"  # laid out as --prepare does, but from this machine's own packages
     for name in build.CARRIED:
         (kit / name).mkdir(parents=True)
-        (kit / name / "usr").symlink_to(ask("pkg-config", "--variable=prefix", "json-c"))
+        (kit / name / "usr").symlink_to(ask("pkg-config", "--variable=prefix", "yaml-0.1"))
     monkeypatch.setenv("PKG_CONFIG", "/bin/false")
     monkeypatch.setenv("CFLAGS", "-O0")
     built, causes = build.obtain(None, kit, tmp_path, 600)

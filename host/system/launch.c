@@ -1,4 +1,4 @@
-#include "host/monitor/launcher.h"
+#include "host/system/launch.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +7,6 @@
 
 #include "base/strings.h"
 #include "base/units.h"
-#include "host/system/clock.h"
 
 static double count_in(const char *variable)
 {
@@ -17,7 +16,7 @@ static double count_in(const char *variable)
     return valid && value == floor(value) ? value : NAN;
 }
 
-run_summary describe_launch(void)
+launch_place describe_launch(void)
 {
     /* The innermost launcher first: torchrun under srun has both sets. */
     static const char *const variables[][2] = {
@@ -25,8 +24,7 @@ run_summary describe_launch(void)
         {"PMI_RANK", "PMI_SIZE"},         {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
         {"SLURM_PROCID", "SLURM_NTASKS"}, {"NODE_RANK", "NNODES"},
     };
-    run_summary run = {"",  NAN, NAN,      clock_seconds(CLOCK_REALTIME), NAN, false, 0, NAN,
-                       NAN, NAN, {0, 0, 0}};
+    launch_place run = {"", NAN, NAN};
     const char *source = NULL;
     for (size_t i = 0; i < COUNT(variables) && isnan(run.ranks); i++) {
         if (!source && !isnan(count_in(variables[i][0])))
@@ -41,16 +39,16 @@ run_summary describe_launch(void)
     return run;
 }
 
-void expand_name(const char *pattern, const run_summary *run, char *path, size_t size)
+void expand_name(const char *pattern, const char *host, double rank, char *path, size_t size)
 {
-    char rank[16];
-    snprintf(rank, sizeof rank, "%d", isnan(run->rank) ? 0 : (int)run->rank);
+    char digits[16];
+    snprintf(digits, sizeof digits, "%d", isnan(rank) ? 0 : (int)rank);
     path[0] = '\0';
     for (const char *c = pattern; *c; c++) {
         const char itself[] = {*c, '\0'};
         const char *piece = itself;
         if (*c == '%' && c[1] && strchr("hr%", c[1]) && *++c != '%')
-            piece = *c == 'h' ? run->host : rank;
+            piece = *c == 'h' ? host : digits;
         append_item(path, size, "", piece);
     }
 }
