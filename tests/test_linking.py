@@ -70,7 +70,9 @@ class Linking(unittest.TestCase):
 
     def test_a_program_that_plans_links_nothing_that_measures(self):
         program = symbols([BUILD / "tests/static_plan"], "--defined-only")
-        linked = {name.removeprefix("trainfit_internal_") for name in program if "trainfit_" in name}
+        linked = {
+            name.removeprefix("trainfit_internal_") for name in program if "trainfit_" in name
+        }
         homes = symbols(objects("host"), "-g", "--defined-only")
         folders = {name: Path(homes[name]).parent.name for name in linked & homes.keys()}
         self.assertIn("local", folders.values())

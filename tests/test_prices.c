@@ -73,6 +73,7 @@ static void units_are_turned_into_an_hour(void **state)
         {"gpu,price,unit\nl4,0.01,minute\nl4,0.7,per hour\nl4,1,USD/h\n", "l4", 0.6, "lowest"},
         {"gpu,unit price,price unit\nl4,12,day\n", "l4", 0.5, "for a day"},
         {"Prices in cents per minute\ngpu,price\nl4,1\n", "l4", 0.6, "cents"},
+        {"\"Our prices\" as of May\ngpu,price\nl4,1\n", "l4", 1, ""},
         {"Prices updated daily\ngpu,price\nl4,1\n", "l4", 1, ""},
         {"gpu,price/hr,billing\nl4,1,per second\n", "l4", 1, ""},
         {"gpu,price (2026)\nl4,US$1\n", "l4", 1, ""},

@@ -53,13 +53,17 @@ int csv_cells(csv *in, char *text, size_t size, const char **cells, int most)
     csv_set_realloc_func(&parser, never_grow);
     parser.entry_buf = (unsigned char *)in->scratch;
     parser.entry_size = in->scratch_size;
-    while (*in->rest && !r.ended) {
+    /* After "a" b, libcsv would read on for lines; but a row ends where its quotes pair up. */
+    bool quoted = false;
+    do {
         size_t length = strcspn(in->rest, "\r\n");
         length += in->rest[length] != '\0';
         csv_parse(&parser, in->rest, length, add_cell, end_row, &r);
+        for (size_t i = 0; !r.ended && i < length; i++)
+            quoted ^= in->rest[i] == '"';
         in->rest += length + (strncmp(in->rest + length - 1, "\r\n", 2) == 0);
         in->line++;
-    }
+    } while (*in->rest && !r.ended && quoted);
     csv_fini(&parser, add_cell, end_row, &r);
     for (int i = r.count; i < most; i++)
         cells[i] = "";

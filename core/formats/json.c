@@ -133,7 +133,7 @@ static json_value *set(json_value *v, json_type type, const char *text)
         yyjson_mut_set_obj(&v->node);
     else if (type == JSON_STRING)
         yyjson_mut_set_str(&v->node, text);
-    else
+    else if (text)
         yyjson_mut_set_raw(&v->node, text, strlen(text));
     return v;
 }

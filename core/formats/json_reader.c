@@ -87,7 +87,7 @@ static json_value *new_value(json_tree *t, yyjson_val *v)
                     yyjson_is_obj(v)   ? JSON_OBJECT
                     : yyjson_is_arr(v) ? JSON_LIST
                                        : JSON_NULL,
-                    0);
+                    NULL);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): at most TREE_DEPTH deep */

@@ -29,7 +29,8 @@ static void read_head(config_reader *c, const char *classes)
     m->encoder.head = (encoder_head)read_class(c, classes);
     json_value *names = key_value(r, "id2label");
     bool named = json_is(names, JSON_OBJECT);
-    m->encoder.labels = whole_key(r, "num_labels", 1, named ? max64(1, json_length(names)) : 2);
+    m->encoder.labels =
+        whole_key(r, "num_labels", 1, named ? max64(1, (int64_t)json_length(names)) : 2);
     m->attention_dropout =
         real_key(r, "attention_probs_dropout_prob", 1, m->family->defaults.dropout) > 0;
     m->residual_dropout = real_key(r, "hidden_dropout_prob", 1, m->family->defaults.dropout) > 0;

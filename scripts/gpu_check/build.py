@@ -91,7 +91,11 @@ def prepare(kit: Path) -> None:
         for name in CARRIED:
             whole = Path(scratch, name)
             _call(["sh", ROOT / "scripts/unpack-package", f"lib{name}-dev", whole], deadline)
-            for pattern in ("usr/include/*.h", f"usr/lib/*/lib{name}.a", "usr/share/doc/*/copyright"):
+            for pattern in (
+                "usr/include/*.h",
+                f"usr/lib/*/lib{name}.a",
+                "usr/share/doc/*/copyright",
+            ):
                 for path in whole.glob(pattern):
                     copy = kit / path.relative_to(scratch)
                     copy.parent.mkdir(parents=True, exist_ok=True)
