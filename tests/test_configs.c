@@ -5,8 +5,8 @@
 
 #include "base/strings.h"
 #include "configs/import.h"
-#include "families/aliases.h"
 #include "host/local/local.h"
+#include "lookup/aliases.h"
 #include "plan/subject.h"
 #include "spec/option_table.h"
 #include "support.h"

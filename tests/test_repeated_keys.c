@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "families/find.h"
 #include "formats/json_reader.h"
 #include "host/local/local.h"
+#include "lookup/find.h"
 #include "model/model.h"
 
 #define GPT2 "{\"model_type\": \"gpt2\", \"n_embd\": 64, \"n_head\": 2, \"n_layer\": 2,\n"
@@ -24,13 +24,14 @@ static void each_kind_of_config_takes_the_later_value_and_says_so(void **state)
     const char *path = scratch_file(GPT2 "\"n_layer\": 3}");
     assert_int_equal(planned_integer("model.layers", "%s", path), 3);
     assert_warns(plan_of("%s", path), ":2: n_layer is given twice");
-    model m;
+    model m = {0};
     notes said = {0};
     assert_int_equal(
         model_find(path, &(model_lookup){.host = &local_host, .offline = true}, &m, &said, NULL),
         TRAINFIT_OK);
     assert_non_null(strstr(said.items[0].sentence, ":2: n_layer is given twice"));
     notes_free(&said);
+    model_free(&m);
 
     path = scratch_file("{\"zero_optimization\": {\"stage\": 3,\n\n\"stage\": 1}}");
     trainfit_result *plan = plan_of("gpt2 gpus=2 deepspeed=%s", path);

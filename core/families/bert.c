@@ -1,8 +1,32 @@
 /* BERT: norms after each residual, attention both ways, and the head that its config names. */
-#include "families/encoder.h"
+#include "families/families.h"
+#include "networks/encoder.h"
 #include "torch/checkpoint.h"
 #include "torch/ops.h"
 #include "torch/parameters.h"
+
+typedef struct {
+    task_head head;
+    int64_t token_types;
+} bert_config;
+
+static const bert_config *own_of(const model *m)
+{
+    return m->own;
+}
+
+static void read_bert(config_reader *c)
+{
+    static const char classes[] =
+        "BertModel|BertForSequenceClassification|BertForTokenClassification|BertForMaskedLM";
+    key_reader *r = &c->keys;
+    bert_config own = {.head = read_head(c, classes, 0.1)};
+    own.token_types = whole_key(r, "type_vocab_size", 1, 2);
+    c->m->learned_positions = true;
+    if (flag_key(r, "is_decoder", false))
+        bad_key(r, "is_decoder", "false, as BERT is modelled only as an encoder");
+    keep_own(c, &own, sizeof own);
+}
 
 typedef struct {
     int32_t module;
@@ -36,8 +60,9 @@ static dense_and_norm new_dense_and_norm(graph *g, int32_t module, int64_t in, i
     return d;
 }
 
-static const void *new_layer(graph *g, int32_t module, const model *m, int64_t index)
+static const void *new_layer(graph *g, int32_t module, const void *context, int64_t index)
 {
+    const model *m = context;
     (void)index;
     int64_t width = m->heads * m->head_dim;
     int32_t attention = add_module(g, module, "attention");
@@ -101,9 +126,9 @@ static tensor *logits_of(graph *g, const bert *net, tensor *x)
     const model *m = net->model;
     if (net->pooler.weight)
         x = activate(g, ACT_TANH, linear(g, &net->pooler, first_token(g, x)));
-    if (m->encoder.head == HEAD_NONE)
+    if (own_of(m)->head.kind == HEAD_NONE)
         return x;
-    if (m->encoder.head != HEAD_MASKED_LM)
+    if (own_of(m)->head.kind != HEAD_MASKED_LM)
         return linear(g, &net->head, dropout(g, x, m->residual_dropout));
     x = normalize(g, &net->transform.norm,
                   activate(g, m->activation, linear(g, &net->transform.dense, x)));
@@ -146,9 +171,9 @@ static void declare_masked_head(graph *g, bert *net)
         m->tied ? bias : declare(g, net->head.module, "bias", FIXED(m->vocab), PARAMETER_PLAIN);
 }
 
-network new_bert(graph *g, const model *m)
+static network new_bert(graph *g, const model *m)
 {
-    encoder_head head = m->encoder.head;
+    head_kind head = own_of(m)->head.kind;
     bert *net = graph_alloc(g, &g->lasting, sizeof *net);
     net->model = m;
     net->module = add_module(g, NO_MODULE, "bert");
@@ -157,7 +182,7 @@ network new_bert(graph *g, const model *m)
     net->positions =
         new_embedding(g, module, "position_embeddings", m->max_positions, m->hidden, false);
     net->types =
-        new_embedding(g, module, "token_type_embeddings", m->encoder.token_types, m->hidden, false);
+        new_embedding(g, module, "token_type_embeddings", own_of(m)->token_types, m->hidden, false);
     net->norm = new_layer_norm(g, module, "LayerNorm", m->hidden);
     net->position_ids =
         declare(g, module, "position_ids", FIXED(m->max_positions), PARAMETER_BUFFER);
@@ -172,6 +197,30 @@ network new_bert(graph *g, const model *m)
     if (head == HEAD_MASKED_LM)
         declare_masked_head(g, net);
     else if (head != HEAD_NONE)
-        net->head = new_classifier(g, m);
+        net->head = new_classifier(g, m, own_of(m)->head.labels);
     return (network){net, collate_labelled, bert_forward};
 }
+
+static trainfit_status settle(job *j, const model *m, notes *said, trainfit_error *err)
+{
+    (void)j;
+    (void)err;
+    note_head(own_of(m)->head, said);
+    return TRAINFIT_OK;
+}
+
+const family bert_family = {
+    .type = "bert",
+    .kind = TEXT_MODEL,
+    .config = {.vocab = 30522,
+               .inner = 3072,
+               .heads = 12,
+               .max_positions = 512,
+               .activation = "gelu",
+               .tied = true,
+               .lacks = NO_KV_HEADS | NO_HEAD_DIM},
+    .read = read_bert,
+    .style = {.eager.probabilities = softmax_without_cast},
+    .new_network = new_bert,
+    .settle = settle,
+};

@@ -1,49 +1,25 @@
-/* A family's file builds its modules and runs them. */
+/* The table of families. Each follows transformers 5.17: models/<type>/configuration_<type>.py and
+ * modeling_<type>.py. */
 #pragma once
 
-#include "layers/loss.h"
-#include "layers/stack.h"
+#include "networks/family.h"
 
-typedef struct {
-    tensor *inputs;  /* tokens, [B, T]; or pixels, or features */
-    tensor *padding; /* [B, T], or NULL */
-    tensor *labels;
-} micro_batch;
+/* clang-format off */
+#define FAMILIES(ROW) \
+    ROW(llama) ROW(mistral) ROW(qwen2) ROW(qwen3) \
+    ROW(gemma2) ROW(gemma3_text) ROW(phi3) ROW(olmo2) \
+    ROW(granite) ROW(gpt2) ROW(ministral3) ROW(mixtral) \
+    ROW(qwen3_moe) ROW(gpt_oss) ROW(deepseek_v2) ROW(deepseek_v3) \
+    ROW(nemotron_h) ROW(qwen2_vl_text) ROW(qwen2_5_vl_text) ROW(qwen3_vl_text) \
+    ROW(qwen3_5_text) ROW(qwen3_5_moe_text) ROW(gemma4_text) ROW(bert) \
+    ROW(vit) ROW(t5)
 
-/* What a trainer sees of any model. */
-typedef struct {
-    const void *self;
-    micro_batch (*collate)(graph *g, const void *self, batch_shape size);
-    model_outputs (*forward)(graph *g, const void *self, const micro_batch *batch);
-} network;
+#define MULTIMODAL_TYPES(ROW) \
+    ROW(gemma3) ROW(gemma4) ROW(mistral3) ROW(qwen2_vl) \
+    ROW(qwen2_5_vl) ROW(qwen3_vl) ROW(qwen3_5) ROW(qwen3_5_moe)
+/* clang-format on */
 
-network new_network(graph *g, const model *m);
-network new_causal_model(graph *g, const model *m);
-network new_bert(graph *g, const model *m);
-network new_vit(graph *g, const model *m);
-network new_t5(graph *g, const model *m);
-network new_perceptron(graph *g, const model *m);
-
-/* [B, width], which stays on the device. */
-tensor *new_input(graph *g, const char *name, int64_t width, dtype type);
-
-/* Tokens that are their own labels. */
-micro_batch collate_tokens(graph *g, const void *self, batch_shape size);
-
-/* ---- Decoders of causal language models, whose head and loss are common. ---- */
-
-typedef struct {
-    const void *decoder;
-    /* Returns the last hidden state. */
-    tensor *(*forward)(graph *g, const void *decoder, const micro_batch *batch);
-    linear_layer head;
-} language_model;
-
-language_model new_language_model(graph *g, const model *m);
-language_model new_llama(graph *g, const model *m);
-language_model new_gpt2(graph *g, const model *m);
-language_model new_gemma4(graph *g, const model *m);
-language_model new_nemotron(graph *g, const model *m);
-
-/* A multimodal model's towers and projectors: weights that text never reaches. */
-void declare_towers(graph *g, int32_t parent, const model *m);
+#define DECLARE_FAMILY(type) extern const family type##_family;
+#define DECLARE_MULTIMODAL(type) extern const multimodal type##_multimodal;
+FAMILIES(DECLARE_FAMILY)
+MULTIMODAL_TYPES(DECLARE_MULTIMODAL)

@@ -1,314 +1,146 @@
-/* Gemma 4: wider heads for full attention, keys that later layers reuse, an embedding for each
- * layer, and experts beside the MLP. A model has some of these. */
-#include "families/decoder.h"
-#include "layers/blocks/experts.h"
-#include "torch/ops.h"
+/* Gemma 4's vision and audio encoders, either of which a model may lack. */
+#include "families/families.h"
+#include "networks/vision.h"
 #include "torch/parameters.h"
 
-/* The trace's tensors from `first` to before `end`. */
-typedef struct {
-    int32_t first, end;
-} tensor_span;
-
-/* The latest keys and values of each kind of layer. Those that a checkpoint recomputed hold its
- * second graph, and so all that the layer's norm and their own projections saved. */
-typedef struct {
-    tensor *key[ROTATED_KINDS], *value[ROTATED_KINDS];
-    tensor_span norm[ROTATED_KINDS], projections[ROTATED_KINDS];
-    const tensor *leaf[ROTATED_KINDS]; /* a reentrant one's input, which has a gradient */
-    int32_t stored_at[ROTATED_KINDS];  /* the operator */
-} shared_keys;
-
-typedef struct {
-    int32_t module;
-    layer_kind kind;
-    int64_t head_dim;
-    bool stores;             /* its keys and values, in `shared` */
-    linear_layer q, k, v, o; /* `v` has no weight if keys are values, nor `k` if they are reused */
-    norm_layer q_norm, k_norm, v_norm;
-} attention_block;
-
-typedef struct {
-    const model *model;
-    int32_t module;
-    attention_block attention;
-    block mlp;
-    norm_layer before_attention, after_attention, before_mlp, after_mlp;
-    tensor *scalar;
-    linear_layer input_gate, input_projection; /* for the layer's own embedding */
-    norm_layer after_input;
-    router router;
-    experts experts;
-    norm_layer after_dense, before_experts, after_experts;
-} gemma_layer;
-
-typedef struct {
-    decoder *stem;
-    embedding_layer input_embedding;
-    linear_layer input_projection;
-    norm_layer input_norm;
-} gemma4;
-
-enum { SHARED_INPUT = SHARED_POSITIONS }; /* the layer's own embedding takes that place */
-
-/* The last layer of each kind that has keys of its own does. */
-static bool stores_keys(const model *m, int64_t index)
+static void read_gemma4_vision(config_reader *c)
 {
-    int64_t own = m->layers - m->gemma4.sharing_layers;
-    return index < own && !memchr(m->kinds + index + 1, m->kinds[index], (size_t)(own - index - 1));
+    encoder_sizes *t = &c->m->vision;
+    key_reader *r = &c->keys;
+    read_vision_sizes(c, 768, 16);
+    t->heads = whole_key(r, "num_attention_heads", 1, 12);
+    t->kv_heads = whole_key(r, "num_key_value_heads", 1, 12);
+    t->head_dim = whole_key(r, "head_dim", 1, 64);
+    t->positions = whole_key(r, "position_embedding_size", 1, 10240);
 }
 
-/* Shared keys and per-layer inputs tie layers together, so no two of those are alike. */
-static uint32_t variant_of(const model *m, int64_t index)
+static void read_gemma4_audio(config_reader *c)
 {
-    bool tied = m->gemma4.sharing_layers || m->gemma4.input_width || stores_keys(m, index);
-    return tied ? ~(uint32_t)index : decoder_variant(m, index);
-}
-
-static attention_block new_attention(graph *g, int32_t parent, const model *m, int64_t index)
-{
-    int64_t own = m->layers - m->gemma4.sharing_layers;
-    attention_block a = {.module = add_module(g, parent, "self_attn"), .kind = m->kinds[index]};
-    bool full = a.kind == LAYER_FULL;
-    a.head_dim = full ? m->gemma4.full_head_dim : m->head_dim;
-    int64_t kv_heads = full ? max64(1, m->heads / m->gemma4.full_group) : m->kv_heads;
-    a.q = new_linear(g, a.module, "q_proj", m->hidden, m->heads * a.head_dim, m->qkv_bias);
-    a.q_norm = new_rms_norm(g, a.module, "q_norm", a.head_dim, NORM_GEMMA4);
-    if (index < own) {
-        a.stores = stores_keys(m, index);
-        a.k_norm = new_rms_norm(g, a.module, "k_norm", a.head_dim, NORM_GEMMA4);
-        a.v_norm = new_weightless_norm(g, a.module, "v_norm");
-        a.k = new_linear(g, a.module, "k_proj", m->hidden, kv_heads * a.head_dim, m->qkv_bias);
-        if (!full || !m->gemma4.keys_are_values)
-            a.v = new_linear(g, a.module, "v_proj", m->hidden, kv_heads * a.head_dim, m->qkv_bias);
-    }
-    a.o = new_linear(g, a.module, "o_proj", m->heads * a.head_dim, m->hidden, m->output_bias);
-    return a;
-}
-
-static tensor *project(graph *g, const linear_layer *projection, tensor *x, int64_t head_dim)
-{
-    tensor *y = linear(g, projection, x);
-    return reshape(g, y, BATCHED(dim(y, 0), dim(y, 1), dim(y, 2) / head_dim, head_dim));
-}
-
-static void store_keys(graph *g, shared_keys *shared, layer_kind kind, const attention_inputs *in)
-{
-    keep(g, shared->key[kind]);
-    keep(g, shared->value[kind]);
-    shared->key[kind] = in->key;
-    shared->value[kind] = in->value;
-    shared->stored_at[kind] = g->trace->op_count - 1;
-}
-
-/* With the norm before it. */
-static attended attention(graph *g, const layer_call *call, tensor *x)
-{
-    const gemma_layer *l = call->layer;
-    shared_keys *shared = call->context;
-    const attention_block *a = &l->attention;
-    if (a->stores && g->recomputing && !g->frame)
-        shared->leaf[a->kind] = x;
-    tensor_span norm = {.first = g->trace->tensor_count};
-    x = normalize(g, &l->before_attention, x);
-    norm.end = g->trace->tensor_count;
-    scope s = enter(g, a->module, x);
-    attention_inputs in = {.mask = call->shared[SHARED_MASK],
-                           .window = a->kind == LAYER_SLIDING ? l->model->window : 0,
-                           .key = shared->key[a->kind],
-                           .value = shared->value[a->kind]};
-    tensor *query = normalize(g, &a->q_norm, project(g, &a->q, x, a->head_dim));
-    in.query = transpose(g, rotate_by_token(g, rotation_of(call), query), 1, 2);
-    tensor_span projections = {.first = g->trace->tensor_count};
-    if (a->k.weight) {
-        tensor *key = project(g, &a->k, x, a->head_dim);
-        tensor *value = a->v.weight ? project(g, &a->v, x, a->head_dim) : key;
-        in.key = transpose(g, rotate_by_token(g, rotation_of(call), normalize(g, &a->k_norm, key)),
-                           1, 2);
-        in.value = transpose(g, normalize(g, &a->v_norm, value), 1, 2);
-    }
-    projections.end = g->trace->tensor_count;
-    if (a->stores)
-        store_keys(g, shared, a->kind, &in);
-    if (a->stores && g->recomputing && g->frame) {
-        shared->norm[a->kind] = norm;
-        shared->projections[a->kind] = projections;
-    }
-    attended result = attend(g, l->model, &in, NULL);
-    result.output = linear(g, &a->o, join_heads(g, result.output));
-    keep(g, in.query);
-    keep(g, in.key);
-    keep(g, in.value);
-    leave(g, s, NULL);
-    return result;
-}
-
-static void keep_shared_keys(graph *g, const shared_keys *shared)
-{
-    for (int i = 0; i < ROTATED_KINDS; i++) {
-        keep(g, shared->key[i]);
-        keep(g, shared->value[i]);
+    encoder_sizes *t = &c->m->audio;
+    static const char key[] = "subsampling_conv_channels";
+    static const int64_t usual[] = {128, 32};
+    key_reader *r = &c->keys;
+    t->hidden = dimension(c, "hidden_size", 1024);
+    t->layers = layer_count(c, "num_hidden_layers", 12);
+    t->heads = whole_key(r, "num_attention_heads", 1, 8);
+    check_divides(c, "num_attention_heads", t->heads, "audio_config.hidden_size", t->hidden);
+    t->out = whole_key(r, "output_proj_dims", 1, 1536);
+    t->kernel = whole_key(r, "conv_kernel_size", 1, 5);
+    bool given = has_key(r, key) && list_key(r, key, 2, 2);
+    for (size_t i = 0; i < 2; i++) {
+        t->channels[i] = given ? json_integer(json_item(key_value(r, key), i)) : usual[i];
+        if (t->channels[i] < 4 || t->channels[i] > MAX_DIMENSION)
+            bad_key(r, key, "two widths of 4 or more");
     }
 }
 
-static void keep_saved_in(graph *g, tensor_span span, int32_t stored_at)
+static void read_gemma4(config_reader *c)
 {
-    for (int32_t i = span.first; i < span.end; i++)
-        if (g->trace->tensors[i].dies > stored_at)
-            keep_storage(g, i);
+    if (key_value(&c->keys, "vision_config"))
+        read_section(c, "vision_config", "vision_config.", read_gemma4_vision);
+    if (key_value(&c->keys, "audio_config"))
+        read_section(c, "audio_config", "audio_config.", read_gemma4_audio);
 }
 
-static void release_shared_keys(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+/* Each linear layer is wrapped in one that clips. */
+static void clipped(graph *g, int32_t parent, const char *name, int64_t in, int64_t out)
 {
-    const shared_keys *shared = n->context;
-    keep_shared_keys(g, shared);
-    for (int i = 0; i < ROTATED_KINDS; i++) {
-        keep(g, shared->leaf[i]);
-        keep_storage(g, shared->leaf[i] ? shared->leaf[i]->grad : NO_STORAGE);
-        keep_saved_in(g, shared->norm[i], shared->stored_at[i]);
-        keep_saved_in(g, shared->projections[i], shared->stored_at[i]);
+    new_linear(g, add_module(g, parent, name), "linear", in, out, false);
+}
+
+/* `names` ends in NULL. */
+static void norms(graph *g, int32_t parent, int64_t width, const char *const *names)
+{
+    for (; *names; names++)
+        declare_weights(g, parent, *names, FIXED(width), false);
+}
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static void vision_layer(graph *g, int32_t layer, const encoder_sizes *t)
+{
+    int32_t module = add_module(g, layer, "self_attn");
+    clipped(g, module, "q_proj", t->hidden, t->heads * t->head_dim);
+    clipped(g, module, "k_proj", t->hidden, t->kv_heads * t->head_dim);
+    clipped(g, module, "v_proj", t->hidden, t->kv_heads * t->head_dim);
+    clipped(g, module, "o_proj", t->heads * t->head_dim, t->hidden);
+    norms(g, module, t->head_dim, NAMES("q_norm", "k_norm"));
+    module = add_module(g, layer, "mlp");
+    clipped(g, module, "gate_proj", t->hidden, t->inner);
+    clipped(g, module, "up_proj", t->hidden, t->inner);
+    clipped(g, module, "down_proj", t->inner, t->hidden);
+    norms(g, layer, t->hidden,
+          NAMES("input_layernorm", "post_attention_layernorm", "pre_feedforward_layernorm",
+                "post_feedforward_layernorm"));
+}
+
+static void gemma4_vision(graph *g, int32_t parent, const model *m)
+{
+    const encoder_sizes *t = &m->vision;
+    int32_t encoder = add_module(g, parent, "vision_tower");
+    int32_t embedder = add_module(g, encoder, "patch_embedder");
+    declare(g, embedder, "position_embedding_table", FIXED(2, t->positions, t->hidden),
+            PARAMETER_PLAIN);
+    new_linear(g, embedder, "input_proj", t->patch, t->hidden, false);
+    int32_t list = add_module(g, add_module(g, encoder, "encoder"), "layers");
+    declare_layers(g, list, m, t, vision_layer);
+    new_linear(g, add_module(g, parent, "embed_vision"), "embedding_projection", t->hidden,
+               m->hidden, false);
+}
+
+static void conformer_layer(graph *g, int32_t layer, const encoder_sizes *t)
+{
+    int64_t width = t->hidden;
+    for (int i = 0; i < 2; i++) {
+        int32_t module = add_module(g, layer, i ? "feed_forward2" : "feed_forward1");
+        clipped(g, module, "ffw_layer_1", width, 4 * width);
+        clipped(g, module, "ffw_layer_2", 4 * width, width);
+        norms(g, module, width, NAMES("pre_layer_norm", "post_layer_norm"));
     }
-    grads[0] = grad;
+    int32_t module = add_module(g, layer, "self_attn");
+    declare(g, module, "per_dim_scale", FIXED(width / t->heads), PARAMETER_PLAIN);
+    for (const char *const *name = NAMES("q_proj", "k_proj", "v_proj", "post"); *name; name++)
+        clipped(g, module, *name, width, width);
+    new_linear(g, module, "relative_k_proj", width, width, false);
+    module = add_module(g, layer, "lconv1d");
+    clipped(g, module, "linear_start", width, 2 * width);
+    clipped(g, module, "linear_end", width, width);
+    declare_weights(g, module, "depthwise_conv1d", FIXED(width, 1, t->kernel), false);
+    norms(g, module, width, NAMES("pre_layer_norm", "conv_norm"));
+    norms(g, layer, width, NAMES("norm_pre_attn", "norm_post_attn", "norm_out"));
 }
 
-/* Checkpoints have the shared keys among their arguments, until the first layer's backward ends. */
-static tensor *hold_through_backward(graph *g, const shared_keys *shared, tensor *x)
+static void gemma4_audio(graph *g, int32_t parent, const model *m)
 {
-    node *n = g->spec->checkpointing ? record(g, release_shared_keys, x, NULL, NULL) : NULL;
-    if (!n)
-        return x;
-    n->context = shared;
-    return output(n, view_of(g, x, x->l));
-}
-
-static norm_layer new_norm(graph *g, const gemma_layer *l, const char *name)
-{
-    return new_rms_norm(g, l->module, name, l->model->hidden, NORM_GEMMA4);
-}
-
-static const void *new_layer(graph *g, int32_t module, const model *m, int64_t index)
-{
-    bool doubled = m->gemma4.doubles_mlp && index >= m->layers - m->gemma4.sharing_layers;
-    int64_t own_width = m->gemma4.input_width;
-    gemma_layer *l = graph_alloc(g, &g->lasting, sizeof *l);
-    *l = (gemma_layer){.model = m, .module = module};
-    l->attention = new_attention(g, module, m, index);
-    l->mlp = new_mlp(g, add_module(g, module, "mlp"), m, doubled ? 2 * m->inner : m->inner);
-    l->before_attention = new_norm(g, l, "input_layernorm");
-    l->after_attention = new_norm(g, l, "post_attention_layernorm");
-    l->before_mlp = new_norm(g, l, "pre_feedforward_layernorm");
-    l->after_mlp = new_norm(g, l, "post_feedforward_layernorm");
-    l->scalar = declare(g, module, "layer_scalar", SCALAR, PARAMETER_BUFFER);
-    if (own_width) {
-        l->input_gate = new_linear(g, module, "per_layer_input_gate", m->hidden, own_width, false);
-        l->input_projection =
-            new_linear(g, module, "per_layer_projection", own_width, m->hidden, false);
-        l->after_input = new_norm(g, l, "post_per_layer_input_norm");
+    const encoder_sizes *t = &m->audio;
+    int32_t encoder = add_module(g, parent, "audio_tower");
+    int32_t subsampler = add_module(g, encoder, "subsample_conv_projection");
+    for (int i = 0; i < 2; i++) {
+        int32_t module = add_module(g, subsampler, i ? "layer1" : "layer0");
+        declare_weights(g, module, "conv", FIXED(t->channels[i], i ? t->channels[0] : 1, 3, 3),
+                        false);
+        norms(g, module, t->channels[i], NAMES("norm"));
     }
-    if (m->routed[index]) {
-        l->router = new_router(g, module, m);
-        l->experts = new_experts(g, module, m);
-        l->after_dense = new_norm(g, l, "post_feedforward_layernorm_1");
-        l->after_experts = new_norm(g, l, "post_feedforward_layernorm_2");
-        l->before_experts = new_norm(g, l, "pre_feedforward_layernorm_2");
-    }
-    return l;
+    new_linear(g, subsampler, "input_proj_linear", t->channels[0] / 4 * t->channels[1], t->hidden,
+               false);
+    int32_t list = add_module(g, encoder, "layers");
+    declare_layers(g, list, m, t, conformer_layer);
+    new_linear(g, encoder, "output_proj", t->hidden, t->out, true);
+    new_linear(g, add_module(g, parent, "embed_audio"), "embedding_projection", t->out, m->hidden,
+               false);
 }
 
-static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
+static void declare_encoders(graph *g, int32_t parent, const model *m)
 {
-    const gemma_layer *l = call->layer;
-    scope s = enter(g, l->module, x);
-    attended a = attention(g, call, x);
-    x = add(g, x, normalize(g, &l->after_attention, a.output));
-    tensor *y = run_block(g, l->mlp, call, normalize(g, &l->before_mlp, x)).output;
-    tensor *branches[2] = {0};
-    if (l->experts.model) {
-        branches[0] = normalize(g, &l->after_dense, y);
-        tensor *rows = flatten_rows(g, x);
-        routing chosen = route(g, &l->router, rows);
-        keep(g, a.weights); /* in `_`, until the router's scores take its place */
-        a.weights = chosen.scores;
-        rows = run_experts(g, &l->experts, normalize(g, &l->before_experts, rows), chosen);
-        branches[1] = normalize(g, &l->after_experts, reshape(g, rows, x->l.size));
-        tensor *dense = y;
-        y = add(g, branches[0], branches[1]);
-        keep(g, dense);
-    }
-    x = add(g, x, normalize(g, &l->after_mlp, y));
-    if (l->input_gate.weight) {
-        y = activate(g, l->model->activation, linear(g, &l->input_gate, x));
-        y = linear(g, &l->input_projection, mul(g, y, call->shared[SHARED_INPUT]));
-        x = add(g, x, normalize(g, &l->after_input, y));
-    }
-    x = mul_in_place(g, x, l->scalar);
-    keep(g, a.weights);
-    keep(g, branches[0]);
-    keep(g, branches[1]);
-    return leave(g, s, x);
+    if (m->vision.layers)
+        gemma4_vision(g, parent, m);
+    if (m->audio.layers)
+        gemma4_audio(g, parent, m);
 }
 
-/* [B, T, layers, width]. The look-up stays in `*own` for the caller to hold. */
-static tensor *inputs_of_layers(graph *g, const gemma4 *net, tensor *tokens, tensor *embeddings,
-                                tensor **own)
-{
-    const model *m = net->stem->model;
-    shape size = BATCHED(dim(tokens, 0), dim(tokens, 1), m->layers, m->gemma4.input_width);
-    *own = reshape(g, embed(g, &net->input_embedding, tokens), size);
-    tensor *projected =
-        reshape(g, mul_scalar(g, linear(g, &net->input_projection, embeddings)), size);
-    projected = normalize(g, &net->input_norm, projected);
-    tensor *inputs = mul_scalar(g, add(g, projected, *own));
-    keep(g, projected);
-    return inputs;
-}
-
-static tensor *gemma4_forward(graph *g, const void *self, const micro_batch *batch)
-{
-    const gemma4 *net = self;
-    const decoder *d = net->stem;
-    const model *m = d->model;
-    scope s = enter(g, d->module, NULL);
-    tensor *x = embed_tokens(g, &d->embedding, batch->inputs);
-    bool has_inputs = m->gemma4.input_width > 0;
-    tensor *without_media =
-        has_inputs && m->wrapper ? pointwise(g, "where", x->type, x, NULL) : NULL;
-    tensor *own = NULL;
-    tensor *inputs = has_inputs ? inputs_of_layers(g, net, batch->inputs, x, &own) : NULL;
-    decoder_locals locals = prepare_layers(g, d, x, batch->padding);
-    shared_keys *shared = graph_alloc(g, g->passing, sizeof *shared);
-    x = hold_through_backward(g, shared, x);
-    for (const stacked_layer *l = d->stack.layers; l < d->stack.end; l++) {
-        layer_call call = call_of_layer(d, &locals, l);
-        call.context = shared;
-        if (inputs)
-            call.shared[SHARED_INPUT] =
-                reshape(g, slice(g, inputs, 2, 1), with_width(x->l.size, dim(inputs, 3)));
-        x = run_layer(g, l, call, x);
-    }
-    x = finish_layers(g, d, &locals, x);
-    keep_shared_keys(g, shared);
-    keep(g, inputs);
-    keep(g, without_media);
-    keep(g, m->wrapper ? own : NULL);
-    return leave(g, s, x);
-}
-
-language_model new_gemma4(graph *g, const model *m)
-{
-    gemma4 *net = graph_alloc(g, &g->lasting, sizeof *net);
-    net->stem = begin_decoder(g, m, "embed_tokens");
-    int32_t module = net->stem->module;
-    int64_t width = m->gemma4.input_width;
-    if (width) {
-        net->input_embedding = new_embedding(g, module, "embed_tokens_per_layer",
-                                             m->gemma4.input_vocab, m->layers * width, true);
-        net->input_projection = new_linear(g, module, "per_layer_model_projection", m->hidden,
-                                           m->layers * width, false);
-        net->input_norm = new_rms_norm(g, module, "per_layer_projection_norm", width, NORM_GEMMA4);
-    }
-    net->stem->layer_forward = layer_forward;
-    net->stem->stack =
-        new_stack(g, net->stem->list, m, m->layers, (layer_class){new_layer, variant_of});
-    return (language_model){net, gemma4_forward, end_decoder(g, net->stem, "norm")};
-}
+const multimodal gemma4_multimodal = {
+    .type = "gemma4",
+    .text = &gemma4_text_family,
+    .tied = true,
+    .read = read_gemma4,
+    .declare_encoders = declare_encoders,
+};

@@ -1,9 +1,59 @@
 /* T5: an encoder, and a decoder that attends to it. Inputs and targets are equally long. */
-#include "families/encoder.h"
+#include "families/families.h"
+#include "networks/encoder.h"
 #include "torch/autograd.h"
 #include "torch/checkpoint.h"
 #include "torch/ops.h"
 #include "torch/parameters.h"
+
+typedef struct {
+    int64_t decoder_layers, buckets;
+    bool gated, scales_output;
+} t5_config;
+
+static const t5_config *own_of(const model *m)
+{
+    return m->own;
+}
+
+static void read_t5(config_reader *c)
+{
+    static const char key[] = "feed_forward_proj";
+    static const char gated[] = "gated-";
+    key_reader *r = &c->keys;
+    model *m = c->m;
+    t5_config own = {0};
+    read_class(c, "T5ForConditionalGeneration|T5WithLMHeadModel");
+    own.decoder_layers =
+        key_value(r, "num_decoder_layers") ? layer_count(c, "num_decoder_layers", 0) : m->layers;
+    own.buckets = whole_key(r, "relative_attention_num_buckets", 1, 32);
+    const char *name = string_key(r, key, "relu");
+    own.gated = strncmp(name, gated, strlen(gated)) == 0;
+    m->activation = strcmp(name, "gated-gelu") == 0
+                        ? ACT_GELU_NEW
+                        : activation_named(r, key, name + (own.gated ? strlen(gated) : 0));
+    m->residual_dropout = drops_out(c, "dropout_rate", 0.1);
+    m->attention_dropout = m->embedding_dropout = m->residual_dropout;
+    own.scales_output = flag_key(r, "scale_decoder_outputs", m->tied);
+    /* transformers 5 writes "tied" into every T5's config, but leaves apart a head that the
+     * checkpoint holds. Those are T5 1.1 and its heirs, which do not scale their output. */
+    m->tied &= own.scales_output;
+    if (!m->tied)
+        add_note(
+            c->said, NOTE_ASSUMPTION,
+            "The head has weights of its own, as from_pretrained loads this T5. Built from the "
+            "config alone, it has %lld fewer parameters.",
+            (long long)m->vocab * m->hidden);
+    keep_own(c, &own, sizeof own);
+}
+
+/* It upcasts its input for the variance alone. */
+static tensor *t5_norm(graph *g, tensor *weight, tensor *x)
+{
+    tensor *variance = mean(g, power(g, cast(g, x, F32)));
+    tensor *unit = mul(g, x, rsqrt(g, add_scalar(g, variance)));
+    return mul(g, weight, cast(g, unit, weight->type));
+}
 
 typedef struct {
     projections in;
@@ -43,7 +93,7 @@ static attention_layer new_attention(graph *g, int32_t parent, const char *name,
     a.in.k = new_linear(g, a.in.module, "k", m->hidden, width, false);
     a.in.v = new_linear(g, a.in.module, "v", m->hidden, width, false);
     a.o = new_linear(g, a.in.module, "o", width, m->hidden, false);
-    a.norm = new_rms_norm(g, parent, "layer_norm", m->hidden, NORM_T5);
+    a.norm = new_rms_norm(g, parent, "layer_norm", m->hidden, t5_norm);
     return a;
 }
 
@@ -56,27 +106,29 @@ static const void *new_block(graph *g, int32_t module, const model *m, bool deco
         b.cross = new_attention(g, add_module(g, list, "1"), "EncDecAttention", m);
     int32_t last = add_module(g, list, decodes ? "2" : "1");
     b.mlp = add_module(g, last, "DenseReluDense");
-    if (m->encoder.gated)
+    if (own_of(m)->gated)
         b.gate = new_linear(g, b.mlp, "wi_0", m->hidden, m->inner, false);
-    b.up = new_linear(g, b.mlp, m->encoder.gated ? "wi_1" : "wi", m->hidden, m->inner, false);
+    b.up = new_linear(g, b.mlp, own_of(m)->gated ? "wi_1" : "wi", m->hidden, m->inner, false);
     b.down = new_linear(g, b.mlp, "wo", m->inner, m->hidden, false);
     /* transformers neither quantizes it nor loads it in fp16, where it overflows. */
     parameter_of(b.down.weight)->use = USE_OTHER;
     leave_unquantized(g, parameter_of(b.down.weight));
     if (b.down.weight->type == F16)
         b.down.weight->type = F32;
-    b.mlp_norm = new_rms_norm(g, last, "layer_norm", m->hidden, NORM_T5);
+    b.mlp_norm = new_rms_norm(g, last, "layer_norm", m->hidden, t5_norm);
     return graph_copy(g, &b, sizeof b);
 }
 
-static const void *new_encoder_block(graph *g, int32_t module, const model *m, int64_t index)
+static const void *new_encoder_block(graph *g, int32_t module, const void *context, int64_t index)
 {
+    const model *m = context;
     (void)index;
     return new_block(g, module, m, false);
 }
 
-static const void *new_decoder_block(graph *g, int32_t module, const model *m, int64_t index)
+static const void *new_decoder_block(graph *g, int32_t module, const void *context, int64_t index)
 {
+    const model *m = context;
     (void)index;
     return new_block(g, module, m, true);
 }
@@ -86,11 +138,11 @@ static stack new_t5_stack(graph *g, const t5 *net, bool decodes)
     const model *m = net->model;
     stack s = {.module = add_module(g, NO_MODULE, decodes ? "decoder" : "encoder")};
     s.position_bias =
-        new_embedding(g, s.module, "relative_attention_bias", m->encoder.buckets, m->heads, false);
+        new_embedding(g, s.module, "relative_attention_bias", own_of(m)->buckets, m->heads, false);
     s.blocks = new_stack(g, add_module(g, s.module, "block"), m,
-                         decodes ? m->encoder.decoder_layers : m->layers,
+                         decodes ? own_of(m)->decoder_layers : m->layers,
                          (layer_class){.build = decodes ? new_decoder_block : new_encoder_block});
-    s.norm = new_rms_norm(g, s.module, "final_layer_norm", m->hidden, NORM_T5);
+    s.norm = new_rms_norm(g, s.module, "final_layer_norm", m->hidden, t5_norm);
     return s;
 }
 
@@ -190,7 +242,7 @@ static model_outputs t5_forward(graph *g, const void *self, const micro_batch *b
     tensor *last =
         t5_stack_forward(g, net, &net->decoder, pointwise(g, "shifted labels", I64, labels, NULL),
                          batch->padding, source);
-    tensor *x = net->model->encoder.scales_output ? mul_scalar(g, last) : last;
+    tensor *x = own_of(net->model)->scales_output ? mul_scalar(g, last) : last;
     g->logit_width = net->model->vocab;
     model_outputs outputs = classify(g, linear(g, &net->head, x), labels);
     if (g->spec->keep_outputs) /* it is among them */
@@ -201,7 +253,7 @@ static model_outputs t5_forward(graph *g, const void *self, const micro_batch *b
     return outputs;
 }
 
-network new_t5(graph *g, const model *m)
+static network new_t5(graph *g, const model *m)
 {
     t5 *net = graph_alloc(g, &g->lasting, sizeof *net);
     net->model = m;
@@ -211,3 +263,35 @@ network new_t5(graph *g, const model *m)
     net->head = new_head(g, m, &net->shared);
     return (network){net, collate_tokens, t5_forward};
 }
+
+static trainfit_status settle(job *j, const model *m, notes *said, trainfit_error *err)
+{
+    (void)m;
+    if (j->attention == ATTENTION_FLASH)
+        return refuse(err, "--attention flash cannot add T5's position bias; use sdpa or eager");
+    add_note(said, NOTE_ASSUMPTION,
+             "Inputs and targets are each --seq tokens long, and count once.");
+    return TRAINFIT_OK;
+}
+
+const family t5_family = {
+    .type = "t5",
+    .kind = TEXT_MODEL,
+    .config = {.vocab = 32128,
+               .inner = 2048,
+               .heads = 8,
+               .head_dim = 64,
+               .max_positions = 512,
+               .tied = true,
+               .lacks = NO_KV_HEADS,
+               .names = {.hidden = "d_model",
+                         .layers = "num_layers",
+                         .heads = "num_heads",
+                         .head_dim = "d_kv",
+                         .inner = "d_ff",
+                         .positions = "n_positions"}},
+    .read = read_t5,
+    .style = {.eager.probabilities = softmax_without_cast},
+    .new_network = new_t5,
+    .settle = settle,
+};

@@ -17,14 +17,14 @@ static bool format_reaches(const graph *g, const model *m, const parameter *p)
         return is_inside(g, p->module, "experts");
     if (m->stored.format == STORED_GPTQ) /* which works through the decoder's layers */
         return layer_of(g->trace, p->module) != NO_MODULE &&
-               (!m->wrapper || is_inside(g, p->module, "language_model"));
+               (!m->multimodal || is_inside(g, p->module, "language_model"));
     return m->stored.format != STORED_BITSANDBYTES || p->kind == PARAMETER_QUANTIZED;
 }
 
 static bool is_skipped(const graph *g, const model *m, const parameter *p)
 {
     char path[256];
-    if (!*m->stored.skips)
+    if (!m->stored.skips)
         return false;
     trace_module_path(g->trace, p->module, path, sizeof path);
     return stored_skips(&m->stored, path);

@@ -37,58 +37,25 @@ tensor *padding_mask(graph *g, const tensor *embeddings, const tensor *padding)
     return padding ? causal_mask(g, embeddings, padding, 0) : NULL; /* of the same size */
 }
 
-static tensor *eager_scores(graph *g, const model *m, const attention_inputs *in, tensor *key)
+tensor *scaled_scores(graph *g, tensor *query, tensor *key)
 {
-    if (!m->upcast_attention)
-        return mul_scalar(g, batched_matmul(g, in->query, transpose(g, key, 2, 3)));
-
-    /* GPT-2's baddbmm into an fp32 buffer, outside autocast. */
-    tensor *buffer = allocate(g, "scores", with_width(in->query->l.size, dim(key, 2)), F32);
-    bool autocast = g->autocast;
-    g->autocast = false;
-    tensor *query = cast(g, contiguous(g, in->query), F32);
-    tensor *turned = cast(g, contiguous(g, transpose(g, key, 2, 3)), F32);
-    tensor *scores = batched_matmul(g, query, turned);
-    g->autocast = autocast;
-    keep(g, buffer);
-    return scores;
+    return mul_scalar(g, batched_matmul(g, query, transpose(g, key, 2, 3)));
 }
 
-/* The sinks join the scores as one more column, which the probabilities then leave out. */
-static tensor *softmax_with_sinks(graph *g, const model *m, const attention_inputs *in,
-                                  tensor *sinks, tensor *scores, tensor *locals[2])
+static tensor *upcast_softmax(graph *g, const attention_inputs *in, tensor *scores)
 {
-    tensor *column = reshape(g, sinks, FIXED(1, dim(sinks, 0), 1, 1));
-    tensor *joined = concatenate(g, scores, expand(g, column, with_width(scores->l.size, 1)));
-    tensor *where = NULL;
-    locals[0] = subtract(g, joined, top_k(g, joined, 1, &where));
-    locals[1] = softmax(g, locals[0], joined->type);
-    tensor *weights = dropout(g, slice(g, locals[1], -1, dim(scores, -1)), m->attention_dropout);
-    weights = cast(g, weights, in->value->type);
+    tensor *weights = cast(g, softmax(g, scores, F32), in->query->type);
     keep(g, scores);
-    return weights;
+    return dropout(g, weights, in->dropout);
 }
 
-static tensor *probabilities(graph *g, const model *m, const attention_inputs *in, tensor *scores)
-{
-    model_layout kind = m->family->layout;
-    bool gpt2 = kind == LAYOUT_GPT2;
-    bool casts_back = kind != LAYOUT_BERT && kind != LAYOUT_T5;
-    tensor *weights =
-        softmax(g, scores, (gpt2 || !casts_back) && !g->autocast ? scores->type : F32);
-    keep(g, scores);
-    if (casts_back)
-        weights = cast(g, weights, (gpt2 ? in->value : in->query)->type);
-    if (!gpt2)
-        keep(g, scores);
-    return dropout(g, weights, m->attention_dropout);
-}
-
-static attended eager_attention(graph *g, const model *m, const attention_inputs *in, tensor *sinks)
+static attended eager_attention(graph *g, const model *m, const attention_inputs *in)
 {
     tensor *key = repeat_heads(g, in->key, dim(in->query, 1));
     tensor *value = repeat_heads(g, in->value, dim(in->query, 1));
-    tensor *scores = eager_scores(g, m, in, key);
+    const eager_style *own = &m->style->eager;
+    tensor *scores =
+        own->scores ? own->scores(g, m, in->query, key) : scaled_scores(g, in->query, key);
     if (m->attention_softcap)
         scores = soft_cap(g, scores);
     if (in->bias)
@@ -96,10 +63,10 @@ static attended eager_attention(graph *g, const model *m, const attention_inputs
     if (in->mask)
         scores = add(g, scores, in->mask);
     tensor *locals[2] = {0};
-    tensor *weights = sinks ? softmax_with_sinks(g, m, in, sinks, scores, locals)
-                            : probabilities(g, m, in, scores);
+    tensor *weights = own->probabilities ? own->probabilities(g, in, scores, locals)
+                                         : upcast_softmax(g, in, scores);
     tensor *result = transpose(g, batched_matmul(g, weights, value), 1, 2);
-    if (m->family->layout != LAYOUT_GPT2)
+    if (!own->strided_output)
         result = contiguous(g, result);
     keep(g, key);
     keep(g, value);
@@ -176,12 +143,12 @@ static tensor *flash_attention(graph *g, const attention_inputs *in)
     return slice(g, result, -1, dim(in->value, -1));
 }
 
-attended attend(graph *g, const model *m, const attention_inputs *in, tensor *sinks)
+attended attend(graph *g, const model *m, const attention_inputs *in)
 {
     attention_inputs passed = *in;
     passed.dropout = m->attention_dropout;
     if (g->spec->attention == ATTENTION_EAGER)
-        return eager_attention(g, m, &passed, sinks);
+        return eager_attention(g, m, &passed);
     bool flash = g->spec->attention == ATTENTION_FLASH;
     return (attended){.output = (flash ? flash_attention : sdpa_attention)(g, &passed)};
 }

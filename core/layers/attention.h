@@ -1,8 +1,7 @@
 /* transformers' attention functions and their masks, and the kernels behind them. */
 #pragma once
 
-#include "model/model.h"
-#include "torch/sdpa.h"
+#include "layers/style.h"
 
 typedef struct {
     tensor *output;  /* [B, T, H, D] */
@@ -15,8 +14,10 @@ tensor *causal_mask(graph *g, const tensor *embeddings, const tensor *padding, i
 /* The same for attention that looks both ways. */
 tensor *padding_mask(graph *g, const tensor *embeddings, const tensor *padding);
 
-/* `sinks` is [H], a score that each head may give to no token; or NULL. */
-attended attend(graph *g, const model *m, const attention_inputs *in, tensor *sinks);
+attended attend(graph *g, const model *m, const attention_inputs *in);
+
+/* Eager attention's usual first step, for a family that sometimes takes another. */
+tensor *scaled_scores(graph *g, tensor *query, tensor *key);
 
 /* [B, T, H × D] to [B, H, T, D], and [B, T, H, D] back to [B, T, H × D]. */
 tensor *split_heads(graph *g, tensor *x, int64_t head_dim);

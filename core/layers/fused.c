@@ -25,7 +25,7 @@ static void norm_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDG
     keep(g, partial);
 }
 
-tensor *fused_rms_norm(graph *g, tensor *x, tensor *weight, norm_style style)
+tensor *fused_rms_norm(graph *g, tensor *x, tensor *weight, bool in_place_backward)
 {
     x = contiguous(g, x);
     node *n = record(g, norm_backward, x, weight, NULL);
@@ -36,7 +36,7 @@ tensor *fused_rms_norm(graph *g, tensor *x, tensor *weight, norm_style style)
     save(g, n, 2, scales);
     /* Where a norm follows its branch, the residual shares its gradient. */
     if (n)
-        n->axis[0] = style == NORM_LLAMA;
+        n->axis[0] = in_place_backward;
     return output(n, result);
 }
 

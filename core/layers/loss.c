@@ -71,7 +71,7 @@ model_outputs head_and_loss(graph *g, const model *m, const linear_layer *head, 
     scope s = enter(g, head->module, hidden);
     if (g->spec->mesh.tensor > 1)
         logits = gather_logits(g, logits, m->vocab);
-    if (m->family->multipliers)
+    if (m->style->multipliers)
         logits = mul_scalar(g, logits);
     if (m->logit_softcap)
         logits = soft_cap(g, logits);

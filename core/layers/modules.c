@@ -108,21 +108,22 @@ tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens)
     return embed_rows(g, layer, tokens, g->spec->checkpointing);
 }
 
-norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width, norm_style style)
+norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width,
+                        rms_norm_fn *style)
 {
     norm_layer layer = {.module = add_module(g, parent, name), .style = style};
     layer.weight = declare(g, layer.module, "weight", FIXED(width), PARAMETER_PLAIN);
     return layer;
 }
 
-norm_layer new_weightless_norm(graph *g, int32_t parent, const char *name)
+norm_layer new_weightless_norm(graph *g, int32_t parent, const char *name, rms_norm_fn *style)
 {
-    return (norm_layer){.module = add_module(g, parent, name), .style = NORM_GEMMA4};
+    return (norm_layer){.module = add_module(g, parent, name), .style = style};
 }
 
 norm_layer new_layer_norm(graph *g, int32_t parent, const char *name, int64_t width)
 {
-    norm_layer layer = new_rms_norm(g, parent, name, width, NORM_LLAMA);
+    norm_layer layer = new_rms_norm(g, parent, name, width, NULL);
     layer.bias = declare(g, layer.module, "bias", FIXED(width), PARAMETER_PLAIN);
     return layer;
 }
@@ -132,38 +133,36 @@ tensor *unit_rms(graph *g, tensor *x)
     return mul(g, x, rsqrt(g, add_scalar(g, mean(g, power(g, x)))));
 }
 
-static tensor *gemma4_norm(graph *g, tensor *weight, tensor *x)
+tensor *zero_centered_rms_norm(graph *g, tensor *weight, tensor *x)
 {
-    tensor *wide = cast(g, x, F32);
-    tensor *unit = mul(g, wide, power(g, add_scalar(g, mean(g, power(g, wide)))));
-    return cast(g, weight ? mul(g, unit, cast(g, weight, F32)) : unit, x->type);
+    tensor *unit = unit_rms(g, cast(g, x, F32));
+    tensor *gain = add_scalar(g, cast(g, weight, F32));
+    return cast(g, mul(g, unit, gain), x->type);
 }
 
-static tensor *t5_norm(graph *g, tensor *weight, tensor *x)
+static tensor *scaled_rms_norm(graph *g, tensor *weight, tensor *x, bool in_fp32)
 {
-    tensor *variance = mean(g, power(g, cast(g, x, F32)));
-    tensor *unit = mul(g, x, rsqrt(g, add_scalar(g, variance)));
-    return mul(g, weight, cast(g, unit, weight->type));
+    tensor *wide = cast(g, x, F32);
+    tensor *variance = mean(g, power(g, wide));
+    tensor *unit = mul(g, wide, rsqrt(g, add_scalar(g, variance)));
+    tensor *result =
+        in_fp32 ? cast(g, mul(g, weight, unit), x->type) : mul(g, weight, cast(g, unit, x->type));
+    keep(g, unit);
+    keep(g, variance);
+    return result;
+}
+
+tensor *fp32_rms_norm(graph *g, tensor *weight, tensor *x)
+{
+    return scaled_rms_norm(g, weight, x, true);
 }
 
 static tensor *rms_norm(graph *g, const norm_layer *layer, tensor *x)
 {
     if (fuses(g, FUSE_NORM))
-        return fused_rms_norm(g, x, layer->weight, layer->style);
-    if (layer->style == NORM_GEMMA4 || layer->style == NORM_T5)
-        return (layer->style == NORM_T5 ? t5_norm : gemma4_norm)(g, layer->weight, x);
-    tensor *wide = cast(g, x, F32);
-    tensor *variance = mean(g, power(g, wide));
-    tensor *unit = mul(g, wide, rsqrt(g, add_scalar(g, variance)));
-    if (layer->style == NORM_GEMMA) {
-        tensor *gain = add_scalar(g, cast(g, layer->weight, F32));
-        return cast(g, mul(g, unit, gain), x->type);
-    }
-    tensor *result = layer->style == NORM_OLMO ? cast(g, mul(g, layer->weight, unit), x->type)
-                                               : mul(g, layer->weight, cast(g, unit, x->type));
-    keep(g, unit);
-    keep(g, variance);
-    return result;
+        return fused_rms_norm(g, x, layer->weight, !layer->style);
+    return layer->style ? layer->style(g, layer->weight, x)
+                        : scaled_rms_norm(g, layer->weight, x, false);
 }
 
 tensor *normalize(graph *g, const norm_layer *layer, tensor *x)

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "layers/lora.h"
-#include "model/model.h"
+#include "layers/style.h"
 
 typedef struct {
     int32_t module;
     tensor *weight, *bias;
     adapter lora;
     bool widens; /* a head whose logits are returned in fp32 */
-    bool conv1d; /* GPT-2's, whose weight is [in, out] */
+    bool conv1d; /* transformers' Conv1D, whose weight is [in, out] */
 } linear_layer;
 
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     int32_t module;
     tensor *weight, *bias; /* only LayerNorm has a bias */
-    norm_style style;
+    rms_norm_fn *style;    /* NULL for the usual kind, which downcasts before it scales */
 } norm_layer;
 
 linear_layer new_projection(graph *g, int32_t module, int64_t in, int64_t out, bool bias,
@@ -45,10 +45,13 @@ tensor *embed(graph *g, const embedding_layer *layer, tensor *indices);
 tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens);
 
 norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width,
-                        norm_style style);
-norm_layer new_weightless_norm(graph *g, int32_t parent, const char *name);
+                        rms_norm_fn *style);
+norm_layer new_weightless_norm(graph *g, int32_t parent, const char *name, rms_norm_fn *style);
 norm_layer new_layer_norm(graph *g, int32_t parent, const char *name, int64_t width);
 tensor *normalize(graph *g, const norm_layer *layer, tensor *x);
+
+/* RMS norms that scale in fp32: by the weight, and by 1 + weight. */
+rms_norm_fn fp32_rms_norm, zero_centered_rms_norm;
 
 /* x * rsqrt(mean(x²) + ε) */
 tensor *unit_rms(graph *g, tensor *x);

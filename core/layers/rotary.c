@@ -51,9 +51,8 @@ rotation rotary_tables(graph *g, const model *m, const rotary_layer *layer, tens
                        dtype type)
 {
     scope s = enter(g, layer->module, positions);
-    rotation tables = m->family->rope_per_sample
-                          ? tables_per_sample(g, layer, positions, type)
-                          : shared_tables(g, m->rope, layer, positions, type);
+    rotation tables = m->style->multimodal_rope ? tables_per_sample(g, layer, positions, type)
+                                                : shared_tables(g, m->rope, layer, positions, type);
     leave(g, s, NULL);
     return tables;
 }
@@ -114,7 +113,7 @@ void apply_rotation(graph *g, const model *m, rotation by, tensor **query, tenso
     tensor *given[2] = {*query, *key};
     tensor *turned[2] = {*query, *key};
     tensor *passed[2] = {0};
-    for (int i = 0; i < 2 && m->family->defaults.rotary_share > 0; i++) {
+    for (int i = 0; i < 2 && m->style->partial_rotary; i++) {
         turned[i] = slice(g, given[i], -1, m->rotary_dim);
         passed[i] = slice(g, given[i], -1, m->head_dim - m->rotary_dim);
     }
@@ -123,7 +122,7 @@ void apply_rotation(graph *g, const model *m, rotation by, tensor **query, tenso
         if (passed[i])
             turned[i] = concatenate(g, turned[i], passed[i]);
     }
-    bool narrows = m->family->rope_in_fp32;
+    bool narrows = m->style->rope_in_fp32;
     *query = narrows ? cast(g, turned[0], given[0]->type) : turned[0];
     *key = narrows ? cast(g, turned[1], given[1]->type) : turned[1];
     for (int i = 0; i < 2; i++) {

@@ -1,8 +1,7 @@
 /* Rotary position embeddings. */
 #pragma once
 
-#include "model/model.h"
-#include "torch/graph.h"
+#include "layers/style.h"
 
 typedef struct {
     int32_t module;

@@ -33,7 +33,8 @@ static bool has_layer_number(const char *name)
 /* Any layer may then be adapted, trained or quantized otherwise than the rest. */
 static bool picks_layers_by_name(const spec *s, const model *m)
 {
-    for (const char *skip = m->stored.skips; s->quant.as_stored && *skip; skip += strlen(skip) + 1)
+    for (const char *skip = m->stored.skips; s->quant.as_stored && skip && *skip;
+         skip += strlen(skip) + 1)
         if (has_layer_number(skip))
             return true;
     return has_layer_number(s->lora.targets) || has_layer_number(s->lora.trained_whole);
@@ -98,7 +99,8 @@ layer_stack new_stack(graph *g, int32_t list, const model *m, int64_t count, lay
         int32_t module = add_list_item(g, list, i);
         if (folded)
             g->trace->modules[module].folded = (int32_t)folds[next].fold.runs - 1;
-        *stack.end++ = (stacked_layer){i, module, of.build(g, module, m, i)};
+        *stack.end++ =
+            (stacked_layer){i, module, of.build(g, module, of.context ? of.context : m, i)};
         if (folded && i + 1 == folds[next].first + folds[next].fold.period)
             i += layers_left_out(folds[next++].fold);
     }

@@ -16,9 +16,10 @@ typedef struct {
 } layer_stack;
 
 typedef struct {
-    const void *(*build)(graph *g, int32_t module, const model *m, int64_t index);
+    const void *(*build)(graph *g, int32_t module, const void *context, int64_t index);
     /* Equal for layers that are built and run alike; NULL if all are. */
     uint32_t (*variant)(const model *m, int64_t index);
+    const void *context; /* NULL for the model */
 } layer_class;
 
 layer_stack new_stack(graph *g, int32_t list, const model *m, int64_t count, layer_class of);

@@ -1,8 +1,27 @@
-/* What the readers of a config.json share. A fault stays in `keys.status`. */
+/* What a family's file reads its config.json with. A fault stays in `keys.status`. */
 #pragma once
 
 #include "formats/keys.h"
 #include "model/model.h"
+
+/* A family's own names for common keys; it takes the common ones too. */
+typedef struct {
+    const char *hidden, *layers, *heads, *head_dim, *inner, *positions, *activation;
+} key_names;
+
+/* The common keys that a config class does not have. */
+enum { NO_LAYER_COUNT = 1, NO_KV_HEADS = 2, NO_HEAD_DIM = 4 };
+
+/* What a transformers config class assumes. A size of 0 is worked out from other keys. */
+typedef struct {
+    int64_t hidden, layers; /* for a text_config, which leaves out whatever is a default */
+    int64_t vocab, inner, heads, kv_heads, head_dim, max_positions;
+    const char *activation;
+    bool tied;
+    bool heads_divide_hidden; /* even when head_dim is given */
+    unsigned lacks;
+    key_names names;
+} config_class;
 
 typedef struct {
     key_reader keys;
@@ -12,7 +31,8 @@ typedef struct {
     char defaulted[512]; /* the sizes that the config left to its family's defaults */
 } config_reader;
 
-int64_t required_dimension(config_reader *c, const char *key);
+/* The sizes that all models have. `nested` is for a text_config. */
+void read_common_sizes(config_reader *c, const config_class *of, bool nested);
 
 /* A size whose default is owned up to when it is used. With a `fallback` of 0 it is required. */
 int64_t dimension(config_reader *c, const char *key, int64_t fallback);
@@ -23,11 +43,18 @@ int64_t bounded_product(config_reader *c, const char *what, int64_t a, int64_t b
 void check_divides(config_reader *c, const char *part_key, int64_t part, const char *whole_key,
                    int64_t whole);
 
+/* Whether a probability of dropout is above 0. */
+bool drops_out(config_reader *c, const char *key, double fallback);
+
 /* `name` comes from the value of `key`. */
 activation_kind activation_named(key_reader *r, const char *key, const char *name);
 
-/* Each is in the file of its name, and runs once the common sizes are read. */
-void read_decoder(config_reader *c);
-void read_experts(config_reader *c);
-void read_encoder(config_reader *c);
-void read_towers(config_reader *c);
+/* Which of `known` the config's `architectures` names; the first if it names none, or another. */
+int read_class(config_reader *c, const char *known);
+
+/* Reads the object under `key`, with `section` before each key that a message names. */
+void read_section(config_reader *c, const char *key, const char *section,
+                  void (*read)(config_reader *c));
+
+/* Makes a copy of that the model's `own`. */
+void keep_own(config_reader *c, const void *own, size_t size);

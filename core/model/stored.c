@@ -7,7 +7,7 @@
 
 #include "base/strings.h"
 
-enum { PATH = 256 };
+enum { PATH = 256, SKIP_LIST = 32768 };
 
 /* As ".a.b.", and without the parts of a name that have moved between versions of transformers.
  * Skip lists mix names, globs and regular expressions; ".*" is any text in all of them. */
@@ -36,11 +36,15 @@ static bool names_one_expert(const char *pattern)
     return experts && isdigit((unsigned char)experts[strlen(".experts.")]);
 }
 
-static void read_skips(key_reader *q, const char *key, stored_quantization *out)
+static void read_skips(key_reader *q, const char *key, arena *memory, stored_quantization *out)
 {
     size_t count = key_value(q, key) ? list_key(q, key, 0, 1000000) : 0;
     size_t used = 0;
-    for (size_t i = 0; i < count; i++) {
+    char *skips = count ? arena_alloc(memory, SKIP_LIST) : NULL;
+    if (count && !skips)
+        q->status = out_of_memory(q->err);
+    out->skips = skips;
+    for (size_t i = 0; skips && i < count; i++) {
         json_value *name = json_item(key_value(q, key), i);
         if (!json_is(name, JSON_STRING)) {
             bad_key(q, key, "a list of modules' names");
@@ -52,7 +56,7 @@ static void read_skips(key_reader *q, const char *key, stored_quantization *out)
         if (strpbrk(pattern, "()[]|+?") || names_one_expert(pattern) || used + size >= SKIP_LIST) {
             out->unmodelled = ", with a skip list that is too long or too intricate";
         } else if (size > 2 && !strstr(pattern, "norm.")) { /* which are never quantized */
-            memcpy(out->skips + used, pattern, size);
+            memcpy(skips + used, pattern, size);
             used += size;
         }
     }
@@ -102,7 +106,7 @@ static void read_blocks(key_reader *q, stored_quantization *out)
     out->input_scale = strcmp(string_key(q, "activation_scheme", "dynamic"), "static") == 0;
 }
 
-void read_stored_quantization(key_reader *config, stored_quantization *out)
+void read_stored_quantization(key_reader *config, arena *memory, stored_quantization *out)
 {
     if (!key_value(config, "quantization_config"))
         return;
@@ -134,6 +138,7 @@ void read_stored_quantization(key_reader *config, stored_quantization *out)
     out->linear_experts = version && strncmp(version, "4.", 2) == 0;
     const char *skips = has_key(&q, "ignored_layers") ? "ignored_layers" : "modules_to_not_convert";
     if (!out->unmodelled)
-        read_skips(&q, out->format == STORED_BITSANDBYTES ? "llm_int8_skip_modules" : skips, out);
+        read_skips(&q, out->format == STORED_BITSANDBYTES ? "llm_int8_skip_modules" : skips, memory,
+                   out);
     config->status = q.status;
 }

@@ -12,8 +12,6 @@ typedef enum {
     STORED_MXFP4,
 } stored_format;
 
-enum { SKIP_LIST = 32768 };
-
 typedef struct {
     stored_format format;
     char method[32];        /* empty if the checkpoint is not quantized */
@@ -24,11 +22,11 @@ typedef struct {
     bool linear_experts;   /* written by transformers 4, whose experts were linear layers */
     bool byte_scales;      /* powers of two */
     bool input_scale;      /* FP8 with static activations */
-    char skips[SKIP_LIST]; /* patterns, each ended by a zero, up to an empty one */
+    const char *skips;     /* patterns, each ended by a zero, up to an empty one; or NULL */
 } stored_quantization;
 
 /* From the config's quantization_config, if it has one. */
-void read_stored_quantization(key_reader *config, stored_quantization *out);
+void read_stored_quantization(key_reader *config, arena *memory, stored_quantization *out);
 
 /* Whether the module with that dotted name was left unquantized. */
 bool stored_skips(const stored_quantization *stored, const char *path);

@@ -31,7 +31,7 @@ static trainfit_status export_simulations(planner *search, const plan *p, char *
                    .single = *single->trace,
                    .notes = p->notes};
     r.notes.count = p->subject_notes;
-    if (p->subject->model.family->layout == LAYOUT_MLP && r.kernels != FOR_CPU)
+    if (p->subject->model.kind == FEATURE_MODEL && r.kernels != FOR_CPU)
         r.kernels = FOR_ANY_GPU;
     trainfit_status status = describe_job(p, &r, search->err);
     if (status == TRAINFIT_OK)

@@ -1,11 +1,12 @@
-/* Settles the options that depend on the model, and says what its family makes the plan assume. */
+/* Settles the options that depend on the model, and says what its parts make the plan assume. */
 #include "base/strings.h"
 #include "base/units.h"
+#include "families/registry.h"
 #include "plan/resolve.h"
 #include "spec/resolve.h"
 #include "trainers/simulate.h"
 
-enum { DEFAULT_SEQ = 2048, WIDEST_FLASH_HEAD = 256 };
+enum { DEFAULT_SEQ = 2048 };
 
 /* Full tuning needs the original weights, and so does a --quant that is not the checkpoint's,
  * unless bitsandbytes stored it. */
@@ -21,8 +22,7 @@ static bool loads_as_stored(const model *m, const job *j)
 static void adopt_bitsandbytes(job *j, const model *m, notes *said)
 {
     const stored_quantization *s = &m->stored;
-    bool always_fused = m->family->experts.routing == ROUTE_GPT_OSS;
-    if (m->experts.count && s->linear_experts && !always_fused && !job_given(j, experts))
+    if (m->experts.count && s->linear_experts && !job_given(j, experts))
         j->experts = EXPERTS_LINEAR;
     int stored = s->bits == 4 ? QUANT_4BIT : QUANT_8BIT;
     bool overruled = (job_given(j, quant) && j->quant != stored) ||
@@ -75,34 +75,6 @@ static void adopt_stored_quantization(job *j, const model *m, notes *said)
         j->loads_as_stored = true;
         (s->format == STORED_BITSANDBYTES ? adopt_bitsandbytes : adopt_other_format)(j, m, said);
     }
-}
-
-static trainfit_status settle_attention(job *j, const model *m, notes *said, trainfit_error *err)
-{
-    bool flash = j->attention == ATTENTION_FLASH;
-    bool sdpa = !flash && j->attention != ATTENTION_EAGER;
-    if (flash && m->family->layout == LAYOUT_T5)
-        return refuse(err, "--attention flash cannot add T5's position bias; use sdpa or eager");
-    if (flash && m->gemma4.full_head_dim > WIDEST_FLASH_HEAD)
-        return refuse(
-            err, "--attention flash takes heads up to 256 wide, and %s has some of %lld; use sdpa",
-            m->name, (long long)m->gemma4.full_head_dim);
-    if (m->family->attention_sinks && sdpa) {
-        j->attention = ATTENTION_EAGER;
-        add_note(said, job_given(j, attention) ? NOTE_WARNING : NOTE_ASSUMPTION,
-                 "SDPA has no attention sinks, so %s runs eager attention.", model_type(m));
-    }
-    if (m->family->attention_sinks && flash)
-        add_note(said, NOTE_ASSUMPTION,
-                 "Attention runs in a FlashAttention that has sinks: 3 or later.");
-    if (m->family->latent_attention && m->latent.value_dim != m->head_dim &&
-        j->attention == ATTENTION_SDPA)
-        leave_out(
-            said, FASTER_KERNELS,
-            "Values are not as wide as keys, which rules out FlashAttention, so SDPA is planned "
-            "with its quadratic kernel. That is an upper bound: where CUDA takes the "
-            "memory-efficient one, --attention sdpa-efficient is the plan.");
-    return TRAINFIT_OK;
 }
 
 static bool reaches_a_layer(const job *j, const model *m, const char *target)
@@ -167,28 +139,7 @@ static void note_experts(const job *j, const model *m, notes *said)
         note_balance_loss(m, said);
 }
 
-static void note_head(const model *m, notes *said)
-{
-    if (m->family->layout == LAYOUT_T5)
-        add_note(said, NOTE_ASSUMPTION,
-                 "Inputs and targets are each --seq tokens long, and count once.");
-    else if (m->encoder.head == HEAD_NONE)
-        add_note(said, NOTE_ASSUMPTION,
-                 "The config names no head, so the loss is on the pooled output, as a classifier's "
-                 "is. Name another class under architectures for its head.");
-    else if (m->encoder.head == HEAD_MASKED_LM)
-        add_note(said, NOTE_ASSUMPTION, "The head is a masked language model's, over every token.");
-    else
-        add_note(said, NOTE_ASSUMPTION, "The head classifies each %s into %lld labels.",
-                 m->encoder.head == HEAD_CLASSIFIER ? "sample" : "token",
-                 (long long)m->encoder.labels);
-    if (m->family->layout == LAYOUT_VIT)
-        add_note(said, NOTE_ASSUMPTION,
-                 "Each image has the config's size: %lld patches and a class token.",
-                 (long long)m->encoder.patches);
-}
-
-static void note_family(const job *j, const model *m, notes *said)
+static void note_parts(const job *j, const model *m, notes *said)
 {
     if (j->images)
         leave_out(said, WITH_IMAGES, "--images: vision and audio encoders are not simulated.");
@@ -198,26 +149,16 @@ static void note_family(const job *j, const model *m, notes *said)
                  "but never run and get no gradients.");
     if (m->experts.count)
         note_experts(j, m, said);
-    if (model_has_layers(m, LAYER_RECURRENT))
-        leave_out(
-            said, FASTER_KERNELS,
-            "%s runs in transformers' plain PyTorch fallback. With %s installed it takes less "
-            "memory and time.",
-            m->family->gated_delta ? "Linear attention" : "Mamba",
-            m->family->gated_delta ? "flash-linear-attention" : "mamba_ssm");
-    if (!model_is_causal(m) && m->family->layout != LAYOUT_MLP)
-        note_head(m, said);
 }
 
 static trainfit_status settle_length(job *j, const model *m, notes *said, trainfit_error *err)
 {
-    model_layout kind = m->family->layout;
     if (!j->seq)
         j->seq = min64(DEFAULT_SEQ, m->max_positions);
     if (j->seq < 2 && j->loss == LOSS_SLICED)
         return refuse(err,
                       "--seq 1 leaves no token to predict under --loss sliced; give 2 or more");
-    if (j->seq > m->max_positions && (kind == LAYOUT_GPT2 || kind == LAYOUT_BERT))
+    if (j->seq > m->max_positions && m->learned_positions)
         return refuse(err, "--seq %lld: %s has learned only %lld positions; give that or less",
                       (long long)j->seq, m->name, (long long)m->max_positions);
     if (j->seq > m->max_positions)
@@ -228,14 +169,14 @@ static trainfit_status settle_length(job *j, const model *m, notes *said, trainf
 
 trainfit_status resolve_for_model(job *j, const model *m, notes *said, trainfit_error *err)
 {
-    if (!model_is_causal(m) && (j->loss != LOSS_STANDARD || j->task != TASK_SFT))
+    if (m->kind != CAUSAL_LM && (j->loss != LOSS_STANDARD || j->task != TASK_SFT))
         return refuse(err, "--%s is for causal language models, and %s is not one; leave it out",
                       j->task != TASK_SFT ? "task" : "loss", m->name);
     if (*m->stored.method)
         adopt_stored_quantization(j, m, said);
-    TRY(settle_attention(j, m, said, err));
+    TRY(settle_for_family(j, m, said, err));
     if (m->experts.count && job_has_adapters(j))
         drop_absent_targets(j, m, said);
-    note_family(j, m, said);
+    note_parts(j, m, said);
     return settle_length(j, m, said, err);
 }

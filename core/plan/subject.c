@@ -5,7 +5,7 @@
 
 #include "base/strings.h"
 #include "configs/import.h"
-#include "families/find.h"
+#include "lookup/find.h"
 #include "plan/resolve.h"
 #include "spec/option_table.h"
 #include "spec/settle.h"
@@ -21,7 +21,7 @@ bool option_applies(const subject *s, const option *o)
         return s->has_tokens || (o != OPTION(tokens) && o != OPTION(mean_seq));
     if (s->recorded)
         return s->fixed[o - option_table];
-    if (s->model.family->layout == LAYOUT_MLP)
+    if (s->model.kind == FEATURE_MODEL)
         return position_in(for_any_model, o->name) >= 0;
     return s->has_tokens || (o != OPTION(seq) && o != OPTION(padded));
 }
@@ -41,7 +41,7 @@ static trainfit_status refuse_what_does_not_apply(const subject *s, const job *j
                       "--%s is for language models, and %s is not planned as one; leave it out",
                       o->name, s->label.name);
     }
-    if (!s->recorded && s->model.family->layout == LAYOUT_MLP && job_has_adapters(j))
+    if (!s->recorded && s->model.kind == FEATURE_MODEL && job_has_adapters(j))
         return refuse(err, "--method: an MLP is planned with every weight trained; leave it out");
     return TRAINFIT_OK;
 }
@@ -93,7 +93,7 @@ static void label_model(subject *s)
     s->label = (model_label){
         .hidden = m->hidden, .layers = m->layers, .inner = m->inner, .vocab = m->vocab};
     copy_string(s->label.name, sizeof s->label.name, m->name);
-    copy_string(s->label.type, sizeof s->label.type, model_type(m));
+    copy_string(s->label.type, sizeof s->label.type, m->type);
     s->has_tokens = model_has_tokens(m);
 }
 
@@ -191,7 +191,7 @@ static trainfit_status apply_files(subject *s, job *j, notes *said, trainfit_err
                       *j->deepspeed ? "deepspeed" : "accelerate", s->label.name);
     if (s->recorded)
         return TRAINFIT_OK;
-    model_facts facts = {.type = model_type(&s->model),
+    model_facts facts = {.type = s->model.type,
                          .hidden = s->model.hidden,
                          .layers = s->model.layers,
                          .has_encoders = s->model.vision.layers || s->model.audio.layers,
@@ -264,6 +264,7 @@ trainfit_status subject_settle(const subject *s, job *j, notes *said, trainfit_e
 
 void subject_free(subject *s)
 {
+    model_free(&s->model);
     recording_free(&s->from_file);
     training_free(s->file);
     s->file = NULL;

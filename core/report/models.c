@@ -1,6 +1,6 @@
 #include "base/strings.h"
 #include "base/units.h"
-#include "families/builtin.h"
+#include "lookup/builtin.h"
 #include "report/report.h"
 
 enum { HUB_COLUMNS = 37 };
@@ -9,7 +9,7 @@ static void report_model(const model *m, const char *hub_names, int64_t paramete
                          text_writer *text)
 {
     put_string(in, "name", m->name);
-    put_string(in, "type", model_type(m));
+    put_string(in, "type", m->type);
     put_integer(in, "parameters", parameters);
     put_integer(in, "hidden_size", m->hidden);
     put_integer(in, "layers", m->layers);
@@ -23,8 +23,8 @@ static void report_model(const model *m, const char *hub_names, int64_t paramete
     next_item(&hub_names, '|', name, sizeof name);
     /* A long Hub name goes without its owner, which still finds the model. */
     bool shortened = strlen(name) > HUB_COLUMNS && strchr(name, '/');
-    write_text(text, "%-24s%-12s%5s  %s\n", m->name, model_type(m),
-               count_label((double)parameters).text, shortened ? strchr(name, '/') + 1 : name);
+    write_text(text, "%-24s%-12s%5s  %s\n", m->name, m->type, count_label((double)parameters).text,
+               shortened ? strchr(name, '/') + 1 : name);
 }
 
 trainfit_status report_models(json_writer *json, text_writer *text, trainfit_error *err)
@@ -35,11 +35,15 @@ trainfit_status report_models(json_writer *json, text_writer *text, trainfit_err
     table row;
     table_open(&row, data_models);
     while (table_next(&row)) {
-        model m;
+        model m = {0};
         trace_inventory counts;
-        TRY(builtin_model(&row, &m, err));
-        TRY(take_inventory(&m, &full, &counts, err));
-        report_model(&m, table_cell(&row, "hub"), counts.parameters, put_object(list, NULL), text);
+        trainfit_status status = builtin_model(&row, &m, err);
+        if (status == TRAINFIT_OK &&
+            (status = take_inventory(&m, &full, &counts, err)) == TRAINFIT_OK)
+            report_model(&m, table_cell(&row, "hub"), counts.parameters, put_object(list, NULL),
+                         text);
+        model_free(&m);
+        TRY(status);
     }
     return TRAINFIT_OK;
 }

@@ -7,6 +7,7 @@ typedef struct {
     tensor *query, *key, *value; /* [B, H, T, D]; keys and values may have fewer heads */
     tensor *mask;                /* or NULL */
     tensor *bias;                /* [1, H, T, T], added to the scores; or NULL */
+    tensor *sinks;               /* [H], a score that each head may give to no token; or NULL */
     int64_t window;              /* 0 for none */
     bool bidirectional;
     bool dropout;

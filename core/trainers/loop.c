@@ -1,16 +1,28 @@
 #include "trainers/loop.h"
 
+#include "layers/as_stored.h"
 #include "layers/loading.h"
+#include "networks/family.h"
+#include "networks/standard_decoder.h"
 #include "torch/autocast.h"
 #include "torch/autograd.h"
 #include "torch/offload.h"
 #include "torch/ops.h"
 #include "torch/selection.h"
 
+static network new_network(graph *g, const model *m)
+{
+    const family *f = m->family;
+    if (f->kind != CAUSAL_LM)
+        return f->new_network(g, m);
+    return new_causal_model(g, m, has_standard_decoder(f) ? new_standard_decoder : f->new_decoder);
+}
+
 network load_network(graph *g, const model *m)
 {
     parameter **first = g->parameters_end;
     network net = new_network(g, m);
+    adopt_stored_format(g, m, *first);
     check_lora_targets(g);
     check_selection(g, m);
     load_parameters(g, *first);

@@ -1,7 +1,7 @@
 /* The verbs that a trainer's file is written in. Each stands for a line of a training loop. */
 #pragma once
 
-#include "families/families.h"
+#include "networks/network.h"
 #include "parallel/parallel.h"
 
 /* A trainer writes the whole run into the graph: the set-up, and one step. */

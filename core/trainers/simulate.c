@@ -1,6 +1,6 @@
 #include "trainers/simulate.h"
 
-#include "parallel/split.h"
+#include "networks/split.h"
 #include "program/fold.h"
 #include "trainers/loop.h"
 

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "model/hub_names.h"
+#include "lookup/hub_names.h"
 
 enum { CACHE_PATH = 4096 };
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "families/find.h"
 #include "host/local/local.h"
+#include "lookup/find.h"
 #include "spec/option_table.h"
 #include "spec/resolve.h"
 #include "spec/settle.h"
@@ -46,7 +46,7 @@ static void list(const trace *t, int64_t batch)
 
 static trainfit_status run(int argc, char **argv, trace *t, trainfit_error *err)
 {
-    model m;
+    static model m;
     job j;
     job_init(&j, FOR_PLAN, &local_host);
     TRY(model_find(argv[1], &(model_lookup){.host = &local_host, .offline = true}, &m, NULL, err));

@@ -9,7 +9,7 @@
 /* A decoder layer's shared arguments. A recurrent layer's mask is the padding, [B, T]. */
 enum { SHARED_MASK, SHARED_COS, SHARED_SIN, SHARED_POSITIONS };
 
-typedef struct {
+typedef struct block {
     const void *self;
     attended (*forward)(graph *g, const void *self, const layer_call *call, tensor *x);
 } block;
@@ -37,5 +37,9 @@ block new_mamba(graph *g, int32_t parent, const model *m);
 block new_mlp(graph *g, int32_t module, const model *m, int64_t inner);
 block new_mixture(graph *g, int32_t parent, const char *name, const model *m);
 
-/* One routed expert under --experts linear. */
+/* One routed expert that has linear layers of its own. */
 block new_expert(graph *g, int32_t module, const model *m);
+
+/* A gated MLP over layers that the family has named itself. */
+block mlp_of(graph *g, int32_t module, const model *m, linear_layer gate, linear_layer up,
+             linear_layer down);

@@ -22,8 +22,8 @@ static void declare_fused(graph *g, experts *e)
     int64_t count = m->experts.count;
     int64_t inner = m->experts.inner;
     int64_t width = m->experts.latent ? m->experts.latent : m->hidden;
-    bool gated = m->family->layout != LAYOUT_NEMOTRON;
-    bool biased = m->family->experts.routing == ROUTE_GPT_OSS;
+    bool gated = m->style->mlp != MLP_UNGATED;
+    bool biased = m->style->moe.biased;
     e->up = declare_matrices(g, e, gated ? "gate_up_proj" : "up_proj", width,
                              gated ? 2 * inner : inner);
     if (biased)
@@ -49,6 +49,7 @@ static void declare_linear(graph *g, experts *e)
 {
     enum { GROUPS_OF_MANY = 4 };
     static const char *const names[MOST_EXPERT_GROUPS] = {"0", "1", "2", "3", "4", "5", "6", "7"};
+    const moe_style *own = &e->model->style->moe;
     int64_t count = e->model->experts.count;
     e->group_count = count <= MOST_EXPERT_GROUPS ? (int)count : GROUPS_OF_MANY;
     for (int i = 0; i < e->group_count; i++) {
@@ -56,7 +57,7 @@ static void declare_linear(graph *g, experts *e)
         int32_t module = e->group_modules[i] = add_module(g, e->module, names[i]);
         g->trace->modules[module].extra_copies =
             (uint16_t)min64(share_of(e, i, count) - 1, UINT16_MAX);
-        e->groups[i] = new_expert(g, module, e->model);
+        e->groups[i] = (own->new_expert ? own->new_expert : new_expert)(g, module, e->model);
         if (share_of(e, i, count) > 1)
             stack_parameters(*first, share_of(e, i, count));
     }
@@ -76,26 +77,12 @@ experts new_experts(graph *g, int32_t parent, const model *m)
     return e;
 }
 
-/* Of even and odd columns, both clamped: (up + 1) * gate * sigmoid(α gate). */
-static tensor *clamped_gate(graph *g, tensor *both)
-{
-    tensor *gate = slice(g, both, -1, dim(both, -1) / 2);
-    tensor *up = slice(g, both, -1, dim(both, -1) / 2);
-    gate = map_saving_input(g, "clamp", gate);
-    up = map_saving_input(g, "clamp", up);
-    tensor *opened = mul(g, gate, map_saving_result(g, "sigmoid", mul_scalar(g, gate)));
-    tensor *result = mul(g, add_scalar(g, up), opened);
-    keep(g, gate);
-    keep(g, up);
-    return result;
-}
-
 static tensor *apply_gate(graph *g, const experts *e, tensor *projected)
 {
     const model *m = e->model;
     tensor *result = NULL;
-    if (e->up_bias) {
-        result = clamped_gate(g, projected);
+    if (m->style->moe.gate) {
+        result = m->style->moe.gate(g, projected);
     } else if (dim(projected, -1) == m->experts.inner) {
         result = activate(g, m->activation, projected);
     } else {

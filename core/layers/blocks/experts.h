@@ -1,24 +1,8 @@
-/* A router, and the experts that it sends tokens to. */
+/* The experts that a router sends tokens to. */
 #pragma once
 
 #include "layers/blocks/blocks.h"
-
-typedef struct {
-    tensor *scores;            /* [tokens, experts], which the caller holds in `_` */
-    tensor *weights, *indices; /* [tokens, active] */
-} routing;
-
-typedef struct {
-    const model *model;
-    int32_t module;
-    linear_layer gate; /* a bare parameter in most families, which nothing quantizes or adapts */
-    norm_layer norm;   /* these three are Gemma's */
-    tensor *scale, *expert_scales;
-    tensor *correction;
-} router;
-
-router new_router(graph *g, int32_t parent, const model *m);
-routing route(graph *g, const router *r, tensor *x);
+#include "layers/blocks/router.h"
 
 enum { MOST_EXPERT_GROUPS = 8 };
 

@@ -130,7 +130,7 @@ block new_gated_delta(graph *g, int32_t parent, const model *m)
     d->dt_bias = declare(g, d->module, "dt_bias", FIXED(n->value_heads), PARAMETER_PLAIN);
     d->a_log = declare(g, d->module, "A_log", FIXED(n->value_heads), PARAMETER_PLAIN);
     d->conv = new_causal_conv(g, d->module, channels, n->kernel, false);
-    d->norm = new_rms_norm(g, d->module, "norm", n->value_dim, NORM_LLAMA);
+    d->norm = new_rms_norm(g, d->module, "norm", n->value_dim, NULL);
     d->out = new_linear(g, d->module, "out_proj", values, m->hidden, false);
     d->qkv = new_linear(g, d->module, "in_proj_qkv", m->hidden, channels, false);
     d->z = new_linear(g, d->module, "in_proj_z", m->hidden, values, false);

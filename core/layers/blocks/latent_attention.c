@@ -45,7 +45,7 @@ static attended latent_attention(graph *g, const void *self, const layer_call *c
     attention_inputs in = {.mask = call->shared[SHARED_MASK]};
     in.query = concatenate(g, query[PLAIN], query[ROTATED]);
     expand_keys(g, b, latent, &in);
-    attended result = attend(g, m, &in, NULL);
+    attended result = attend(g, m, &in);
     result.output = linear(g, &b->o, join_heads(g, result.output));
     KEEP_ALL(g, q, compressed, query[ROTATED], latent[PLAIN], latent[ROTATED], in.query, in.key,
              in.value);
@@ -64,14 +64,14 @@ block new_latent_attention(graph *g, int32_t parent, const model *m)
     b->module = add_module(g, parent, "self_attn");
     if (q_rank) {
         b->q_down = new_linear(g, b->module, "q_a_proj", m->hidden, q_rank, m->qkv_bias);
-        b->q_norm = new_rms_norm(g, b->module, "q_a_layernorm", q_rank, NORM_LLAMA);
+        b->q_norm = new_rms_norm(g, b->module, "q_a_layernorm", q_rank, NULL);
         b->q_up = new_linear(g, b->module, "q_b_proj", q_rank, q_width, false);
     } else {
         b->q_up = new_linear(g, b->module, "q_proj", m->hidden, q_width, false);
     }
     b->kv_down = new_linear(g, b->module, "kv_a_proj_with_mqa", m->hidden, kv_rank + m->rotary_dim,
                             m->qkv_bias);
-    b->kv_norm = new_rms_norm(g, b->module, "kv_a_layernorm", kv_rank, NORM_LLAMA);
+    b->kv_norm = new_rms_norm(g, b->module, "kv_a_layernorm", kv_rank, NULL);
     b->kv_up = new_linear(g, b->module, "kv_b_proj", kv_rank, kv_width, false);
     b->o = new_linear(g, b->module, "o_proj", m->heads * m->latent.value_dim, m->hidden,
                       m->output_bias);

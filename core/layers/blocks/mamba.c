@@ -151,7 +151,7 @@ block new_mamba(graph *g, int32_t parent, const model *m)
     b->conv = new_causal_conv(g, b->module, channels, n->kernel, n->conv_bias);
     b->in =
         new_linear(g, b->module, "in_proj", m->hidden, values + channels + n->value_heads, n->bias);
-    b->norm = new_rms_norm(g, b->module, "norm", values, NORM_LLAMA);
+    b->norm = new_rms_norm(g, b->module, "norm", values, NULL);
     b->out = new_linear(g, b->module, "out_proj", values, m->hidden, n->bias);
     return (block){b, mamba};
 }

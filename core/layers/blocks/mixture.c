@@ -19,13 +19,13 @@ static tensor *linear_if_present(graph *g, const linear_layer *layer, tensor *x)
 static attended mixture_forward(graph *g, const void *self, const layer_call *call, tensor *x)
 {
     const mixture *b = self;
-    bool after = b->model->family->experts.shared == SHARED_AFTER;
+    const moe_style *style = &b->model->style->moe;
     scope s = enter(g, b->module, x);
     if (b->model->experts.jitters)
         x = mul_in_place(g, x, pointwise(g, "noise", x->type, x, NULL));
     tensor *rows = flatten_rows(g, x);
     tensor *shared = b->shared_gate.weight ? run_block(g, b->shared, call, rows).output : NULL;
-    routing chosen = route(g, &b->router, after ? x : rows);
+    routing chosen = route(g, &b->router, style->routes_unflattened ? x : rows);
     tensor *y = run_experts(g, &b->experts, linear_if_present(g, &b->narrow, rows), chosen);
     y = linear_if_present(g, &b->widen, y);
     if (shared) {
@@ -33,7 +33,7 @@ static attended mixture_forward(graph *g, const void *self, const layer_call *ca
         y = add(g, y, mul(g, gate, shared));
     }
     y = reshape(g, y, x->l.size);
-    if (after && b->shared.self)
+    if (b->shared.self && !shared)
         y = add(g, y, run_block(g, b->shared, call, x).output);
     keep(g, chosen.scores);
     keep(g, chosen.weights);
@@ -43,13 +43,13 @@ static attended mixture_forward(graph *g, const void *self, const layer_call *ca
 
 block new_mixture(graph *g, int32_t parent, const char *name, const model *m)
 {
-    const expert_rules *rules = &m->family->experts;
-    bool older_mixtral = rules->routing == ROUTE_MIXTRAL && g->spec->library.linear_experts;
-    bool gated = rules->shared == SHARED_GATED;
+    const moe_style *style = &m->style->moe;
+    bool renamed = style->linear_name && g->spec->library.linear_experts;
+    bool gated = style->shared == SHARED_GATED;
     mixture *b = graph_alloc(g, &g->lasting, sizeof *b);
     b->model = m;
-    b->module = add_module(g, parent, older_mixtral ? "block_sparse_moe" : name);
-    b->router = new_router(g, b->module, m);
+    b->module = add_module(g, parent, renamed ? style->linear_name : name);
+    b->router = style->new_router(g, b->module, m);
     b->experts = new_experts(g, b->module, m);
     if (m->experts.shared_inner)
         b->shared = new_mlp(g, add_module(g, b->module, gated ? "shared_expert" : "shared_experts"),

@@ -43,10 +43,10 @@ static block with_projections(graph *g, int32_t module, const model *m, shape si
     int64_t width = size.dim[0];
     int64_t inner = size.dim[1];
     mlp_block *b = empty_mlp(g, module, m);
-    if (m->family->fused_projections || m->family->experts.routing == ROUTE_GPT_OSS) {
+    if (m->style->mlp == MLP_FUSED_GATE) {
         b->gate_up = new_linear(g, module, "gate_up_proj", width, 2 * inner, bias);
     } else {
-        if (m->family->layout != LAYOUT_NEMOTRON)
+        if (m->style->mlp == MLP_GATED)
             b->gate = new_linear(g, module, "gate_proj", width, inner, bias);
         b->up = new_linear(g, module, "up_proj", width, inner, bias);
     }
@@ -61,14 +61,16 @@ block new_mlp(graph *g, int32_t module, const model *m, int64_t inner)
 
 block new_expert(graph *g, int32_t module, const model *m)
 {
-    routing_style routing = m->family->experts.routing;
     int64_t width = m->experts.latent ? m->experts.latent : m->hidden;
-    int64_t inner = m->experts.inner;
-    if (routing != ROUTE_MIXTRAL)
-        return with_projections(g, module, m, FIXED(width, inner), routing == ROUTE_GPT_OSS);
+    return with_projections(g, module, m, FIXED(width, m->experts.inner), m->style->moe.biased);
+}
+
+block mlp_of(graph *g, int32_t module, const model *m, linear_layer gate, linear_layer up,
+             linear_layer down)
+{
     mlp_block *b = empty_mlp(g, module, m);
-    b->gate = new_linear(g, module, "w1", width, inner, false);
-    b->down = new_linear(g, module, "w2", inner, width, false);
-    b->up = new_linear(g, module, "w3", width, inner, false);
+    b->gate = gate;
+    b->up = up;
+    b->down = down;
     return (block){b, mlp};
 }

@@ -1,4 +1,4 @@
-/* Llama's attention, and what other families add to it. */
+/* Grouped-query attention with rotary embeddings, and what a family's style adds to it. */
 #include "layers/blocks/blocks.h"
 #include "layers/rotary.h"
 #include "torch/ops.h"
@@ -15,20 +15,20 @@ typedef struct {
 
 static attention_block new_attention(graph *g, int32_t parent, const char *name, const model *m)
 {
-    const family *f = m->family;
+    const layer_style *f = m->style;
     int64_t q_width = m->heads * m->head_dim;
     int64_t kv_width = m->kv_heads * m->head_dim;
     attention_block a = {.model = m, .module = add_module(g, parent, name)};
     if (f->attention_sinks)
         a.sinks = declare(g, a.module, "sinks", FIXED(m->heads), PARAMETER_PLAIN);
-    if (!f->fused_projections) {
-        a.q = new_linear(g, a.module, "q_proj", m->hidden, q_width * (f->gated_delta ? 2 : 1),
+    if (!f->fused_qkv) {
+        a.q = new_linear(g, a.module, "q_proj", m->hidden, q_width * (f->gated_attention ? 2 : 1),
                          m->qkv_bias);
         a.k = new_linear(g, a.module, "k_proj", m->hidden, kv_width, m->qkv_bias);
         a.v = new_linear(g, a.module, "v_proj", m->hidden, kv_width, m->qkv_bias);
     }
     a.o = new_linear(g, a.module, "o_proj", q_width, m->hidden, m->output_bias);
-    if (f->fused_projections)
+    if (f->fused_qkv)
         a.qkv = new_linear(g, a.module, "qkv_proj", m->hidden, q_width + 2 * kv_width, false);
     if (f->qk_norm != QK_NORM_NONE) {
         bool whole = f->qk_norm == QK_NORM_WHOLE;
@@ -43,7 +43,7 @@ static tensor *project_heads(graph *g, const model *m, const linear_layer *proje
 {
     tensor *y = linear(g, projection, x);
     y = reshape(g, y, BATCHED(dim(y, 0), dim(y, 1), dim(y, 2) / m->head_dim, m->head_dim));
-    if (norm && m->family->qk_norm == QK_NORM_HEADS)
+    if (norm && m->style->qk_norm == QK_NORM_HEADS)
         y = normalize(g, norm, y);
     return transpose(g, y, 1, 2);
 }
@@ -65,12 +65,12 @@ static tensor *project_gated_query(graph *g, const attention_block *a, tensor *x
 static void project_inputs(graph *g, const attention_block *a, tensor *x, attention_inputs *in)
 {
     const model *m = a->model;
-    if (m->family->fused_projections) {
+    if (m->style->fused_qkv) {
         tensor *qkv = linear(g, &a->qkv, x);
         in->query = slice(g, qkv, -1, m->heads * m->head_dim);
         in->key = slice(g, qkv, -1, m->kv_heads * m->head_dim);
         in->value = slice(g, qkv, -1, m->kv_heads * m->head_dim);
-    } else if (m->family->qk_norm == QK_NORM_WHOLE) {
+    } else if (m->style->qk_norm == QK_NORM_WHOLE) {
         in->query = normalize(g, &a->q_norm, linear(g, &a->q, x));
         in->key = normalize(g, &a->k_norm, linear(g, &a->k, x));
         in->value = linear(g, &a->v, x);
@@ -85,7 +85,7 @@ static void project_inputs(graph *g, const attention_block *a, tensor *x, attent
         in->key = split_heads(g, in->key, m->head_dim);
         in->value = split_heads(g, in->value, m->head_dim);
     }
-    if (m->family->qk_norm == QK_NORM_HEADS_LATER) {
+    if (m->style->qk_norm == QK_NORM_HEADS_LATER) {
         in->query = normalize(g, &a->q_norm, in->query);
         in->key = normalize(g, &a->k_norm, in->key);
     }
@@ -96,16 +96,17 @@ static attended attention(graph *g, const void *self, const layer_call *call, te
     const attention_block *a = self;
     const model *m = a->model;
     scope s = enter(g, a->module, x);
-    attention_inputs in = {.mask = call->shared[SHARED_MASK], .window = a->window};
-    tensor *gate = m->family->gated_delta ? project_gated_query(g, a, x, &in) : NULL;
+    attention_inputs in = {
+        .mask = call->shared[SHARED_MASK], .sinks = a->sinks, .window = a->window};
+    tensor *gate = m->style->gated_attention ? project_gated_query(g, a, x, &in) : NULL;
     project_inputs(g, a, x, &in);
     if (m->rope != ROPE_NONE)
         apply_rotation(g, m, rotation_of(call), &in.query, &in.key);
-    if (m->family->scaled_queries)
+    if (m->style->scaled_queries)
         in.query = mul(g, in.query,
                        kernel(g, "scale", FIXED(dim(x, 1), 1), in.query->type,
                               call->shared[SHARED_POSITIONS], NULL));
-    attended result = attend(g, m, &in, a->sinks);
+    attended result = attend(g, m, &in);
     tensor *joined = join_heads(g, result.output);
     if (gate)
         joined = mul(g, joined, map_saving_result(g, "sigmoid", gate));

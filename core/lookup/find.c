@@ -1,4 +1,4 @@
-#include "families/find.h"
+#include "lookup/find.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -7,10 +7,13 @@
 
 #include "base/strings.h"
 #include "base/units.h"
-#include "families/aliases.h"
-#include "families/builtin.h"
+#include "families/mlp.h"
+#include "families/registry.h"
 #include "formats/json_reader.h"
-#include "model/hub_names.h"
+#include "lookup/aliases.h"
+#include "lookup/builtin.h"
+#include "lookup/hub_names.h"
+#include "lookup/typical.h"
 
 enum { PATH_LENGTH = 4096 };
 

@@ -1,5 +1,5 @@
-/* What causal language models share: their inputs, and what each task does after the decoder. */
-#include "families/families.h"
+#include "networks/causal.h"
+
 #include "torch/ops.h"
 #include "torch/parameters.h"
 
@@ -28,13 +28,13 @@ static model_outputs score_sequences(graph *g, const void *self, const micro_bat
     return (model_outputs){leave(g, s, loss), scores};
 }
 
-network new_causal_model(graph *g, const model *m)
+network new_causal_model(graph *g, const model *m, decoder_builder *build)
 {
     int task = g->spec->task;
     causal_model *c = graph_alloc(g, &g->lasting, sizeof *c);
     c->model = *m;
     c->model.tied |= task == TASK_REWARD; /* so that the head it lacks has no weight of its own */
-    c->lm = new_language_model(g, &c->model);
+    c->lm = build(g, &c->model);
     if (task == TASK_REWARD) {
         c->score_module = add_module(g, NO_MODULE, "score");
         c->score = declare(g, c->score_module, "weight", FIXED(1, m->hidden), PARAMETER_PLAIN);

@@ -1,9 +1,9 @@
-#include "families/aliases.h"
+#include "lookup/aliases.h"
 
 #include <strings.h>
 
 #include "base/strings.h"
-#include "families/builtin.h"
+#include "lookup/builtin.h"
 
 bool find_alias(const char *name, table *row)
 {

@@ -1,4 +1,4 @@
-#include "model/hub_names.h"
+#include "lookup/hub_names.h"
 
 #include <string.h>
 

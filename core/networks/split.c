@@ -1,14 +1,16 @@
-#include "parallel/split.h"
+#include "networks/split.h"
+
+#include "networks/family.h"
 
 trainfit_status split_model(const model *whole, int64_t ranks, model *part, trainfit_error *err)
 {
     if (*whole->stored.method)
         return refuse(
             err, "--tensor-parallel cannot split a quantized checkpoint; use --sharding fsdp2");
-    if (whole->family->layout != LAYOUT_LLAMA || model_has_layers(whole, LAYER_RECURRENT))
+    if (!has_standard_decoder(whole->family) || model_has_layers(whole, LAYER_RECURRENT))
         return refuse(err,
                       "--tensor-parallel is not modelled for %s; shard it with --sharding fsdp2",
-                      model_type(whole));
+                      whole->type);
     if (whole->experts.inner % ranks || whole->experts.shared_inner % ranks)
         return refuse(err,
                       "--tensor-parallel %lld does not divide the width of %s's experts, %lld; "

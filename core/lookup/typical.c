@@ -1,8 +1,9 @@
-/* The shape that a bare size such as "7b" stands for. */
+#include "lookup/typical.h"
+
 #include <math.h>
 
 #include "base/strings.h"
-#include "model/model.h"
+#include "families/registry.h"
 
 /* Proportions of today's open decoders: 128 channels of width for each layer of depth, an MLP 3.5
  * times as wide, four query heads to a key head, and a vocabulary that grows with the model. */
@@ -37,7 +38,9 @@ trainfit_status model_of_size(const char *target, double parameters, model *m, n
     if (parameters < 1e7 || parameters > 1e13)
         return refuse(err, "%s: a bare size must be from 10m to 10t; or give a config.json",
                       target);
-    *m = (model){.family = family_named("llama"), .activation = ACT_SILU, .max_positions = 131072};
+    start_plain_decoder(m);
+    m->activation = ACT_SILU;
+    m->max_positions = 131072;
     copy_string(m->name, sizeof m->name, target);
     choose_shape(parameters, m);
     add_note(said, NOTE_ASSUMPTION,

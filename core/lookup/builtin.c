@@ -1,9 +1,10 @@
-#include "families/builtin.h"
+#include "lookup/builtin.h"
 
 #include <string.h>
 #include <strings.h>
 
 #include "base/strings.h"
+#include "families/registry.h"
 
 /* Values stay strings, which the config reader takes for numbers and switches too. A list has a
  * ';' after each item. */
@@ -46,7 +47,7 @@ static bool fill_config(const table *row, json_tree *t)
     json_value *config = t->root = json_new(t, JSON_OBJECT, NULL);
     if (!add_key(t, config, "dtype", "bfloat16") || !add_cells(row, t, config))
         return false;
-    if (wrapper_named(table_cell(row, "model_type"))) {
+    if (is_multimodal_type(table_cell(row, "model_type"))) {
         json_value *text = json_put(t, config, "text_config", JSON_OBJECT, NULL);
         if (!add_cells(row, t, text) ||
             !add_key(t, text, "model_type", table_cell(row, "text_type")))

@@ -1,8 +1,8 @@
 /* What decoders have around their layers: an embedding, masks, rotary tables, a norm and a head. */
 #pragma once
 
-#include "families/families.h"
 #include "layers/blocks/blocks.h"
+#include "networks/family.h"
 
 enum { ROTATED_KINDS = LAYER_SLIDING + 1 };
 

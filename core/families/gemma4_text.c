@@ -1,0 +1,471 @@
+/* Gemma 4: wider heads for full attention, keys that later layers reuse, an embedding for each
+ * layer, and experts beside the MLP. A model has some of these. */
+#include "families/families.h"
+#include "layers/blocks/experts.h"
+#include "networks/decoder.h"
+#include "torch/ops.h"
+#include "torch/parameters.h"
+
+typedef struct {
+    int64_t full_head_dim, full_group; /* full attention's heads, and how many share a key */
+    int64_t input_width, input_vocab;  /* of the embedding that each layer has of its own */
+    int64_t sharing_layers;            /* the last ones, which reuse keys and values */
+    bool keys_are_values, doubles_mlp;
+} gemma4_config;
+
+static const gemma4_config *own_of(const model *m)
+{
+    return m->own;
+}
+
+/* Newer configs repeat these sizes under per_layer_config, for each layer of full attention. */
+static void read_full_attention(config_reader *c, gemma4_config *own)
+{
+    key_reader *r = &c->keys;
+    model *m = c->m;
+    int64_t kv_heads = 0;
+    own->full_head_dim = m->head_dim;
+    if (!has_key(r, "per_layer_config")) {
+        own->full_head_dim = dimension(c, "global_head_dim", 512);
+        if (own->keys_are_values)
+            kv_heads = optional_dimension(r, "num_global_key_value_heads", 0);
+    } else if (key_value(r, "per_layer_config")) {
+        key_reader layers = object_reader(r, "per_layer_config");
+        if (layers.status == TRAINFIT_OK && json_length(layers.object) > 0) {
+            layers = object_reader(&layers, json_key(json_next(layers.object, NULL)));
+            own->full_head_dim = whole_key(&layers, "head_dim", 1, m->head_dim);
+            kv_heads = optional_dimension(&layers, "num_key_value_heads", 0);
+        }
+        r->status = layers.status;
+    }
+    kv_heads = kv_heads ? kv_heads : m->kv_heads;
+    check_divides(c, "num_global_key_value_heads", kv_heads, "num_attention_heads", m->heads);
+    bounded_product(c, "the number of heads times global_head_dim", m->heads, own->full_head_dim);
+    if (own->full_head_dim % 2 != 0)
+        bad_key(r, "global_head_dim", "even, for rotary embeddings");
+    own->full_group = m->heads / kv_heads;
+}
+
+static void read_own_layers(config_reader *c)
+{
+    key_reader *r = &c->keys;
+    model *m = c->m;
+    gemma4_config own = {0};
+    m->kinds[m->layers - 1] = LAYER_FULL;
+    own.keys_are_values = flag_key(r, "attention_k_eq_v", false);
+    own.doubles_mlp = flag_key(r, "use_double_wide_mlp", false);
+    own.input_width = whole_key(r, "hidden_size_per_layer_input", 0, 256);
+    if (own.input_width)
+        own.input_vocab = dimension(c, "vocab_size_per_layer_input", 262144);
+    read_full_attention(c, &own);
+    m->full_rotary_dim = own.full_head_dim;
+
+    own.sharing_layers = whole_key(r, "num_kv_shared_layers", 0, 0);
+    int64_t unshared = max64(0, m->layers - own.sharing_layers);
+    for (int64_t i = unshared; i < m->layers; i++)
+        if (!memchr(m->kinds, m->kinds[i], (size_t)unshared))
+            bad_key(r, "num_kv_shared_layers",
+                    "few enough to leave a layer of each type before them");
+    keep_own(c, &own, sizeof own);
+}
+
+static void read_gemma4_text(config_reader *c)
+{
+    key_reader *r = &c->keys;
+    model *m = c->m;
+    read_attention_bias(c, false);
+    read_logit_softcap(c, false);
+    refuse_bidirectional(c, strcmp(string_key(r, "use_bidirectional_attention", ""), "all") == 0);
+    read_window_pattern(c, 512, "sliding_window_pattern", 6);
+    read_own_layers(c);
+    finish_decoder(c);
+    if (flag_key(r, "enable_moe_block", false))
+        route_layers(m, 0, 1);
+    if (!read_experts(c, (expert_keys){"num_experts", .active_key = "top_k_experts"}))
+        return;
+    m->experts.inner = dimension(c, "moe_intermediate_size", 0);
+    m->experts.normalizes = true;
+}
+
+static tensor *gemma4_norm(graph *g, tensor *weight, tensor *x)
+{
+    tensor *wide = cast(g, x, F32);
+    tensor *unit = mul(g, wide, power(g, add_scalar(g, mean(g, power(g, wide)))));
+    return cast(g, weight ? mul(g, unit, cast(g, weight, F32)) : unit, x->type);
+}
+
+/* A softmax router, with a norm before it and a scale for each expert after. */
+typedef struct {
+    norm_layer norm;
+    tensor *scale, *expert_scales;
+} router_scales;
+
+static routing choose_experts(graph *g, const router *r, tensor *rows)
+{
+    const model *m = r->model;
+    const router_scales *own = r->own;
+    tensor *normed = normalize(g, &own->norm, rows);
+    rows = mul_scalar(g, mul(g, normed, own->scale));
+    keep(g, normed);
+    routing out = {.scores = softmax(g, linear(g, &r->gate, rows), F32)};
+    out.weights = normalized_weights(g, m, top_k(g, out.scores, m->experts.active, &out.indices));
+    out.weights =
+        mul(g, out.weights, take(g, own->expert_scales, out.indices, out.indices->l.size));
+    keep(g, out.scores);
+    keep(g, rows);
+    return out;
+}
+
+static router new_router(graph *g, int32_t parent, const model *m)
+{
+    router_scales *own = graph_alloc(g, &g->lasting, sizeof *own);
+    router r = {m, add_module(g, parent, "router"), choose_experts, .own = own};
+    own->scale = declare(g, r.module, "scale", FIXED(m->hidden), PARAMETER_PLAIN);
+    own->expert_scales =
+        declare(g, r.module, "per_expert_scale", FIXED(m->experts.count), PARAMETER_PLAIN);
+    own->norm = new_weightless_norm(g, r.module, "norm", gemma4_norm);
+    r.gate = new_linear(g, r.module, "proj", m->hidden, m->experts.count, false);
+    return r;
+}
+
+/* The trace's tensors from `first` to before `end`. */
+typedef struct {
+    int32_t first, end;
+} tensor_span;
+
+/* The latest keys and values of each kind of layer. Those that a checkpoint recomputed hold its
+ * second graph, and so all that the layer's norm and their own projections saved. */
+typedef struct {
+    tensor *key[ROTATED_KINDS], *value[ROTATED_KINDS];
+    tensor_span norm[ROTATED_KINDS], projections[ROTATED_KINDS];
+    const tensor *leaf[ROTATED_KINDS]; /* a reentrant one's input, which has a gradient */
+    int32_t stored_at[ROTATED_KINDS];  /* the operator */
+} shared_keys;
+
+typedef struct {
+    int32_t module;
+    layer_kind kind;
+    int64_t head_dim;
+    bool stores;             /* its keys and values, in `shared` */
+    linear_layer q, k, v, o; /* `v` has no weight if keys are values, nor `k` if they are reused */
+    norm_layer q_norm, k_norm, v_norm;
+} attention_block;
+
+typedef struct {
+    const model *model;
+    int32_t module;
+    attention_block attention;
+    block mlp;
+    norm_layer before_attention, after_attention, before_mlp, after_mlp;
+    tensor *scalar;
+    linear_layer input_gate, input_projection; /* for the layer's own embedding */
+    norm_layer after_input;
+    router router;
+    experts experts;
+    norm_layer after_dense, before_experts, after_experts;
+} gemma_layer;
+
+typedef struct {
+    decoder *stem;
+    embedding_layer input_embedding;
+    linear_layer input_projection;
+    norm_layer input_norm;
+} gemma4;
+
+enum { SHARED_INPUT = SHARED_POSITIONS }; /* the layer's own embedding takes that place */
+
+/* The last layer of each kind that has keys of its own does. */
+static bool stores_keys(const model *m, int64_t index)
+{
+    int64_t own = m->layers - own_of(m)->sharing_layers;
+    return index < own && !memchr(m->kinds + index + 1, m->kinds[index], (size_t)(own - index - 1));
+}
+
+/* Shared keys and per-layer inputs tie layers together, so no two of those are alike. */
+static uint32_t variant_of(const model *m, int64_t index)
+{
+    bool tied = own_of(m)->sharing_layers || own_of(m)->input_width || stores_keys(m, index);
+    return tied ? ~(uint32_t)index : decoder_variant(m, index);
+}
+
+static attention_block new_attention(graph *g, int32_t parent, const model *m, int64_t index)
+{
+    int64_t own = m->layers - own_of(m)->sharing_layers;
+    attention_block a = {.module = add_module(g, parent, "self_attn"), .kind = m->kinds[index]};
+    bool full = a.kind == LAYER_FULL;
+    a.head_dim = full ? own_of(m)->full_head_dim : m->head_dim;
+    int64_t kv_heads = full ? max64(1, m->heads / own_of(m)->full_group) : m->kv_heads;
+    a.q = new_linear(g, a.module, "q_proj", m->hidden, m->heads * a.head_dim, m->qkv_bias);
+    a.q_norm = new_rms_norm(g, a.module, "q_norm", a.head_dim, gemma4_norm);
+    if (index < own) {
+        a.stores = stores_keys(m, index);
+        a.k_norm = new_rms_norm(g, a.module, "k_norm", a.head_dim, gemma4_norm);
+        a.v_norm = new_weightless_norm(g, a.module, "v_norm", gemma4_norm);
+        a.k = new_linear(g, a.module, "k_proj", m->hidden, kv_heads * a.head_dim, m->qkv_bias);
+        if (!full || !own_of(m)->keys_are_values)
+            a.v = new_linear(g, a.module, "v_proj", m->hidden, kv_heads * a.head_dim, m->qkv_bias);
+    }
+    a.o = new_linear(g, a.module, "o_proj", m->heads * a.head_dim, m->hidden, m->output_bias);
+    return a;
+}
+
+static tensor *project(graph *g, const linear_layer *projection, tensor *x, int64_t head_dim)
+{
+    tensor *y = linear(g, projection, x);
+    return reshape(g, y, BATCHED(dim(y, 0), dim(y, 1), dim(y, 2) / head_dim, head_dim));
+}
+
+static void store_keys(graph *g, shared_keys *shared, layer_kind kind, const attention_inputs *in)
+{
+    keep(g, shared->key[kind]);
+    keep(g, shared->value[kind]);
+    shared->key[kind] = in->key;
+    shared->value[kind] = in->value;
+    shared->stored_at[kind] = g->trace->op_count - 1;
+}
+
+/* With the norm before it. */
+static attended attention(graph *g, const layer_call *call, tensor *x)
+{
+    const gemma_layer *l = call->layer;
+    shared_keys *shared = call->context;
+    const attention_block *a = &l->attention;
+    if (a->stores && g->recomputing && !g->frame)
+        shared->leaf[a->kind] = x;
+    tensor_span norm = {.first = g->trace->tensor_count};
+    x = normalize(g, &l->before_attention, x);
+    norm.end = g->trace->tensor_count;
+    scope s = enter(g, a->module, x);
+    attention_inputs in = {.mask = call->shared[SHARED_MASK],
+                           .window = a->kind == LAYER_SLIDING ? l->model->window : 0,
+                           .key = shared->key[a->kind],
+                           .value = shared->value[a->kind]};
+    tensor *query = normalize(g, &a->q_norm, project(g, &a->q, x, a->head_dim));
+    in.query = transpose(g, rotate_by_token(g, rotation_of(call), query), 1, 2);
+    tensor_span projections = {.first = g->trace->tensor_count};
+    if (a->k.weight) {
+        tensor *key = project(g, &a->k, x, a->head_dim);
+        tensor *value = a->v.weight ? project(g, &a->v, x, a->head_dim) : key;
+        in.key = transpose(g, rotate_by_token(g, rotation_of(call), normalize(g, &a->k_norm, key)),
+                           1, 2);
+        in.value = transpose(g, normalize(g, &a->v_norm, value), 1, 2);
+    }
+    projections.end = g->trace->tensor_count;
+    if (a->stores)
+        store_keys(g, shared, a->kind, &in);
+    if (a->stores && g->recomputing && g->frame) {
+        shared->norm[a->kind] = norm;
+        shared->projections[a->kind] = projections;
+    }
+    attended result = attend(g, l->model, &in);
+    result.output = linear(g, &a->o, join_heads(g, result.output));
+    keep(g, in.query);
+    keep(g, in.key);
+    keep(g, in.value);
+    leave(g, s, NULL);
+    return result;
+}
+
+static void keep_shared_keys(graph *g, const shared_keys *shared)
+{
+    for (int i = 0; i < ROTATED_KINDS; i++) {
+        keep(g, shared->key[i]);
+        keep(g, shared->value[i]);
+    }
+}
+
+static void keep_saved_in(graph *g, tensor_span span, int32_t stored_at)
+{
+    for (int32_t i = span.first; i < span.end; i++)
+        if (g->trace->tensors[i].dies > stored_at)
+            keep_storage(g, i);
+}
+
+static void release_shared_keys(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    const shared_keys *shared = n->context;
+    keep_shared_keys(g, shared);
+    for (int i = 0; i < ROTATED_KINDS; i++) {
+        keep(g, shared->leaf[i]);
+        keep_storage(g, shared->leaf[i] ? shared->leaf[i]->grad : NO_STORAGE);
+        keep_saved_in(g, shared->norm[i], shared->stored_at[i]);
+        keep_saved_in(g, shared->projections[i], shared->stored_at[i]);
+    }
+    grads[0] = grad;
+}
+
+/* Checkpoints have the shared keys among their arguments, until the first layer's backward ends. */
+static tensor *hold_through_backward(graph *g, const shared_keys *shared, tensor *x)
+{
+    node *n = g->spec->checkpointing ? record(g, release_shared_keys, x, NULL, NULL) : NULL;
+    if (!n)
+        return x;
+    n->context = shared;
+    return output(n, view_of(g, x, x->l));
+}
+
+static norm_layer new_norm(graph *g, const gemma_layer *l, const char *name)
+{
+    return new_rms_norm(g, l->module, name, l->model->hidden, gemma4_norm);
+}
+
+static const void *new_layer(graph *g, int32_t module, const void *context, int64_t index)
+{
+    const model *m = context;
+    bool doubled = own_of(m)->doubles_mlp && index >= m->layers - own_of(m)->sharing_layers;
+    int64_t own_width = own_of(m)->input_width;
+    gemma_layer *l = graph_alloc(g, &g->lasting, sizeof *l);
+    *l = (gemma_layer){.model = m, .module = module};
+    l->attention = new_attention(g, module, m, index);
+    l->mlp = new_mlp(g, add_module(g, module, "mlp"), m, doubled ? 2 * m->inner : m->inner);
+    l->before_attention = new_norm(g, l, "input_layernorm");
+    l->after_attention = new_norm(g, l, "post_attention_layernorm");
+    l->before_mlp = new_norm(g, l, "pre_feedforward_layernorm");
+    l->after_mlp = new_norm(g, l, "post_feedforward_layernorm");
+    l->scalar = declare(g, module, "layer_scalar", SCALAR, PARAMETER_BUFFER);
+    if (own_width) {
+        l->input_gate = new_linear(g, module, "per_layer_input_gate", m->hidden, own_width, false);
+        l->input_projection =
+            new_linear(g, module, "per_layer_projection", own_width, m->hidden, false);
+        l->after_input = new_norm(g, l, "post_per_layer_input_norm");
+    }
+    if (m->routed[index]) {
+        l->router = new_router(g, module, m);
+        l->experts = new_experts(g, module, m);
+        l->after_dense = new_norm(g, l, "post_feedforward_layernorm_1");
+        l->after_experts = new_norm(g, l, "post_feedforward_layernorm_2");
+        l->before_experts = new_norm(g, l, "pre_feedforward_layernorm_2");
+    }
+    return l;
+}
+
+static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
+{
+    const gemma_layer *l = call->layer;
+    scope s = enter(g, l->module, x);
+    attended a = attention(g, call, x);
+    x = add(g, x, normalize(g, &l->after_attention, a.output));
+    tensor *y = run_block(g, l->mlp, call, normalize(g, &l->before_mlp, x)).output;
+    tensor *branches[2] = {0};
+    if (l->experts.model) {
+        branches[0] = normalize(g, &l->after_dense, y);
+        tensor *rows = flatten_rows(g, x);
+        routing chosen = route(g, &l->router, rows);
+        keep(g, a.weights); /* in `_`, until the router's scores take its place */
+        a.weights = chosen.scores;
+        rows = run_experts(g, &l->experts, normalize(g, &l->before_experts, rows), chosen);
+        branches[1] = normalize(g, &l->after_experts, reshape(g, rows, x->l.size));
+        tensor *dense = y;
+        y = add(g, branches[0], branches[1]);
+        keep(g, dense);
+    }
+    x = add(g, x, normalize(g, &l->after_mlp, y));
+    if (l->input_gate.weight) {
+        y = activate(g, l->model->activation, linear(g, &l->input_gate, x));
+        y = linear(g, &l->input_projection, mul(g, y, call->shared[SHARED_INPUT]));
+        x = add(g, x, normalize(g, &l->after_input, y));
+    }
+    x = mul_in_place(g, x, l->scalar);
+    keep(g, a.weights);
+    keep(g, branches[0]);
+    keep(g, branches[1]);
+    return leave(g, s, x);
+}
+
+/* [B, T, layers, width]. The look-up stays in `*own` for the caller to hold. */
+static tensor *inputs_of_layers(graph *g, const gemma4 *net, tensor *tokens, tensor *embeddings,
+                                tensor **own)
+{
+    const model *m = net->stem->model;
+    shape size = BATCHED(dim(tokens, 0), dim(tokens, 1), m->layers, own_of(m)->input_width);
+    *own = reshape(g, embed(g, &net->input_embedding, tokens), size);
+    tensor *projected =
+        reshape(g, mul_scalar(g, linear(g, &net->input_projection, embeddings)), size);
+    projected = normalize(g, &net->input_norm, projected);
+    tensor *inputs = mul_scalar(g, add(g, projected, *own));
+    keep(g, projected);
+    return inputs;
+}
+
+static tensor *gemma4_forward(graph *g, const void *self, const micro_batch *batch)
+{
+    const gemma4 *net = self;
+    const decoder *d = net->stem;
+    const model *m = d->model;
+    scope s = enter(g, d->module, NULL);
+    tensor *x = embed_tokens(g, &d->embedding, batch->inputs);
+    bool has_inputs = own_of(m)->input_width > 0;
+    tensor *without_media =
+        has_inputs && m->multimodal ? pointwise(g, "where", x->type, x, NULL) : NULL;
+    tensor *own = NULL;
+    tensor *inputs = has_inputs ? inputs_of_layers(g, net, batch->inputs, x, &own) : NULL;
+    decoder_locals locals = prepare_layers(g, d, x, batch->padding);
+    shared_keys *shared = graph_alloc(g, g->passing, sizeof *shared);
+    x = hold_through_backward(g, shared, x);
+    for (const stacked_layer *l = d->stack.layers; l < d->stack.end; l++) {
+        layer_call call = call_of_layer(d, &locals, l);
+        call.context = shared;
+        if (inputs)
+            call.shared[SHARED_INPUT] =
+                reshape(g, slice(g, inputs, 2, 1), with_width(x->l.size, dim(inputs, 3)));
+        x = run_layer(g, l, call, x);
+    }
+    x = finish_layers(g, d, &locals, x);
+    keep_shared_keys(g, shared);
+    keep(g, inputs);
+    keep(g, without_media);
+    keep(g, m->multimodal ? own : NULL);
+    return leave(g, s, x);
+}
+
+static language_model new_gemma4(graph *g, const model *m)
+{
+    gemma4 *net = graph_alloc(g, &g->lasting, sizeof *net);
+    net->stem = begin_decoder(g, m, "embed_tokens");
+    int32_t module = net->stem->module;
+    int64_t width = own_of(m)->input_width;
+    if (width) {
+        net->input_embedding = new_embedding(g, module, "embed_tokens_per_layer",
+                                             own_of(m)->input_vocab, m->layers * width, true);
+        net->input_projection = new_linear(g, module, "per_layer_model_projection", m->hidden,
+                                           m->layers * width, false);
+        net->input_norm = new_rms_norm(g, module, "per_layer_projection_norm", width, gemma4_norm);
+    }
+    net->stem->layer_forward = layer_forward;
+    net->stem->stack = new_stack(g, net->stem->list, m, m->layers,
+                                 (layer_class){.build = new_layer, .variant = variant_of});
+    return (language_model){net, gemma4_forward, end_decoder(g, net->stem, "norm")};
+}
+
+static trainfit_status settle(job *j, const model *m, notes *said, trainfit_error *err)
+{
+    (void)said;
+    enum { WIDEST_FLASH_HEAD = 256 };
+    if (j->attention == ATTENTION_FLASH && own_of(m)->full_head_dim > WIDEST_FLASH_HEAD)
+        return refuse(
+            err, "--attention flash takes heads up to 256 wide, and %s has some of %lld; use sdpa",
+            m->name, (long long)own_of(m)->full_head_dim);
+    return TRAINFIT_OK;
+}
+
+const family gemma4_text_family = {
+    .type = "gemma4_text",
+    .config = {.hidden = 2304,
+               .layers = 30,
+               .vocab = 262144,
+               .inner = 9216,
+               .heads = 8,
+               .kv_heads = 4,
+               .head_dim = 256,
+               .max_positions = 131072,
+               .activation = "gelu_pytorch_tanh",
+               .tied = true,
+               .names.activation = "hidden_activation"},
+    .read = read_gemma4_text,
+    .style = {.norm = gemma4_norm,
+              .scaled_embedding = true,
+              .masks = MASKS_OF_BOTH_KINDS,
+              .rope_per_layer_type = true},
+    .new_decoder = new_gemma4,
+    .settle = settle,
+};

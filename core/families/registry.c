@@ -1,0 +1,125 @@
+#include "families/registry.h"
+
+#include "base/strings.h"
+#include "families/families.h"
+
+#define FAMILY_ADDRESS(type) &type##_family,
+#define MULTIMODAL_ADDRESS(type) &type##_multimodal,
+static const family *const families[] = {FAMILIES(FAMILY_ADDRESS)};
+static const multimodal *const multimodal_types[] = {MULTIMODAL_TYPES(MULTIMODAL_ADDRESS)};
+
+static const family *family_named(const char *type)
+{
+    for (size_t i = 0; i < COUNT(families); i++)
+        if (strcmp(families[i]->type, type) == 0)
+            return families[i];
+    return NULL;
+}
+
+static const multimodal *multimodal_named(const char *type)
+{
+    for (size_t i = 0; i < COUNT(multimodal_types); i++)
+        if (strcmp(multimodal_types[i]->type, type) == 0)
+            return multimodal_types[i];
+    return NULL;
+}
+
+bool is_multimodal_type(const char *type)
+{
+    return multimodal_named(type) != NULL;
+}
+
+void start_plain_decoder(model *m)
+{
+    start_model(m, &llama_family);
+}
+
+trainfit_status settle_for_family(job *j, const model *m, notes *said, trainfit_error *err)
+{
+    return m->family->settle ? m->family->settle(j, m, said, err) : TRAINFIT_OK;
+}
+
+static trainfit_status refuse_type(const key_reader *r, const char *type)
+{
+    char supported[512] = "";
+    for (size_t i = 0; i < COUNT(families); i++)
+        if (!strstr(families[i]->type, "_text"))
+            append_item(supported, sizeof supported, ", ", families[i]->type);
+    for (size_t i = 0; i < COUNT(multimodal_types); i++)
+        append_item(supported, sizeof supported, ", ", multimodal_types[i]->type);
+    return refuse(r->err,
+                  "%s: model_type '%.60s' is not supported; trace it in Python with "
+                  "trainfit.plan_model, or use one of %s",
+                  r->source, type, supported);
+}
+
+/* Leaves the reader on the text model's keys. */
+static trainfit_status read_family(config_reader *c)
+{
+    key_reader *r = &c->keys;
+    model *m = c->m;
+    const char *type = string_key(r, "model_type", NULL);
+    TRY(r->status);
+    const char *format = json_text(key_value(r, "format"));
+    if (!type && format && strncmp(format, "trainfit-", strlen("trainfit-")) == 0)
+        return refuse(r->err, "%s: a %s file, not a model; give a model's config.json", r->source,
+                      format);
+    if (!type)
+        return refuse(r->err, "%s: model_type is missing; give a model's config.json", r->source);
+    const multimodal *outer = multimodal_named(type);
+    if (outer) {
+        if (key_value(r, "text_config") || !outer->may_be_flat)
+            *r = object_reader(r, "text_config");
+        type = outer->reads_text_type ? string_key(r, "model_type", outer->text->type)
+                                      : outer->text->type;
+        TRY(r->status);
+    }
+    const family *f = family_named(type);
+    if (!f || (outer && outer->reads_text_type && !has_standard_decoder(f)))
+        return refuse_type(r, type);
+    start_model(m, f);
+    m->multimodal = outer;
+    m->type = outer ? outer->type : f->type;
+    return TRAINFIT_OK;
+}
+
+static int stored_bits(key_reader *r)
+{
+    json_value *named = key_value(r, key_value(r, "dtype") ? "dtype" : "torch_dtype");
+    const char *type = json_string(named, "");
+    return strstr(type, "float32") ? 32 : 16 * (strstr(type, "float16") != NULL);
+}
+
+static void read_multimodal(config_reader *c)
+{
+    const multimodal *outer = c->m->multimodal;
+    bool inherited = outer->may_be_flat && c->m->tied;
+    c->m->tied = flag_key(&c->keys, "tie_word_embeddings", outer->tied) || inherited;
+    if (outer->read_vision)
+        read_section(c, "vision_config", "vision_config.", outer->read_vision);
+    if (outer->read)
+        outer->read(c);
+}
+
+trainfit_status model_from_config(json_value *config, const char *source, model *m, notes *said,
+                                  trainfit_error *err)
+{
+    key_reader top = {.object = config, .source = source, .err = err};
+    config_reader c = {.keys = top, .m = m, .said = said, .section = ""};
+    TRY(read_family(&c));
+    read_common_sizes(&c, &m->family->config, c.keys.object != config);
+    TRY(c.keys.status);
+    read_stored_quantization(&top, &m->memory, &m->stored);
+    m->stored_bits = stored_bits(&top);
+    TRY(top.status);
+    m->family->read(&c);
+    TRY(c.keys.status);
+
+    c.keys = top;
+    if (m->multimodal)
+        read_multimodal(&c);
+    if (*c.defaulted)
+        add_note(said, NOTE_ASSUMPTION, "The config omits sizes, so %s's defaults apply: %s.",
+                 m->type, c.defaulted);
+    return c.keys.status;
+}

@@ -1,0 +1,47 @@
+/* What a family's file defines. docs/architecture.md shows how one is added. */
+#pragma once
+
+#include "model/decoder_config.h"
+#include "networks/causal.h"
+#include "spec/job.h"
+
+/* A model_type of transformers. */
+typedef struct family {
+    const char *type;
+    model_kind kind;
+    config_class config;
+    void (*read)(config_reader *c); /* its keys, after the common sizes */
+    layer_style style;
+
+    /* A causal model has the first, or else the standard decoder; any other has the second. */
+    decoder_builder *new_decoder;
+    network (*new_network)(graph *g, const model *m);
+
+    /* Refuses or changes the options that it cannot run with, and notes what its plans assume. May
+     * be NULL. */
+    trainfit_status (*settle)(job *j, const model *m, notes *said, trainfit_error *err);
+} family;
+
+/* A model_type that has a family's decoder, beside encoders of images or audio. */
+typedef struct multimodal {
+    const char *type;
+    const family *text;
+    bool reads_text_type; /* text_config's own model_type applies */
+    bool may_be_flat;     /* older configs have the text's keys at the top */
+    bool tied;
+    void (*read_vision)(config_reader *c); /* from inside vision_config; may be NULL */
+    void (*read)(config_reader *c);        /* whatever else is outside text_config; may be NULL */
+    void (*declare_encoders)(graph *g, int32_t parent, const model *m);
+} multimodal;
+
+/* Clears the model for one of that family, and keeps its memory. */
+static inline void start_model(model *m, const family *f)
+{
+    *m = (model){
+        .type = f->type, .kind = f->kind, .family = f, .style = &f->style, .memory = m->memory};
+}
+
+static inline bool has_standard_decoder(const family *f)
+{
+    return f->kind == CAUSAL_LM && !f->new_decoder;
+}
