@@ -174,7 +174,6 @@ const char *scratch_file(const char *format, ...)
 char *text_in(const char *path)
 {
     char *text = NULL;
-    size_t length = 0;
-    assert_int_equal(read_text_file(path, 64, &text, &length, NULL), TRAINFIT_OK);
+    assert_int_equal(read_text_file(path, 64, &text, NULL), TRAINFIT_OK);
     return text;
 }

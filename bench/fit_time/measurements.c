@@ -94,8 +94,7 @@ static trainfit_status read_table(const char *path, add_fn *add, place *at, meas
                                   trainfit_error *err)
 {
     char *text = NULL;
-    size_t length = 0;
-    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, &length, err));
+    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, err));
     csv in = {text, ',', 0};
     trainfit_status status = TRAINFIT_OK;
     csv_next(&in, &at->names);

@@ -83,11 +83,8 @@ static json_value *new_value(json_tree *t, yyjson_val *v)
         return json_new(t, JSON_BOOLEAN, yyjson_get_bool(v) ? "true" : "false");
     if (yyjson_is_str(v))
         return json_new(t, JSON_STRING, yyjson_get_str(v));
-    return json_new(t,
-                    yyjson_is_obj(v)   ? JSON_OBJECT
-                    : yyjson_is_arr(v) ? JSON_LIST
-                                       : JSON_NULL,
-                    NULL);
+    json_type type = yyjson_is_obj(v) ? JSON_OBJECT : yyjson_is_arr(v) ? JSON_LIST : JSON_NULL;
+    return json_new(t, type, NULL);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): at most TREE_DEPTH deep */

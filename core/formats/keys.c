@@ -86,11 +86,9 @@ bool flag_key(key_reader *r, const char *key, bool fallback)
 const char *string_key(key_reader *r, const char *key, const char *fallback)
 {
     json_value *value = key_value(r, key);
-    if (json_is(value, JSON_STRING))
-        return json_text(value);
-    if (value)
+    if (value && !json_is(value, JSON_STRING))
         bad_key(r, key, "a name in quotes");
-    return fallback;
+    return json_string(value, fallback);
 }
 
 int64_t size_key(key_reader *r, const char *key, int64_t fallback)
@@ -163,28 +161,22 @@ size_t list_key(key_reader *r, const char *key, size_t least, size_t most)
     return 0;
 }
 
-static key_reader reader_of(key_reader r, const char *key, json_value *inner, const char *wanted)
+key_reader inner_reader(key_reader r, const char *key, json_value *inner, const char *wanted)
 {
-    bool is_object = json_is(inner, JSON_OBJECT);
-    if (!is_object)
+    if (!json_is(inner, JSON_OBJECT))
         bad_key(&r, key, wanted);
-    r.object = is_object ? inner : NULL;
+    r.object = json_is(inner, JSON_OBJECT) ? inner : NULL;
     return r;
 }
 
 key_reader object_reader(const key_reader *r, const char *key)
 {
-    return reader_of(*r, key, key_value(r, key), "an object");
-}
-
-key_reader inner_reader(const key_reader *r, const char *list, json_value *item)
-{
-    return reader_of(*r, list, item, "a list of objects");
+    return inner_reader(*r, key, key_value(r, key), "an object");
 }
 
 key_reader item_reader(const key_reader *r, const char *list, size_t position)
 {
-    return inner_reader(r, list, json_item(key_value(r, list), position));
+    return inner_reader(*r, list, json_item(key_value(r, list), position), "a list of objects");
 }
 
 trainfit_status check_version(const char *source, const char *format, double version, int known,

@@ -49,8 +49,8 @@ size_t list_key(key_reader *r, const char *key, size_t least, size_t most); /* i
 
 /* For an object inside this one. Each has a status of its own, which starts as this one's. */
 key_reader object_reader(const key_reader *r, const char *key);
-key_reader inner_reader(const key_reader *r, const char *list, json_value *item);
 key_reader item_reader(const key_reader *r, const char *list, size_t position);
+key_reader inner_reader(key_reader r, const char *key, json_value *inner, const char *wanted);
 
 /* Refuses a `version` of the format above the `known` one. */
 trainfit_status check_version(const char *source, const char *format, double version, int known,

@@ -157,7 +157,7 @@ static trainfit_status read_op(reader *r, trace *t, int32_t operators)
     if (key_value(line, "makes") && !list_key(line, "makes", 0, MAX_DIMENSION))
         return line->status;
     JSON_EACH (made, key_value(line, "makes")) {
-        key_reader keys = inner_reader(line, "makes", made);
+        key_reader keys = inner_reader(*line, "makes", made, "a list of objects");
         TRY(read_tensor(r, &keys, t, operators));
     }
     return line->status;

@@ -51,8 +51,7 @@ static trainfit_status run_in(const scratch *s, const dry_command *c, int *wait_
 static trainfit_status pass_on_failure(const char *path, trainfit_error *err)
 {
     char *cause = NULL;
-    size_t length = 0;
-    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &cause, &length, err));
+    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &cause, err));
     trainfit_status status = refuse(err, "%s", cause);
     free(cause);
     return status;

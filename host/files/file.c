@@ -126,13 +126,13 @@ bool starts_with_word(const char *path, const char *word)
 }
 
 trainfit_status read_text_stream(FILE *file, const char *name, int limit_mib, char **text,
-                                 size_t *length, trainfit_error *err)
+                                 trainfit_error *err)
 {
     *text = NULL;
-    *length = 0;
-    trainfit_status status = read_all(file, name, limit_mib, text, length, err);
+    size_t length = 0;
+    trainfit_status status = read_all(file, name, limit_mib, text, &length, err);
     if (status == TRAINFIT_OK)
-        status = decode(name, text, length, err);
+        status = decode(name, text, &length, err);
     if (status != TRAINFIT_OK) {
         free(*text);
         *text = NULL;
@@ -140,15 +140,13 @@ trainfit_status read_text_stream(FILE *file, const char *name, int limit_mib, ch
     return status;
 }
 
-trainfit_status read_text_file(const char *path, int limit_mib, char **text, size_t *length,
-                               trainfit_error *err)
+trainfit_status read_text_file(const char *path, int limit_mib, char **text, trainfit_error *err)
 {
     *text = NULL;
-    *length = 0;
     FILE *file = fopen(path, "rb");
     if (!file)
         return errno == ENOMEM ? out_of_memory(err) : file_fault(path, errno, err);
-    trainfit_status status = read_text_stream(file, path, limit_mib, text, length, err);
+    trainfit_status status = read_text_stream(file, path, limit_mib, text, err);
     fclose(file);
     return status;
 }
@@ -156,8 +154,7 @@ trainfit_status read_text_file(const char *path, int limit_mib, char **text, siz
 trainfit_status read_json_file(const char *path, json_tree *out, trainfit_error *err)
 {
     char *text = NULL;
-    size_t length = 0;
-    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, &length, err));
+    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, err));
     trainfit_status status = parse_own_json(path, text, out, err);
     free(text);
     return status;

@@ -7,12 +7,11 @@
 
 /* Reads a text file, in UTF-8 or (with a byte-order mark) UTF-16.
  * `*text` is UTF-8 with no mark, ends in a NUL, and is the caller's to free. */
-trainfit_status read_text_file(const char *path, int limit_mib, char **text, size_t *length,
-                               trainfit_error *err);
+trainfit_status read_text_file(const char *path, int limit_mib, char **text, trainfit_error *err);
 
 /* The same from an open file, which `name` stands for in messages. */
 trainfit_status read_text_stream(FILE *file, const char *name, int limit_mib, char **text,
-                                 size_t *length, trainfit_error *err);
+                                 trainfit_error *err);
 
 /* Whether it is a regular file with that word in its first few KiB. Reads no more of it. */
 bool starts_with_word(const char *path, const char *word);

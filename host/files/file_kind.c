@@ -46,8 +46,7 @@ static bool opens_with_format(const file_ends *ends, const char *wanted)
 static trainfit_status holds_metrics(const char *path, bool *holds, trainfit_error *err)
 {
     char *text = NULL;
-    size_t length = 0;
-    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, &length, err));
+    TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, err));
     *holds = starts_with(text, "# HELP trainfit_");
     char line[32];
     for (const char *rest = text; *holds && next_item(&rest, '\n', line, sizeof line);)

@@ -44,12 +44,11 @@ static void read_token(char token[TOKEN_LENGTH])
         return;
     char usual[CACHE_PATH];
     char *saved = NULL;
-    size_t length = 0;
     const char *text = variable("HF_TOKEN");
     const char *path = variable("HF_TOKEN_PATH");
     text = text ? text : variable("HUGGING_FACE_HUB_TOKEN");
     path = path || !in_hub_home("token", usual) ? path : usual;
-    if (!text && path && read_text_file(path, 1, &saved, &length, NULL) == TRAINFIT_OK)
+    if (!text && path && read_text_file(path, 1, &saved, NULL) == TRAINFIT_OK)
         text = saved;
     copy_string(token, TOKEN_LENGTH, text ? text + strspn(text, " \t\r\n") : "");
     token[strcspn(token, " \t\r\n")] = '\0';
@@ -179,9 +178,8 @@ static trainfit_status check_config(const char *name, const char *body, trainfit
 
 static trainfit_status read_cached(const cached_config *copy, char **text, trainfit_error *err)
 {
-    size_t length = 0;
     json_tree config = {0};
-    TRY(read_text_file(copy->path, CONFIG_LIMIT_MIB, text, &length, err));
+    TRY(read_text_file(copy->path, CONFIG_LIMIT_MIB, text, err));
     trainfit_status status = parse_json(copy->path, *text, &config, NULL, err);
     json_free(&config);
     if (status != TRAINFIT_OK) {

@@ -18,18 +18,16 @@ static path_kind kind_of(const char *path)
 
 static trainfit_status read_file(const char *path, int limit_mib, char **text, trainfit_error *err)
 {
-    size_t length = 0;
     struct stat info;
     if (limit_mib > CONFIG_LIMIT_MIB && stat(path, &info) == 0 && info.st_size > limit_mib * MIB)
         return refuse(err, "%s: larger than the limit of %d MiB for a trace; trace fewer layers",
                       path, limit_mib);
-    return read_text_file(path, limit_mib, text, &length, err);
+    return read_text_file(path, limit_mib, text, err);
 }
 
 static trainfit_status read_standard_input(const char *name, char **text, trainfit_error *err)
 {
-    size_t length = 0;
-    return read_text_stream(stdin, name, CONFIG_LIMIT_MIB, text, &length, err);
+    return read_text_stream(stdin, name, CONFIG_LIMIT_MIB, text, err);
 }
 
 static found_device describe_device(device *d)

@@ -45,15 +45,14 @@ static size_t length_of(json_value *list)
     return json_is(list, JSON_LIST) ? json_length(list) : 0;
 }
 
-/* Parses the next line that is not blank. `*out` is NULL if that is not a whole JSON object, or at
- * the end. Without a header, endless input must not be read for ever. */
-static trainfit_status next_line(record_reader *r, json_value **out, bool *ended,
-                                 trainfit_error *err)
+/* Parses the next line that is not blank. The tree has no root if that is not a whole JSON
+ * object, or at the end. Without a header, endless input must not be read for ever. */
+static trainfit_status next_line(record_reader *r, bool *ended, trainfit_error *err)
 {
     enum { MOST_BLANK_LINES = 64 };
     bool at_header = r->line_number == 0;
     const char *text = "";
-    *out = NULL;
+    r->tree.root = NULL;
     while (!text[strspn(text, " \t\r\n")]) {
         if (at_header && r->line_number > MOST_BLANK_LINES)
             return TRAINFIT_OK;
@@ -67,9 +66,7 @@ static trainfit_status next_line(record_reader *r, json_value **out, bool *ended
                           r->path);
         text += r->line_number++ == 0 && strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     }
-    TRY(parse_json_line(r->path, r->line_number, text, strlen(text), &r->tree, err));
-    *out = r->tree.root;
-    return TRAINFIT_OK;
+    return parse_json_line(r->path, r->line_number, text, strlen(text), &r->tree, err);
 }
 
 static void read_notes(json_value *list, note_kind kind, notes *into)
@@ -169,9 +166,8 @@ trainfit_status record_reader_open(record_reader *r, const char *path, char *lin
     r->line = line;
     TRY(open_file(r, err));
     bool ended = false;
-    json_value *header = NULL;
-    TRY(next_line(r, &header, &ended, err));
-    return read_header(r, header, into, err);
+    TRY(next_line(r, &ended, err));
+    return read_header(r, r->tree.root, into, err);
 }
 
 static bool read_row(json_value *list, double *row, int columns)
@@ -212,13 +208,16 @@ trainfit_status record_next_window(record_reader *r, usage *into, bool *found, t
     if (!r->file)
         TRY(open_file(r, err));
     for (bool ended = false; !*found;) {
-        json_value *line = NULL;
-        TRY(next_line(r, &line, &ended, err));
+        TRY(next_line(r, &ended, err));
+        json_value *line = r->tree.root;
         if (ended)
             return TRAINFIT_OK;
         char region[REGION_NAME];
         TEXT_AT(line, "region", region);
-        bool joined = json_member(line, "format");
+        if (json_member(line, "format"))
+            return refuse(err,
+                          "%s:%lld: another record begins here; give each as a file of its own",
+                          r->path, (long long)r->line_number);
         if (json_member(line, "region")) {
             double seconds = fmax(0, number_at(line, "seconds"));
             int name = count_region(into, &r->run, region, seconds, number_at(line, "joules"));
@@ -233,10 +232,6 @@ trainfit_status record_next_window(record_reader *r, usage *into, bool *found, t
             if (!*found && !r->first_damaged && !feof(r->file))
                 r->first_damaged = r->line_number;
         }
-        if (joined)
-            return refuse(err,
-                          "%s:%lld: another record begins here; give each as a file of its own",
-                          r->path, (long long)r->line_number);
     }
     return TRAINFIT_OK;
 }

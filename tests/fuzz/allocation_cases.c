@@ -52,10 +52,9 @@ ASK(report)
 ASK(trace)
 {
     char *text = NULL;
-    size_t length = 0;
     double flops = 0;
     trainfit_trace *step = NULL;
-    TRY(read_text_file(target, 1, &text, &length, err));
+    TRY(read_text_file(target, 1, &text, err));
     trainfit_status status = trainfit_trace_parse(text, &step, err);
     if (status == TRAINFIT_OK)
         status = trainfit_trace_forward_flops(step, &flops, err);

@@ -65,7 +65,6 @@ static void attempt(const allocation_case *c, long failing, bool for_good, outco
 {
     trainfit_options *options = NULL;
     trainfit_result *result = NULL;
-    size_t length = 0;
     o->answer[0] = o->err.message[0] = '\0';
     free(o->written);
 
@@ -84,7 +83,7 @@ static void attempt(const allocation_case *c, long failing, bool for_good, outco
     dlerror();
     o->heap = restore_heap();
 
-    read_text_file(OUTPUT, 1, &o->written, &length, NULL);
+    read_text_file(OUTPUT, 1, &o->written, NULL);
     remove(OUTPUT);
     remove("record");
 }
@@ -109,7 +108,6 @@ static void lay_out(const allocation_case *c)
 {
     char path[PATH_MAX];
     char *text = NULL;
-    size_t length = 0;
     if (c->machine && strcmp(c->machine, "nvidia") == 0)
         use_gpus(T4, "");
     else
@@ -121,7 +119,7 @@ static void lay_out(const allocation_case *c)
     setenv("OPENBLAS_NUM_THREADS", "1", 1); /* whose threads would meet failures as they start */
     if (c->files) {
         snprintf(path, sizeof path, CASES "/%s", c->files);
-        assert_int_equal(read_text_file(path, 1, &text, &length, NULL), TRAINFIT_OK);
+        assert_int_equal(read_text_file(path, 1, &text, NULL), TRAINFIT_OK);
         const char *first = *text == '#' ? strchr(text, '\n') + 1 : text;
         size_t split = strcspn(first, "\f");
         put_file("first", first, split);

@@ -82,8 +82,7 @@ static void check_json(const char *json, const char *key)
 static void check_written(void)
 {
     char *text = NULL;
-    size_t length = 0;
-    if (read_text_file(WRITTEN_FILE, 128, &text, &length, NULL) != TRAINFIT_OK)
+    if (read_text_file(WRITTEN_FILE, 128, &text, NULL) != TRAINFIT_OK)
         return;
     if (*text == '{' && strstr(text, "\"traceEvents\""))
         check_json(text, "traceEvents");
