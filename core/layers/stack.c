@@ -56,9 +56,10 @@ static int64_t layers_left_out(fold f)
 
 static fold best_fold_from(const stack_plan *p, int64_t first)
 {
-    /* A checkpointed layer offloads one tensor, which stays until that many more are offloaded. */
+    /* A checkpointed layer offloads one tensor, the last one's output, which stays until that many
+     * more are offloaded. */
     const spec *s = p->graph->spec;
-    int64_t shortest = s->activation_offload && s->checkpointing ? COUNT(p->graph->in_flight) : 1;
+    int64_t shortest = s->activation_offload && s->checkpointing ? COUNT(p->graph->in_flight) + 1 : 1;
     fold best = {0};
     for (int64_t period = shortest, end = 0; period <= LONGEST_PERIOD && end < p->end; period++) {
         end = first + period;

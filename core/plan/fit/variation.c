@@ -113,13 +113,13 @@ int64_t host_capacity(const job *j, const hardware *h)
 trainfit_status fits_machine(planner *p, const hardware *h, bool *fits)
 {
     const job *j = &p->job;
-    simulation *s = NULL;
-    host_memory host;
-    TRY(surely_fits(p, h, j->batch, fits));
-    if (!*fits || (j->offload == OFFLOAD_NONE && !j->activation_offload))
-        return TRAINFIT_OK;
-    TRY(planner_simulate(p, h, j->batch, &s));
-    TRY(sum_host_memory(s->trace, j->batch, &host, p->err));
-    *fits = size_mul(host.training_bytes, min64(j->gpus, j->gpus_per_node)) <= host_capacity(j, h);
-    return TRAINFIT_OK;
+    *fits = true;
+    if (j->offload != OFFLOAD_NONE || j->activation_offload) { /* first, as it takes no replay */
+        simulation *s = NULL;
+        host_memory host;
+        TRY(planner_simulate(p, h, j->batch, &s));
+        TRY(sum_host_memory(s->trace, j->batch, &host, p->err));
+        *fits = size_mul(host.training_bytes, min64(j->gpus, j->gpus_per_node)) <= host_capacity(j, h);
+    }
+    return *fits ? surely_fits(p, h, j->batch, fits) : TRAINFIT_OK;
 }
