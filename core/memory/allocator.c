@@ -49,10 +49,8 @@ OUT_OF_LINE static bool add_spares(allocator *a)
 {
     enum { AT_ONCE = 64 };
     block *more = arena_alloc(&a->blocks, AT_ONCE * sizeof *more);
-    for (int i = AT_ONCE - 1; more && i >= 0; i--) {
-        more[i].bin = BINS;
+    for (int i = AT_ONCE - 1; more && i >= 0; i--)
         discard_block(a, &more[i]);
-    }
     a->host_full |= !more;
     return more != NULL;
 }
