@@ -95,13 +95,14 @@ static trainfit_status read_table(const char *path, add_fn *add, place *at, meas
 {
     char *text = NULL;
     TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, err));
-    csv in = {text, ',', 0};
-    trainfit_status status = TRAINFIT_OK;
-    csv_next(&in, &at->names);
+    csv in = csv_open(text);
+    trainfit_status status =
+        in.scratch && csv_next(&in, &at->names) ? TRAINFIT_OK : refuse(err, "cannot read %s", path);
     while (status == TRAINFIT_OK && csv_next(&in, &at->row))
         status = in.line <= MOST_MEASUREMENTS
                      ? add(at, m, err)
                      : refuse(err, "%s has over %d lines", path, MOST_MEASUREMENTS);
+    free(in.scratch);
     free(text);
     return status;
 }

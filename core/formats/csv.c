@@ -40,6 +40,11 @@ static void *never_grow(void *buffer, size_t size)
     return NULL;
 }
 
+csv csv_open(const char *text)
+{
+    return (csv){text, ',', .scratch = malloc(strlen(text) + 2), .scratch_size = strlen(text) + 2};
+}
+
 int csv_cells(csv *in, char *text, size_t size, const char **cells, int most)
 {
     if (!*in->rest)

@@ -14,6 +14,9 @@ typedef struct {
     size_t scratch_size;
 } csv;
 
+/* The start of a text, with commas. Its scratch is the caller's to free; NULL if memory ran out. */
+csv csv_open(const char *text);
+
 /* Reads a row's trimmed cells into `text`, as far as there is room, and gives their number: 0 at
  * the end. Each of the `most` cells that the row lacks is "". */
 int csv_cells(csv *in, char *text, size_t size, const char **cells, int most);

@@ -290,7 +290,7 @@ trainfit_status read_prices(const host_services *h, const char *path, const cata
         prices[i] = NAN;
     TRY(h->read_file(path, CONFIG_LIMIT_MIB, &text, err));
     price_list l = {.path = path, .catalogue = c, .prices = prices, .said = said, .err = err};
-    csv top = {text, .scratch = malloc(strlen(text) + 2), .scratch_size = strlen(text) + 2};
+    csv top = csv_open(text);
     trainfit_status status = top.scratch ? read_table(&l, top) : out_of_memory(err);
     free(top.scratch);
     free(text);
