@@ -50,17 +50,14 @@ void put_bool(json_place in, const char *key, bool value)
 
 void put_integer(json_place in, const char *key, int64_t value)
 {
-    char digits[24];
-    snprintf(digits, sizeof digits, "%lld", (long long)value);
-    put(in, key, JSON_INTEGER, digits);
+    put_integer_if(in, key, true, value);
 }
 
 void put_integer_if(json_place in, const char *key, bool known, int64_t value)
 {
-    if (known)
-        put_integer(in, key, value);
-    else
-        put_null(in, key);
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", (long long)value);
+    put(in, key, known ? JSON_INTEGER : JSON_NULL, digits);
 }
 
 void put_string(json_place in, const char *key, const char *value)

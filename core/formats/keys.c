@@ -73,9 +73,7 @@ bool flag_key(key_reader *r, const char *key, bool fallback)
     json_value *value = key_value(r, key);
     if (!value)
         return has_key(r, key) ? false : fallback;
-    if (json_is(value, JSON_BOOLEAN))
-        return json_is_true(value);
-    const char *text = json_string(value, "");
+    const char *text = json_text(value) ? json_text(value) : "";
     if (strcasecmp(text, "true") == 0 || number_of(value) == 1)
         return true;
     if (strcasecmp(text, "false") != 0 && number_of(value) != 0)

@@ -43,12 +43,11 @@ void read_gaps(key_reader *header, notes *into)
     if (has_bounds)
         count = list_key(header, "bounds", count, count);
     for (size_t i = 0; i < count; i++) {
-        json_value *item = json_item(key_value(header, key), i);
-        if (!json_is(item, JSON_STRING)) {
+        const char *sentence = json_string(json_item(key_value(header, key), i), NULL);
+        if (!sentence) {
             bad_key(header, key, "a list of sentences");
             return;
         }
-        const char *sentence = json_text(item);
         leave_out(into, has_bounds ? stored_bounds(header, i) : bounds_of_release_0_1(sentence),
                   "%s", sentence);
     }

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/strings.h"
-#include "formats/json_reader.h"
 #include "host/files/file.h"
 
 /* Enough to know a file by that may be too large to read whole. */

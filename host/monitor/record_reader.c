@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "base/strings.h"
-#include "formats/json_reader.h"
 #include "formats/keys.h"
 #include "host/files/file.h"
 #include "host/monitor/command_names.h"
