@@ -145,7 +145,7 @@ TRAINFIT_API trainfit_status trainfit_dry_run(const char *const *words,
                                               const trainfit_options *options, int output,
                                               trainfit_result **out, trainfit_error *err);
 
-/* The forward pass's products, convolutions, attention and bias additions, for one item. */
+/* The forward pass's matmuls, convolutions, attention and bias additions, for one item. */
 TRAINFIT_API trainfit_status trainfit_trace_forward_flops(const trainfit_trace *step, double *out,
                                                           trainfit_error *err);
 

@@ -35,10 +35,10 @@ static void see_event(const timeline *line, const event *e, int32_t *in_slot, re
     if (out->count == out->capacity)
         assert_non_null(out->items = grow_array(out->items, &out->capacity, sizeof *out->items));
     request_seen *seen = &out->items[out->count++];
-    *seen = (request_seen){.kind = e->kind, .phase = line->trace->ops[e->op].phase};
+    *seen = (request_seen){.kind = e->kind, .phase = line->program->ops[e->op].phase};
     if (e->kind > EVENT_FREE)
         return;
-    const trace_tensor *like = line->sizes[e->size].example;
+    const program_tensor *like = line->sizes[e->size].example;
     seen->bytes = tensor_bytes(like, BATCH);
     seen->role = like->role;
     seen->stream = like->stream;
@@ -46,11 +46,11 @@ static void see_event(const timeline *line, const event *e, int32_t *in_slot, re
     *in_slot = e->kind == EVENT_ALLOCATE ? out->count : 0;
 }
 
-static request_list requests_of(const trace *t, memory_kind memory)
+static request_list requests_of(const program *prog, memory_kind memory)
 {
     timeline line;
     request_list out = {0};
-    assert_int_equal(timeline_build(t, memory, &line, NULL), TRAINFIT_OK);
+    assert_int_equal(timeline_build(prog, memory, &line, NULL), TRAINFIT_OK);
     int32_t *slots = calloc((size_t)line.slot_count + 1, sizeof *slots);
     assert_non_null(slots);
     for (const passage *p = line.passages; p < line.passages + line.passage_count; p++)
@@ -62,7 +62,7 @@ static request_list requests_of(const trace *t, memory_kind memory)
     return out;
 }
 
-static void assert_same_requests(const trace *a, const trace *b, memory_kind memory,
+static void assert_same_requests(const program *a, const program *b, memory_kind memory,
                                  const char *request)
 {
     request_list first = requests_of(a, memory);
@@ -76,7 +76,7 @@ static void assert_same_requests(const trace *a, const trace *b, memory_kind mem
     free(second.items);
 }
 
-static void assert_same_work(const trace *whole, const trace *folded, const char *request)
+static void assert_same_work(const program *whole, const program *folded, const char *request)
 {
     int32_t next = 0;
     FOR_SEGMENTS(s, folded, 0, folded->op_count)
@@ -90,16 +90,16 @@ static void assert_same_work(const trace *whole, const trace *folded, const char
 typedef struct {
     int64_t peak, saved, paged, ceiling, activations, host, allocated, reserved;
     int64_t by_role[ROLES];
-    trace_inventory inventory;
+    program_inventory inventory;
 } figures;
 
-static figures figures_of(const trace *t)
+static figures figures_of(const program *prog)
 {
     timeline line;
     host_memory host;
     replay_result run;
-    assert_int_equal(timeline_build(t, GPU_MEMORY, &line, NULL), TRAINFIT_OK);
-    assert_int_equal(sum_host_memory(t, BATCH, &host, NULL), TRAINFIT_OK);
+    assert_int_equal(timeline_build(prog, GPU_MEMORY, &line, NULL), TRAINFIT_OK);
+    assert_int_equal(sum_host_memory(prog, BATCH, &host, NULL), TRAINFIT_OK);
     assert_int_equal(replay(&line, (replay_settings){BATCH, TOO_LARGE, MIB, false}, &run, NULL),
                      TRAINFIT_OK);
     tensor_totals sums = sum_tensors(&line, BATCH);
@@ -111,7 +111,7 @@ static figures figures_of(const trace *t)
                  host.training_bytes + host.saving_bytes,
                  run.peak_allocated,
                  run.peak_reserved,
-                 .inventory = t->inventory};
+                 .inventory = prog->inventory};
     sum_roles_at(&line, run.peak, BATCH, f.by_role);
     timeline_free(&line);
     return f;
@@ -130,8 +130,8 @@ static void compare(const char *model_name, const char *words, counts *seen)
     assert_int_equal(try_options("plan", words, &options, NULL), TRAINFIT_OK);
     assert_int_equal(basis_open(made, model_name, NULL, options, NULL), TRAINFIT_OK);
     const model *m = &made->subject.model;
-    trace whole = {0};
-    trace folded = {0};
+    program whole = {0};
+    program folded = {0};
     arena work = {0};
     bool valid = subject_settle(&made->subject, &made->job, NULL, NULL) == TRAINFIT_OK &&
                  resolve_for_hardware(&made->job, &h, NULL, NULL) == TRAINFIT_OK;
@@ -152,8 +152,8 @@ static void compare(const char *model_name, const char *words, counts *seen)
         seen->compared++;
         seen->folded += folded.op_count < whole.op_count;
     }
-    trace_free(&whole);
-    trace_free(&folded);
+    program_free(&whole);
+    program_free(&folded);
     arena_free(&work);
     basis_free(made);
     free(made);
@@ -183,20 +183,20 @@ static void folding_changes_nothing(void **state)
 /* Three layers of one operator and one tensor each, between a first operator and a last. */
 static fold_result fold_with_deaths(int32_t below, int32_t folded, int32_t above)
 {
-    trace_module modules[] = {
+    program_module modules[] = {
         {.parent = NO_MODULE}, {.parent = NO_MODULE, .folded = 9}, {.parent = NO_MODULE}};
-    trace_op ops[] = {
+    program_op ops[] = {
         {.module = NO_MODULE}, {.module = 0}, {.module = 1}, {.module = 2}, {.module = NO_MODULE}};
-    trace_tensor tensors[] = {
+    program_tensor tensors[] = {
         {.born = 1, .dies = below}, {.born = 2, .dies = folded}, {.born = 3, .dies = above}};
-    trace t = {.ops = ops,
-               .op_count = 5,
-               .tensors = tensors,
-               .tensor_count = 3,
-               .modules = modules,
-               .module_count = 3};
-    fold_result result = find_repeated_segments(&t);
-    free(t.repeated);
+    program prog = {.ops = ops,
+                    .op_count = 5,
+                    .tensors = tensors,
+                    .tensor_count = 3,
+                    .modules = modules,
+                    .module_count = 3};
+    fold_result result = find_repeated_segments(&prog);
+    free(prog.repeated);
     return result;
 }
 

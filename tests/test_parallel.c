@@ -1,6 +1,6 @@
 /* Several GPUs, offloading, savers and tasks, by arithmetic. test_pytorch_steps.c has PyTorch's
  * word. */
-#include "program/trace.h"
+#include "program/program.h"
 #include "support.h"
 
 #define LLAMA "llama-3.1-8b gpu=h100 checkpointing "
@@ -161,7 +161,7 @@ static void losses_in_pieces_hold_one_piece(void **state)
 static void ligers_chunk_is_a_power_of_two_of_rows(void **state)
 {
     (void)state;
-    trace_tensor chunk = {.bytes = {0, 64L * 100}, .rule = SIZE_DOUBLING, .rule_bytes = 100};
+    program_tensor chunk = {.bytes = {0, 64L * 100}, .rule = SIZE_DOUBLING, .rule_bytes = 100};
     assert_int_equal(tensor_bytes(&chunk, 2), 128 * 100);
     assert_int_equal(tensor_bytes(&chunk, 3), 256 * 100);
     assert_int_equal(tensor_bytes(&chunk, 4), 256 * 100);

@@ -79,7 +79,7 @@ static void a_gpu_outside_the_catalogue_gets_a_speed(void **state)
     assert_int_equal(profile_read(&local_host, path, &p, NULL), TRAINFIT_OK);
     const char *const types[] = {"fp64", "fp32", "tf32", "bf16"};
     for (size_t i = 0; i < COUNT(types); i++) {
-        const product_rate *best = best_product(&p, types[i]);
+        const matmul_rate *best = best_matmul(&p, types[i]);
         double flops = 2.0 * (double)(best->m * best->n * best->k);
         double seconds = STANDIN_KERNEL_SECONDS + flops / ldexp(STANDIN_FP32_FLOPS, (int)i - 1);
         assert_true(flops == 2.0 * 8192 * 8192 * 8192);
@@ -134,18 +134,16 @@ static void failures_write_nothing(void **state)
 
 static void rates_are_interpolated_in_logarithms(void **state)
 {
-    product_rate grid[] = {
+    matmul_rate grid[] = {
         {"fp32", 16, 16, 16, 1e9}, {"fp32", 64, 16, 16, 4e9}, {"fp64", 64, 64, 64, 7}};
-    profile p = {.products = grid,
-                 .product_count = 3,
-                 .streams = {{100, 8e9}, {400, 2e9}},
-                 .stream_count = 2};
+    profile p = {
+        .matmuls = grid, .matmul_count = 3, .streams = {{100, 8e9}, {400, 2e9}}, .stream_count = 2};
     (void)state;
-    assert_within(product_rate_at(&p, "fp32", 32, 16, 16), 2e9, 1e-9);
-    assert_within(product_rate_at(&p, "fp32", 1e6, 16, 16), 4e9, 1e-9);
-    assert_within(product_rate_at(&p, "fp32", 64, 64, 64), 4e9, 1e-9);
-    assert_within(product_rate_at(&p, "fp32", 16, 4, 16), 0.25e9, 1e-9);
-    assert_true(isnan(product_rate_at(&p, "bf16", 16, 16, 16)));
+    assert_within(matmul_rate_at(&p, "fp32", 32, 16, 16), 2e9, 1e-9);
+    assert_within(matmul_rate_at(&p, "fp32", 1e6, 16, 16), 4e9, 1e-9);
+    assert_within(matmul_rate_at(&p, "fp32", 64, 64, 64), 4e9, 1e-9);
+    assert_within(matmul_rate_at(&p, "fp32", 16, 4, 16), 0.25e9, 1e-9);
+    assert_true(isnan(matmul_rate_at(&p, "bf16", 16, 16, 16)));
     assert_within(stream_rate_at(&p, 200), 4e9, 1e-9);
     assert_within(stream_rate_at(&p, 1e9), 2e9, 1e-9);
 }

@@ -120,24 +120,24 @@ static void every_tensor_is_freed_once(const char *request, const trainfit_resul
     opened *o = open_request(request);
     o->planner.detail = EVERY_LAYER;
     const timeline *line = &simulated(o, integer_at(result, "job.batch"))->timeline;
-    const trace *t = line->trace;
+    const program *prog = line->program;
     struct {
         int allocated, freed;
-    } *seen = calloc((size_t)t->tensor_count, sizeof *seen);
+    } *seen = calloc((size_t)prog->tensor_count, sizeof *seen);
     assert_non_null(seen);
     for (const event *e = line->events; e < line->events + line->event_count; e++) {
         if (e->kind > EVENT_FREE)
             continue;
         HOLDS(seen[e->slot].allocated == (e->kind == EVENT_FREE) && !seen[e->slot].freed);
-        HOLDS(same_size(line->sizes[e->size].example, &t->tensors[e->slot]));
+        HOLDS(same_size(line->sizes[e->size].example, &prog->tensors[e->slot]));
         ++*(e->kind == EVENT_FREE ? &seen[e->slot].freed : &seen[e->slot].allocated);
     }
-    for (int32_t i = 0; i < t->tensor_count; i++) {
-        const trace_tensor *one = &t->tensors[i];
-        bool in_step = one->born >= t->step_begin;
+    for (int32_t i = 0; i < prog->tensor_count; i++) {
+        const program_tensor *one = &prog->tensors[i];
+        bool in_step = one->born >= prog->step_begin;
         HOLDS(seen[i].allocated == (one->place == ON_DEVICE));
         HOLDS(seen[i].freed == (one->place == ON_DEVICE && one->dies != NEVER));
-        HOLDS(one->dies == NEVER || in_step || one->dies < t->step_begin);
+        HOLDS(one->dies == NEVER || in_step || one->dies < prog->step_begin);
         HOLDS(one->dies != NEVER || !in_step || one->role == ROLE_STATE || !one->bytes.per_sample);
     }
     free(seen);

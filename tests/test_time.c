@@ -138,24 +138,24 @@ static const gpu card = {.architecture = ARCH_AMPERE_HBM,
                          .bandwidth = 2039e9,
                          .tdp_watts = 400};
 
-static double product_rate(const gpu *g, int64_t m, int64_t n, int64_t k)
+static double matmul_rate(const gpu *g, int64_t m, int64_t n, int64_t k)
 {
-    trace_op op = {.kind = OP_MATMUL, .type = BF16, .dim = {1, m, n, k}, .batch_dim = DIM_M};
+    program_op op = {.kind = OP_MATMUL, .type = BF16, .dim = {1, m, n, k}, .batch_dim = DIM_M};
     return op_flops(&op, 1) / estimate_op(&op, 1, g, &(cluster){0}).seconds;
 }
 
 static void a_products_rate_depends_on_its_shape_and_the_power_limit(void **state)
 {
     (void)state;
-    double large = product_rate(&card, 8192, 8192, 8192);
+    double large = matmul_rate(&card, 8192, 8192, 8192);
     assert_true(large < ceiling_flops(&card) && large > 0.7 * ceiling_flops(&card));
-    assert_true(product_rate(&card, 1024, 1024, 8192) < 0.7 * large);
-    assert_true(product_rate(&card, 8192, 16, 8192) < 0.3 * large);
-    assert_true(product_rate(&card, 8192, 50257, 8192) < 0.6 * large);
-    assert_true(product_rate(&card, 8191, 8192, 8192) > 0.99 * large);
+    assert_true(matmul_rate(&card, 1024, 1024, 8192) < 0.7 * large);
+    assert_true(matmul_rate(&card, 8192, 16, 8192) < 0.3 * large);
+    assert_true(matmul_rate(&card, 8192, 50257, 8192) < 0.6 * large);
+    assert_true(matmul_rate(&card, 8191, 8192, 8192) > 0.99 * large);
     gpu starved = card;
     starved.tdp_watts = 200;
-    assert_true(product_rate(&starved, 8192, 8192, 8192) < 0.8 * large);
+    assert_true(matmul_rate(&starved, 8192, 8192, 8192) < 0.8 * large);
 }
 
 static void the_version_of_flash_attention_matters_from_hopper_on(void **state)

@@ -44,7 +44,7 @@ static void read_processes(reader *r)
     }
     set_count(r, "gpus", 1, "distributed_type");
     if (number_of(r, "num_processes", 1) > 1)
-        add_note(r->said, NOTE_WARNING,
+        add_note(r->said, NOTE_WARNING, "one_process",
                  "distributed_type: NO starts one process, whatever num_processes says; MULTI_GPU "
                  "starts them all.");
 }

@@ -156,7 +156,7 @@ static void settle_upcasts(reader *r, const habits *h)
     if (is_on(r, "load_in_4bit", false) && job_has_adapters(j) && !j->quant &&
         !*r->facts->stored_as && job_origin(j, method) != FROM_FLAG &&
         job_origin(j, quant) != FROM_FLAG) {
-        add_note(r->said, NOTE_WARNING,
+        add_note(r->said, NOTE_WARNING, "ignored_setting",
                  "load_in_4bit quantizes only with adapter: qlora. With lora, Axolotl upcasts the "
                  "weights to fp32 instead.");
         if (!sharded_early)
@@ -174,7 +174,7 @@ static void settle_upcasts(reader *r, const habits *h)
     /* Half an fp32 copy more for each of the weight, its gradient, two moments, DDP's bucket and
      * foreach's temporary; and one for autocast. */
     double copies = 4 + (j->gpus > 1) + (j->optimizer == OPTIMIZER_ADAMW_FOREACH);
-    leave_out(r->said,
+    leave_out(r->said, "axolotl_upcast",
               (gap_bounds){.adds = {[UNIT_EMBEDDINGS] = 0.5 + copies / (r->facts->tied ? 2 : 1),
                                     [UNIT_ACTIVATIONS] = 1}},
               "Without flash attention, Axolotl trains the embedding, the head and the norms in "

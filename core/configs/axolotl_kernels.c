@@ -80,7 +80,7 @@ void settle_axolotl_kernels(reader *r)
         first_key(r, "lora_mlp_kernel|lora_qkv_kernel|lora_o_kernel|lora_embedding_kernel");
     if (job_has_adapters(j) && !document_value(r->doc, kernel.text) && !is_set(r, "rl") &&
         j->quant != QUANT_8BIT && !is_set(r, "trust_remote_code"))
-        leave_out(r->said, FASTER_KERNELS,
+        leave_out(r->said, "fused_kernels", FASTER_KERNELS,
                   "Axolotl's LoRA kernels, which are on unless lora_mlp_kernel is false, take less "
                   "memory and time than the plan's.");
 }

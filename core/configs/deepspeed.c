@@ -161,7 +161,8 @@ static void follow_link(reader *r, const char *key)
     for (const char *tail = link.text; tail; tail = strchr(tail + 1, '/')) {
         if (tail[*tail == '/'] &&
             find_above(r->job->host, r->doc->path, tail + (*tail == '/'), path)) {
-            add_note(r->said, NOTE_ASSUMPTION, "%s: %s is taken to be %s.", key, link.text, path);
+            add_note(r->said, NOTE_ASSUMPTION, "config_path", "%s: %s is taken to be %s.", key,
+                     link.text, path);
             read_file(r, path);
             return;
         }

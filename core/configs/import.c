@@ -101,7 +101,7 @@ static void spread_global_batch(reader *r)
         return;
     set_count(r, "grad-accum", max64(global / in_micro_step, 1), "batch_size");
     if (global % in_micro_step)
-        add_note(r->said, NOTE_WARNING,
+        add_note(r->said, NOTE_WARNING, "global_batch",
                  "The global batch of %lld is no multiple of the %lld samples in a micro-step.",
                  (long long)global, (long long)in_micro_step);
 }
@@ -126,8 +126,9 @@ trainfit_status training_apply(training_file *f, const model_facts *facts, job *
         f->tool->read(&r);
     }
     if (f && f->tool->release)
-        add_note(said, NOTE_ASSUMPTION, "What the file leaves out has the defaults of %s %s.",
-                 f->tool->name, f->tool->release);
+        add_note(said, NOTE_ASSUMPTION, "tool_defaults",
+                 "What the file leaves out has the defaults of %s %s.", f->tool->name,
+                 f->tool->release);
     read_accelerate(&r);
     read_deepspeed(&r, f && f->tool->uses_trainer);
     spread_global_batch(&r);

@@ -35,7 +35,7 @@ static void read_method(reader *r)
     static const char key[] = "finetuning_type";
     int64_t bits = (int64_t)number_of(r, "quantization_bit", 0);
     if (bits && *r->facts->stored_as) {
-        add_note(r->said, NOTE_WARNING,
+        add_note(r->said, NOTE_WARNING, "ignored_setting",
                  "quantization_bit does nothing for a checkpoint that is stored quantized.");
         bits = 0;
     }
@@ -86,8 +86,8 @@ static void read_file(reader *r)
     if (is_on(r, "enable_liger_kernel", false) && has_liger(r->facts))
         use_liger(r, r->job->task == TASK_SFT, true, true, true);
     else if (is_on(r, "enable_liger_kernel", false))
-        add_note(r->said, NOTE_WARNING, "enable_liger_kernel does nothing for %s models.",
-                 r->facts->type);
+        add_note(r->said, NOTE_WARNING, "ignored_setting",
+                 "enable_liger_kernel does nothing for %s models.", r->facts->type);
     /* Its transformers is 5.6 or older, which takes these from the words in `fsdp`. */
     read_trainer_arguments(r, (fsdp_dialect){1, NO_SUCH_KEY, NO_SUCH_KEY, NO_SUCH_KEY});
     if (is_set(r, "fsdp") && !strstr(text_of(r, "fsdp").text, "auto_wrap"))
@@ -107,7 +107,7 @@ static void read_file(reader *r)
     if (is_on(r, "use_unsloth_gc", false) && r->job->checkpointing)
         set_switch(r, "activation-offload", true);
     if (is_set(r, "max_samples") && !r->job->samples && !r->job->tokens)
-        add_note(r->said, NOTE_ASSUMPTION,
+        add_note(r->said, NOTE_ASSUMPTION, "data_size",
                  "max_samples only caps each data set, so it is not taken for the data's size.");
 
     read_compute(r, PRECISION_FP32);
@@ -119,7 +119,7 @@ static void read_file(reader *r)
     r->habits->weights = r->habits->pure ? PRECISION_BF16 : stored;
 }
 
-/* Trainable weights are widened to fp32, but for pure_bf16 and under ZeRO-3. */
+/* Trainable weights are upcast to fp32, but for pure_bf16 and under ZeRO-3. */
 static void settle(const training_file *f, job *j, notes *said)
 {
     const habits *h = &f->habits;
@@ -127,8 +127,8 @@ static void settle(const training_file *f, job *j, notes *said)
     preset(j, "eval-logits=true"); /* Liger fuses the loss only in training */
     if (is_fsdp(j->sharding) && !h->launcher_spares)
         preset(j, "load-whole=true");
-    bool widened = !h->pure && (j->sharding != SHARDING_ZERO3 || j->quant != QUANT_NONE);
-    if (widened && !job_has_adapters(j) && !is_zero(j->sharding))
+    bool upcast = !h->pure && (j->sharding != SHARDING_ZERO3 || j->quant != QUANT_NONE);
+    if (upcast && !job_has_adapters(j) && !is_zero(j->sharding))
         set_precision(h, PRECISION_FP32, j);
     preset(j, j->sharding == SHARDING_FSDP2 ? "reentrant=false" : "reentrant=true");
     preset(j, j->gpus > 1 ? "allocator=expandable" : "allocator=default");

@@ -8,7 +8,7 @@ static void read_file(reader *r)
     if (strstr(data.text, "dpo") && job_origin(r->job, task) != FROM_FLAG)
         set_option(r, "task", "dpo");
     if (job_origin(r->job, task) != FROM_FLAG)
-        add_note(r->said, NOTE_ASSUMPTION,
+        add_note(r->said, NOTE_ASSUMPTION, "task_inferred",
                  "The command chooses the task. From the data's name it is taken to be %s; --task "
                  "says otherwise.",
                  job_choice(r->job, task).text);
@@ -46,7 +46,8 @@ static void settle(const training_file *f, job *j, notes *said)
     if (!is_zero(j->sharding))
         set_precision(&h, job_has_adapters(j) ? h.weights : PRECISION_FP32, j);
     if (j->precision == PRECISION_BF16_MIXED && is_fsdp(j->sharding))
-        leave_out(said, (gap_bounds){.adds = {[UNIT_LAYER] = 1, [UNIT_EMBEDDINGS] = 1}},
+        leave_out(said, "fp32_reduction",
+                  (gap_bounds){.adds = {[UNIT_LAYER] = 1, [UNIT_EMBEDDINGS] = 1}},
                   "Gradients are reduced in fp32, and the plan's in bf16.");
 }
 

@@ -11,7 +11,7 @@ static void read_file(reader *r)
     take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=use_dora|"
                  "lora-rank=r|train-modules=modules_to_save");
     r->habits->precision_from = FROM_DEFAULT;
-    add_note(r->said, NOTE_ASSUMPTION,
+    add_note(r->said, NOTE_ASSUMPTION, "adapter_config",
              "An adapter's file has no batch, length, precision or quantization: they are "
              "trainfit's defaults unless flags give them.");
 }

@@ -162,12 +162,12 @@ void preset(job *j, const char *pairs)
 
 void not_modelled(reader *r, const char *key, const char *effect, gap_bounds bounds)
 {
-    leave_out(r->said, bounds, "%s: %s.", key, effect);
+    leave_out(r->said, "setting_not_modelled", bounds, "%s: %s.", key, effect);
 }
 
 void say_line(const change *c, const char *format, ...)
 {
     char line[VALUE_TEXT];
     FORMAT_INTO(line, format);
-    add_note(c->lines, NOTE_ASSUMPTION, "%s", line);
+    add_line(c->lines, "%s", line);
 }

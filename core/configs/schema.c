@@ -133,9 +133,9 @@ static void name_unknown(survey *s, const char *key, bool has_value)
     snprintf(sentence, sizeof sentence, "%s is not a key of %s; %s %s%s", key, of->owner,
              slip ? "did you mean" : "the nearest is", n.best[0].name, slip ? "?" : ".");
     if (has_value && (slip ? !harmless : !of->passes_over))
-        leave_out(s->reader->said, ANOTHER_JOB, "%s", sentence);
+        leave_out(s->reader->said, "unknown_key", ANOTHER_JOB, "%s", sentence);
     else
-        add_note(s->reader->said, NOTE_WARNING, "%s", sentence);
+        add_note(s->reader->said, NOTE_WARNING, "unknown_key", "%s", sentence);
 }
 
 static bool is_variable(const document *d, const char *key)
@@ -175,7 +175,7 @@ void classify_keys(reader *r, const schema *of)
     survey_members(&s, r->doc->root, "");
     say_omissions(&s);
     if (s.unknown_count > MOST_UNKNOWN)
-        leave_out(r->said, ANOTHER_JOB,
+        leave_out(r->said, "unknown_key", ANOTHER_JOB,
                   "More than %d keys are not %s's, and the rest were not checked; is this a file "
                   "of that tool?",
                   MOST_UNKNOWN, of->owner);

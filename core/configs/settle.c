@@ -45,7 +45,7 @@ static void yield_to_flags(job *j)
 
 void settle_precision(const habits *h, int weights, job *j)
 {
-    /* DeepSpeed casts the whole model, and accelerate widens what FSDP trains. */
+    /* DeepSpeed casts the whole model, and accelerate upcasts what FSDP trains. */
     if (h->compute != PRECISION_FP32 && is_zero(j->sharding))
         weights = h->compute;
     else if (h->compute != PRECISION_FP32 && is_fsdp(j->sharding) && !job_has_adapters(j) &&
@@ -62,12 +62,12 @@ static void follow_checkpoint(const training_file *f, job *j, notes *said)
         *f->facts.stored_as)
         return;
     /* Weights, activations, gradients and two moments are all twice as wide. */
-    const gap_bounds widened = {
+    const gap_bounds upcast = {
         .adds = {[UNIT_WEIGHTS] = 1.5, [UNIT_ACTIVATIONS] = 1, [UNIT_TRAINED] = 1.5}};
     if (f->facts.stored_bits == 32)
         set_precision(&f->habits, PRECISION_FP32, j);
     else if (f->facts.stored_bits == 0)
-        leave_out(said, widened,
+        leave_out(said, "checkpoint_dtype", upcast,
                   "The weights are loaded in the checkpoint's type, which is not known. The plan "
                   "is for 16 bits; give --precision, as bf16-mixed if it is float32.");
 }
@@ -80,12 +80,12 @@ static void settle_optimizer(job *j, notes *said)
         return;
     if (for_gpus && is_zero(j->sharding) && j->offload != OFFLOAD_NONE) {
         j->optimizer = OPTIMIZER_ADAMW;
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "optimizer_replaced",
                  "DeepSpeed's own AdamW takes the place of the file's optimizer on the host.");
     } else if (j->optimizer == OPTIMIZER_MUON && j->sharding != SHARDING_DDP) {
         j->optimizer = OPTIMIZER_ADAMW;
         const gap_bounds muon = {.adds[UNIT_LAYER] = 2, .saves = SAVES_TRAINING, .other_job = true};
-        leave_out(said, muon,
+        leave_out(said, "sharded_muon", muon,
                   "Muon on sharded weights: the plan is for AdamW, which has twice the state.");
     }
 }
@@ -93,11 +93,12 @@ static void settle_optimizer(job *j, notes *said)
 static void note_gaps(const habits *h, const job *j, notes *said)
 {
     if (h->hybrid && is_fsdp(j->sharding) && j->gpus > j->gpus_per_node)
-        leave_out(said, SHARDS_LESS,
+        leave_out(said, "hybrid_sharding", SHARDS_LESS,
                   "Hybrid sharding: the plan shards over all the GPUs, not within each machine.");
     /* Four fp32 copies in all, of which the standard loss has three. */
     if (h->smooths_labels)
-        leave_out(said, (gap_bounds){.adds[UNIT_LOGITS] = j->loss == LOSS_STANDARD ? 1 : 4},
+        leave_out(said, "label_smoothing",
+                  (gap_bounds){.adds[UNIT_LOGITS] = j->loss == LOSS_STANDARD ? 1 : 4},
                   "label_smoothing_factor: its loss makes more copies of the logits than the "
                   "plan's.");
 }
@@ -106,22 +107,23 @@ static void note_unknowns(const training_file *f, const job *j, notes *said)
 {
     const habits *h = &f->habits;
     if (!job_given(j, gpus) && j->gpus == 1 && j->tensor_parallel == 1)
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "gpu_count",
                  "The file does not say how many GPUs, so the plan is for one; give --gpus.");
     if (!j->samples && !j->tokens && !j->steps)
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "data_size",
                  "The file does not say how much data there is; for the run's time, give --samples "
                  "or --tokens.");
     if (h->automatic_batch && !job_given(j, batch))
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "auto_batch",
                  "%s chooses the batch as it starts, so the plan is for 1; give --batch.",
                  f->tool->name);
     if (h->uncapped && !is_flag(j, "seq"))
-        leave_out(said, (gap_bounds){.unbounded = true, .saves = SAVES_ACTIVATIONS},
+        leave_out(said, "uncapped_length",
+                  (gap_bounds){.unbounded = true, .saves = SAVES_ACTIVATIONS},
                   "The file does not cap the length, and the plan's is a guess; give the longest "
                   "sample's as --seq.");
     else if (!h->packed && !j->mean_seq && job_given(j, seq))
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "sequence_length",
                  "Without packing, the length is a ceiling. Memory and time are for batches that "
                  "reach it; --mean-seq gives the usual length, for time.");
 }

@@ -41,8 +41,8 @@ void use_targets(reader *r, const char *names, const char *key)
     else
         set_from(r, "lora-targets", present, key);
     if (*absent)
-        add_note(r->said, NOTE_WARNING, "%s: this model has no linear layer named %s.", key,
-                 absent);
+        add_note(r->said, NOTE_WARNING, "lora_targets",
+                 "%s: this model has no linear layer named %s.", key, absent);
 }
 
 /* From Python's syntax to POSIX's. False for what that lacks, or could take long to compile. */
@@ -139,7 +139,7 @@ static void use_peft_defaults(reader *r)
         }
     }
     if (job_has_adapters(r->job))
-        add_note(r->said, NOTE_WARNING,
+        add_note(r->said, NOTE_WARNING, "lora_targets",
                  "The file names no modules for LoRA, and PEFT has no default for %s: the plan "
                  "adapts every linear layer.",
                  r->facts->type);

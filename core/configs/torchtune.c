@@ -148,7 +148,7 @@ static void read_command(reader *r)
     if (count < 1)
         return;
     set_count(r, "gpus", count, "tune run");
-    add_note(r->said, NOTE_ASSUMPTION,
+    add_note(r->said, NOTE_ASSUMPTION, "gpu_count",
              "The command in the file's comment has %lld GPUs; --gpus says otherwise.",
              (long long)count);
 }
@@ -175,7 +175,8 @@ static void read_file(reader *r)
     if (is_set(r, "max_steps_per_epoch") && !r->job->samples && !r->job->tokens && !r->job->steps) {
         double steps = number_of(r, "max_steps_per_epoch", 1) * r->job->epochs;
         set_count(r, "steps", (int64_t)fmax(-1, fmin(steps, 1e18)), "max_steps_per_epoch");
-        add_note(r->said, NOTE_ASSUMPTION, "The data lasts for max_steps_per_epoch in each epoch.");
+        add_note(r->said, NOTE_ASSUMPTION, "data_size",
+                 "The data lasts for max_steps_per_epoch in each epoch.");
     }
     read_weights(r, "dtype", PRECISION_FP32);
     r->habits->compute = PRECISION_FP32;

@@ -27,7 +27,7 @@ void note_preference_loss(reader *r, const char *key)
 void note_possible_images(reader *r)
 {
     if (r->facts->has_encoders && !job_given(r->job, images))
-        leave_out(r->said, WITH_IMAGES,
+        leave_out(r->said, "images", WITH_IMAGES,
                   "The model takes images or audio, and its encoders are not simulated. If the "
                   "data is text alone, give --images 0.");
 }
@@ -165,7 +165,7 @@ void read_trainer_arguments(reader *r, fsdp_dialect fsdp)
     if (is_set(r, "fsdp"))
         read_fsdp(r, fsdp);
     else if (is_set(r, "fsdp_config"))
-        add_note(r->said, NOTE_WARNING,
+        add_note(r->said, NOTE_WARNING, "ignored_setting",
                  "fsdp_config does nothing without fsdp: true, so the model is not sharded.");
 }
 

@@ -35,7 +35,7 @@ static void read_task(reader *r)
     else if (paired || (document_value(r->doc, sign.text) && !is_set(r, "num_generations")))
         set_option(r, "task", "dpo");
     if (job_origin(r->job, task) != FROM_FLAG)
-        add_note(r->said, NOTE_ASSUMPTION,
+        add_note(r->said, NOTE_ASSUMPTION, "task_inferred",
                  "TRL's command chooses the task. From the file's keys it is taken to be %s; "
                  "--task says otherwise.",
                  job_choice(r->job, task).text);
@@ -47,7 +47,7 @@ static void read_loss(reader *r)
     if (older) {
         set_option(r, "loss", "standard");
         if (job_origin(r->job, loss) != FROM_FLAG && !is_set(r, "use_liger_kernel"))
-            add_note(r->said, NOTE_ASSUMPTION,
+            add_note(r->said, NOTE_ASSUMPTION, "library_version",
                      "The file's keys are those of an older TRL, which builds all the logits; "
                      "--loss chunked plans for the current one.");
     }

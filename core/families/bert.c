@@ -1,4 +1,4 @@
-/* BERT: norms after each residual, attention both ways, and the head that its config names. */
+/* BERT: norms after each residual, bidirectional attention, and the head that its config names. */
 #include "families/families.h"
 #include "networks/encoder.h"
 #include "torch/checkpoint.h"

@@ -81,7 +81,7 @@ static trainfit_status settle(job *j, const model *m, notes *said, trainfit_erro
     (void)err;
     if (m->latent.value_dim != m->head_dim && j->attention == ATTENTION_SDPA)
         leave_out(
-            said, FASTER_KERNELS,
+            said, "attention_kernel", FASTER_KERNELS,
             "Values are not as wide as keys, which rules out FlashAttention, so SDPA is planned "
             "with its quadratic kernel. That is an upper bound: where CUDA takes the "
             "memory-efficient one, --attention sdpa-efficient is the plan.");

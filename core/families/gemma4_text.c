@@ -128,7 +128,7 @@ static router new_router(graph *g, int32_t parent, const model *m)
     return r;
 }
 
-/* The trace's tensors from `first` to before `end`. */
+/* The program's tensors from `first` to before `end`. */
 typedef struct {
     int32_t first, end;
 } tensor_span;
@@ -221,7 +221,7 @@ static void store_keys(graph *g, shared_keys *shared, layer_kind kind, const att
     keep(g, shared->value[kind]);
     shared->key[kind] = in->key;
     shared->value[kind] = in->value;
-    shared->stored_at[kind] = g->trace->op_count - 1;
+    shared->stored_at[kind] = g->program->op_count - 1;
 }
 
 /* With the norm before it. */
@@ -232,9 +232,9 @@ static attended attention(graph *g, const layer_call *call, tensor *x)
     const attention_block *a = &l->attention;
     if (a->stores && g->recomputing && !g->frame)
         shared->leaf[a->kind] = x;
-    tensor_span norm = {.first = g->trace->tensor_count};
+    tensor_span norm = {.first = g->program->tensor_count};
     x = normalize(g, &l->before_attention, x);
-    norm.end = g->trace->tensor_count;
+    norm.end = g->program->tensor_count;
     scope s = enter(g, a->module, x);
     attention_inputs in = {.mask = call->shared[SHARED_MASK],
                            .window = a->kind == LAYER_SLIDING ? l->model->window : 0,
@@ -242,7 +242,7 @@ static attended attention(graph *g, const layer_call *call, tensor *x)
                            .value = shared->value[a->kind]};
     tensor *query = normalize(g, &a->q_norm, project(g, &a->q, x, a->head_dim));
     in.query = transpose(g, rotate_by_token(g, rotation_of(call), query), 1, 2);
-    tensor_span projections = {.first = g->trace->tensor_count};
+    tensor_span projections = {.first = g->program->tensor_count};
     if (a->k.weight) {
         tensor *key = project(g, &a->k, x, a->head_dim);
         tensor *value = a->v.weight ? project(g, &a->v, x, a->head_dim) : key;
@@ -250,7 +250,7 @@ static attended attention(graph *g, const layer_call *call, tensor *x)
                            1, 2);
         in.value = transpose(g, normalize(g, &a->v_norm, value), 1, 2);
     }
-    projections.end = g->trace->tensor_count;
+    projections.end = g->program->tensor_count;
     if (a->stores)
         store_keys(g, shared, a->kind, &in);
     if (a->stores && g->recomputing && g->frame) {
@@ -277,7 +277,7 @@ static void keep_shared_keys(graph *g, const shared_keys *shared)
 static void keep_saved_in(graph *g, tensor_span span, int32_t stored_at)
 {
     for (int32_t i = span.first; i < span.end; i++)
-        if (g->trace->tensors[i].dies > stored_at)
+        if (g->program->tensors[i].dies > stored_at)
             keep_storage(g, i);
 }
 
@@ -372,7 +372,7 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
     return leave(g, s, x);
 }
 
-/* [B, T, layers, width]. The look-up stays in `*own` for the caller to hold. */
+/* [B, T, layers, width]. The embedding stays in `*own` for the caller to hold. */
 static tensor *inputs_of_layers(graph *g, const gemma4 *net, tensor *tokens, tensor *embeddings,
                                 tensor **own)
 {

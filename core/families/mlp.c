@@ -95,7 +95,7 @@ trainfit_status model_of_widths(const char *target, model *m, notes *said, train
                       m->name);
     for (int64_t i = 1; i < m->layers; i++)
         m->hidden = max64(m->hidden, widths[i]);
-    add_note(said, NOTE_ASSUMPTION,
+    add_note(said, NOTE_ASSUMPTION, "model_shape",
              "Linear layers with biases and %s between them, trained on mean squared error.",
              item_at("ReLU|tanh|GELU|SiLU", position).text);
     return TRAINFIT_OK;

@@ -116,7 +116,7 @@ static language_model new_nemotron(graph *g, const model *m)
     d->stack = new_stack(g, d->list, m, m->layers,
                          (layer_class){.build = new_layer, .variant = decoder_variant});
     linear_layer head = end_decoder(g, d, "norm_f");
-    head.widens = true;
+    head.upcasts = true;
     return (language_model){d, decoder_forward, head};
 }
 
@@ -125,7 +125,7 @@ static trainfit_status settle(job *j, const model *m, notes *said, trainfit_erro
     (void)j;
     (void)err;
     if (model_has_layers(m, LAYER_RECURRENT))
-        leave_out(said, FASTER_KERNELS,
+        leave_out(said, "recurrent_kernels", FASTER_KERNELS,
                   "Mamba runs in transformers' plain PyTorch fallback. With mamba_ssm installed it "
                   "takes less memory and time.");
     return TRAINFIT_OK;

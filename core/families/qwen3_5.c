@@ -48,7 +48,7 @@ static trainfit_status settle(job *j, const model *m, notes *said, trainfit_erro
     (void)j;
     (void)err;
     if (model_has_layers(m, LAYER_RECURRENT))
-        leave_out(said, FASTER_KERNELS,
+        leave_out(said, "recurrent_kernels", FASTER_KERNELS,
                   "Linear attention runs in transformers' plain PyTorch fallback. With "
                   "flash-linear-attention installed it takes less memory and time.");
     return TRAINFIT_OK;

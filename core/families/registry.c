@@ -119,7 +119,7 @@ trainfit_status model_from_config(json_value *config, const char *source, model 
     if (m->multimodal)
         read_multimodal(&c);
     if (*c.defaulted)
-        add_note(said, NOTE_ASSUMPTION, "The config omits sizes, so %s's defaults apply: %s.",
-                 m->type, c.defaulted);
+        add_note(said, NOTE_ASSUMPTION, "config_defaults",
+                 "The config omits sizes, so %s's defaults apply: %s.", m->type, c.defaulted);
     return c.keys.status;
 }

@@ -40,7 +40,7 @@ static void read_t5(config_reader *c)
     m->tied &= own.scales_output;
     if (!m->tied)
         add_note(
-            c->said, NOTE_ASSUMPTION,
+            c->said, NOTE_ASSUMPTION, "model_head",
             "The head has weights of its own, as from_pretrained loads this T5. Built from the "
             "config alone, it has %lld fewer parameters.",
             (long long)m->vocab * m->hidden);
@@ -269,7 +269,7 @@ static trainfit_status settle(job *j, const model *m, notes *said, trainfit_erro
     (void)m;
     if (j->attention == ATTENTION_FLASH)
         return refuse(err, "--attention flash cannot add T5's position bias; use sdpa or eager");
-    add_note(said, NOTE_ASSUMPTION,
+    add_note(said, NOTE_ASSUMPTION, "sequence_length",
              "Inputs and targets are each --seq tokens long, and count once.");
     return TRAINFIT_OK;
 }

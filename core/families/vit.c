@@ -178,7 +178,7 @@ static trainfit_status settle(job *j, const model *m, notes *said, trainfit_erro
     (void)j;
     (void)err;
     note_head(own_of(m)->head, said);
-    add_note(said, NOTE_ASSUMPTION,
+    add_note(said, NOTE_ASSUMPTION, "image_size",
              "Each image has the config's size: %lld patches and a class token.",
              (long long)own_of(m)->patches);
     return TRAINFIT_OK;

@@ -100,6 +100,21 @@ void put_notes(json_place in, const char *key, const notes *said, note_kind kind
             put_string(list, NULL, said->items[i].sentence);
 }
 
+void put_coded_notes(json_place in, const notes *said)
+{
+    static const char *const kinds[] = {[NOTE_WARNING] = "warning",
+                                        [NOTE_NOT_MODELLED] = "not_modelled",
+                                        [NOTE_ASSUMPTION] = "assumption"};
+    json_place list = put_list(in, "notes");
+    for (const note *n = said->items; n && n < said->items + said->count; n++) {
+        json_place item = put_object(list, NULL);
+        put_string(item, "code", n->code);
+        put_string(item, "kind", kinds[n->kind]);
+        put_string(item, "weight", weight_name(n));
+        put_string(item, "text", n->sentence);
+    }
+}
+
 void put_all_notes(json_place in, const notes *said)
 {
     put_notes(in, "assumptions", said, NOTE_ASSUMPTION);

@@ -43,3 +43,6 @@ void put_notes(json_place in, const char *key, const notes *said, note_kind kind
 
 /* `assumptions` and `warnings`. */
 void put_all_notes(json_place in, const notes *said);
+
+/* `notes`: those of every kind, each with its code and its weight. */
+void put_coded_notes(json_place in, const notes *said);

@@ -113,7 +113,7 @@ void notes_key(key_reader *r, const char *key, note_kind kind, notes *into)
     for (size_t i = 0; i < count; i++) {
         json_value *sentence = json_item(key_value(r, key), i);
         if (json_is(sentence, JSON_STRING))
-            add_note(into, kind, "%s", json_text(sentence));
+            add_note(into, kind, "recorded", "%s", json_text(sentence));
         else
             bad_key(r, key, "a list of sentences");
     }

@@ -51,7 +51,7 @@ static trainfit_status tell(repeat_policy *p, const json_value *later, trainfit_
         return refuse(err, "%s:%d: %.128s is given twice; remove one", p->path, json_line(later),
                       json_key(later));
     if (p->said && p->warnings++ < MOST_WARNINGS)
-        add_note(p->said, NOTE_WARNING,
+        add_note(p->said, NOTE_WARNING, "repeated_key",
                  "%s:%d: %.128s is given twice. The plan takes this later value, as %s does; "
                  "remove one.",
                  p->path, json_line(later), json_key(later), p->parser);

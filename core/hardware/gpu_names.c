@@ -107,9 +107,10 @@ trainfit_status catalogue_find(const catalogue *c, const char *name, int64_t mem
         if (g != best && match_of(g, wanted.text) != NO_MATCH)
             append_item(others, sizeof others, ", ", g->id);
     if (*others)
-        add_note(said, NOTE_ASSUMPTION, "'%s' is taken as %s (not %s).", name, best->id, others);
+        add_note(said, NOTE_ASSUMPTION, "gpu_name", "'%s' is taken as %s (not %s).", name, best->id,
+                 others);
     else if (best_match == BY_SHORT_FORM)
-        add_note(said, NOTE_ASSUMPTION, "'%s' is taken as %s.", name, best->id);
+        add_note(said, NOTE_ASSUMPTION, "gpu_name", "'%s' is taken as %s.", name, best->id);
     return TRAINFIT_OK;
 }
 

@@ -173,7 +173,8 @@ static trainfit_status take_titles(const csv_row *r, const price_choice *choice,
     for (int i = 0; i < r->count; i++) {
         price_terms terms = terms_in(r->cell[i]);
         if (i != out->price && price_likeness(r->cell[i], &terms))
-            add_note(said, NOTE_ASSUMPTION, "Prices are those under '%s'.", out->price_title);
+            add_note(said, NOTE_ASSUMPTION, "price_column", "Prices are those under '%s'.",
+                     out->price_title);
     }
     return TRAINFIT_OK;
 }

@@ -175,17 +175,17 @@ static trainfit_status read_price(price_list *l, const csv_row *r, double count,
                       l->path, r->line, cell);
     if (terms.basis == FOR_A_MACHINE && count > 1) {
         *price /= count;
-        add_note(l->said, NOTE_ASSUMPTION,
+        add_note(l->said, NOTE_ASSUMPTION, "price_per_machine",
                  "A machine's price is divided among its GPUs, as if each could be rented alone.");
     }
     if (terms.per && terms.per->hours != 1) {
         *price /= terms.per->hours;
-        add_note(l->said, NOTE_ASSUMPTION, "Prices for a %s are turned into prices for an hour.",
-                 terms.per->name);
+        add_note(l->said, NOTE_ASSUMPTION, "price_unit",
+                 "Prices for a %s are turned into prices for an hour.", terms.per->name);
     }
     if (terms.cents) {
         *price /= 100;
-        add_note(l->said, NOTE_ASSUMPTION, "Prices in cents are divided by 100.");
+        add_note(l->said, NOTE_ASSUMPTION, "price_unit", "Prices in cents are divided by 100.");
     }
     return TRAINFIT_OK;
 }
@@ -248,18 +248,19 @@ static trainfit_status read_rows(price_list *l)
 static void note_rows(const price_list *l)
 {
     if (*l->unknown)
-        add_note(l->said, NOTE_WARNING, "Left out of the prices, as no known GPU: %s.", l->unknown);
+        add_note(l->said, NOTE_WARNING, "price_left_out",
+                 "Left out of the prices, as no known GPU: %s.", l->unknown);
     if (*l->unpriced)
-        add_note(l->said, NOTE_WARNING, "Left out of the prices, for want of a price: %s.",
-                 l->unpriced);
+        add_note(l->said, NOTE_WARNING, "price_left_out",
+                 "Left out of the prices, for want of a price: %s.", l->unpriced);
     if (*l->spot)
-        add_note(l->said, NOTE_WARNING,
+        add_note(l->said, NOTE_WARNING, "price_left_out",
                  "Spot and reserved prices are left out beside those on demand: %s. A list of them "
                  "alone is used.",
                  l->spot);
     if (*l->repeated)
-        add_note(l->said, NOTE_ASSUMPTION, "A GPU with several prices has its lowest: %s.",
-                 l->repeated);
+        add_note(l->said, NOTE_ASSUMPTION, "lowest_price",
+                 "A GPU with several prices has its lowest: %s.", l->repeated);
 }
 
 static trainfit_status read_table(price_list *l, csv top)

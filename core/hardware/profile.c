@@ -5,7 +5,7 @@
 
 void profile_free(profile *p)
 {
-    free(p->products);
+    free(p->matmuls);
     notes_free(&p->notes);
     *p = (profile){0};
 }
@@ -17,10 +17,10 @@ const char *profiled_name(const profile *p)
     return p->architecture == ARCH_CPU || !*p->name ? p->device : p->name;
 }
 
-const product_rate *best_product(const profile *p, const char *type)
+const matmul_rate *best_matmul(const profile *p, const char *type)
 {
-    const product_rate *best = NULL;
-    for (const product_rate *r = p->products; r < p->products + p->product_count; r++)
+    const matmul_rate *best = NULL;
+    for (const matmul_rate *r = p->matmuls; r < p->matmuls + p->matmul_count; r++)
         if (strcmp(r->type, type) == 0 && (!best || r->flops_per_second > best->flops_per_second))
             best = r;
     return best;
@@ -28,16 +28,16 @@ const product_rate *best_product(const profile *p, const char *type)
 
 /* On a whole grid this is trilinear. Where large shapes were too slow to measure, the nearest ones
  * stand in. */
-double product_rate_at(const profile *p, const char *type, double m, double n, double k)
+double matmul_rate_at(const profile *p, const char *type, double m, double n, double k)
 {
     double least = INFINITY;
     double most = 0;
-    for (const product_rate *r = p->products; r < p->products + p->product_count; r++) {
+    for (const matmul_rate *r = p->matmuls; r < p->matmuls + p->matmul_count; r++) {
         least = fmin(least, (double)min64(r->m, min64(r->n, r->k)));
         most = fmax(most, (double)max64(r->m, max64(r->n, r->k)));
     }
     double wanted[3] = {m, n, k};
-    double filled = 1; /* a product below the grid takes as long as one on its edge */
+    double filled = 1; /* a matmul below the grid takes as long as one on its edge */
     for (int i = 0; i < 3; i++) {
         filled *= fmin(1, wanted[i] / least);
         wanted[i] = fmin(most, fmax(least, wanted[i]));
@@ -47,7 +47,7 @@ double product_rate_at(const profile *p, const char *type, double m, double n, d
     double logs = 0;
     double nearest = NAN;
     double nearest_distance = INFINITY;
-    for (const product_rate *r = p->products; r < p->products + p->product_count; r++) {
+    for (const matmul_rate *r = p->matmuls; r < p->matmuls + p->matmul_count; r++) {
         if (strcmp(r->type, type) != 0)
             continue;
         const int64_t measured[3] = {r->m, r->n, r->k};

@@ -6,13 +6,13 @@
 #include "hardware/architecture.h"
 
 enum { SHAPE_RATIO = 4 }; /* between neighbouring sizes of m, n or k */
-enum { MOST_PRODUCTS = 4096, MOST_STREAMS = 32 };
+enum { MOST_MATMULS = 4096, MOST_STREAMS = 32 };
 
 typedef struct {
     char type[8]; /* as traces name it: "bf16", "tf32" */
     int64_t m, n, k;
     double flops_per_second;
-} product_rate;
+} matmul_rate;
 
 typedef struct {
     int64_t bytes; /* read and written by one call */
@@ -25,7 +25,7 @@ typedef struct {
     char job[256];
 } step_correction;
 
-/* One that holds only a catalogue id and a correction has no products, and no other figures. */
+/* One that holds only a catalogue id and a correction has no matmuls, and no other figures. */
 typedef struct profile {
     char device[16], name[128];
     char gpu[32]; /* its catalogue id, or empty */
@@ -38,9 +38,9 @@ typedef struct profile {
     double round_trip_seconds;     /* for one, and the wait for it */
     double fresh_bytes_per_second; /* of pages that a CPU touches for the first time; or 0 */
 
-    product_rate *products;            /* room for MOST_PRODUCTS */
+    matmul_rate *matmuls;              /* room for MOST_MATMULS */
     stream_rate streams[MOST_STREAMS]; /* smallest first */
-    int32_t product_count, stream_count;
+    int32_t matmul_count, stream_count;
     step_correction correction;
     notes notes;
 } profile;
@@ -59,15 +59,15 @@ const char *profiled_name(const profile *p);
 
 static inline bool is_calibrated(const profile *p)
 {
-    return p->product_count > 0;
+    return p->matmul_count > 0;
 }
 
 /* Beyond this either way, the plan was of another job or the time is in another unit. */
 enum { MOST_CORRECTION = 1000 };
 
 /* Between the measured shapes, in logarithms. NAN if the type was not measured. */
-double product_rate_at(const profile *p, const char *type, double m, double n, double k);
+double matmul_rate_at(const profile *p, const char *type, double m, double n, double k);
 double stream_rate_at(const profile *p, double bytes);
 
 /* The fastest shape of that type, or NULL. */
-const product_rate *best_product(const profile *p, const char *type);
+const matmul_rate *best_matmul(const profile *p, const char *type);

@@ -32,7 +32,7 @@ void profile_json(const profile *p, json_writer *out)
         put_count(in, "bytes_per_second", r->bytes_per_second);
     }
     list = put_list(root, "matmul");
-    for (const product_rate *r = p->products; r < p->products + p->product_count; r++) {
+    for (const matmul_rate *r = p->matmuls; r < p->matmuls + p->matmul_count; r++) {
         json_place in = put_object(list, NULL);
         put_string(in, "dtype", r->type);
         put_integer(in, "m", r->m);
@@ -43,12 +43,12 @@ void profile_json(const profile *p, json_writer *out)
     put_all_notes(root, &p->notes);
 }
 
-static void read_products(key_reader *root, profile *p)
+static void read_matmuls(key_reader *root, profile *p)
 {
-    size_t count = list_key(root, "matmul", 1, MOST_PRODUCTS);
+    size_t count = list_key(root, "matmul", 1, MOST_MATMULS);
     for (size_t i = 0; i < count && root->status == TRAINFIT_OK; i++) {
         key_reader r = item_reader(root, "matmul", i);
-        product_rate *rate = &p->products[p->product_count++];
+        matmul_rate *rate = &p->matmuls[p->matmul_count++];
         require_keys(&r, "dtype|m|n|k");
         text_key(&r, "dtype", rate->type, sizeof rate->type);
         rate->m = whole_key(&r, "m", 1, 1);
@@ -109,7 +109,7 @@ static trainfit_status read_tree(key_reader *r, profile *p)
     if (key_value(r, "fresh_bytes_per_second"))
         p->fresh_bytes_per_second = positive_key(r, "fresh_bytes_per_second");
     read_streams(r, p);
-    read_products(r, p);
+    read_matmuls(r, p);
     notes_key(r, "warnings", NOTE_WARNING, &p->notes);
     return r->status;
 }
@@ -117,8 +117,8 @@ static trainfit_status read_tree(key_reader *r, profile *p)
 trainfit_status profile_read(const host_services *h, const char *path, profile *out,
                              trainfit_error *err)
 {
-    out->products = calloc(MOST_PRODUCTS, sizeof *out->products);
-    if (!out->products)
+    out->matmuls = calloc(MOST_MATMULS, sizeof *out->matmuls);
+    if (!out->matmuls)
         return out_of_memory(err);
     json_tree tree = {0};
     char *text = NULL;

@@ -5,8 +5,8 @@
 
 static bool is_inside(const graph *g, int32_t module, const char *name)
 {
-    for (; module != NO_MODULE; module = g->trace->modules[module].parent)
-        if (g->trace->modules[module].name && strcmp(g->trace->modules[module].name, name) == 0)
+    for (; module != NO_MODULE; module = g->program->modules[module].parent)
+        if (g->program->modules[module].name && strcmp(g->program->modules[module].name, name) == 0)
             return true;
     return false;
 }
@@ -16,7 +16,7 @@ static bool format_reaches(const graph *g, const model *m, const parameter *p)
     if (m->stored.format == STORED_MXFP4)
         return is_inside(g, p->module, "experts");
     if (m->stored.format == STORED_GPTQ) /* which works through the decoder's layers */
-        return layer_of(g->trace, p->module) != NO_MODULE &&
+        return layer_of(g->program, p->module) != NO_MODULE &&
                (!m->multimodal || is_inside(g, p->module, "language_model"));
     return m->stored.format != STORED_BITSANDBYTES || p->kind == PARAMETER_QUANTIZED;
 }
@@ -26,7 +26,7 @@ static bool is_skipped(const graph *g, const model *m, const parameter *p)
     char path[256];
     if (!m->stored.skips)
         return false;
-    trace_module_path(g->trace, p->module, path, sizeof path);
+    program_module_path(g->program, p->module, path, sizeof path);
     return stored_skips(&m->stored, path);
 }
 

@@ -11,7 +11,7 @@ typedef struct {
 /* The mask that the job's kind of attention is given; NULL if it needs none. `padding` may be. */
 tensor *causal_mask(graph *g, const tensor *embeddings, const tensor *padding, int64_t window);
 
-/* The same for attention that looks both ways. */
+/* The same for bidirectional attention. */
 tensor *padding_mask(graph *g, const tensor *embeddings, const tensor *padding);
 
 attended attend(graph *g, const model *m, const attention_inputs *in);

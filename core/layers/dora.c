@@ -31,13 +31,13 @@ static tensor *row_norms(graph *g, const adapter *lora, dtype type, bool quantiz
     bool recording = g->grad_enabled;
     g->grad_enabled = false; /* its graph is dropped, with all that it saved, on return */
     identity = autocast_half(g, identity);
-    tensor *narrow = rows_times(g, identity, a, dim(a, -2), a->type);
-    tensor *product = locals[1] = rows_times(g, narrow, b, dim(b, -2), b->type);
+    tensor *narrow = rows_matmul(g, identity, a, dim(a, -2), a->type);
+    tensor *matmul = locals[1] = rows_matmul(g, narrow, b, dim(b, -2), b->type);
     bool saves = recording && (!g->frame || g->recomputing);
     locals[2] = saves ? identity : NULL;
     locals[3] = saves ? narrow : NULL;
     tensor *weight = locals[4] = cast(g, base_weight(g, lora, quantized), type);
-    tensor *sum = add(g, weight, mul_scalar(g, transpose(g, product, 0, 1)));
+    tensor *sum = add(g, weight, mul_scalar(g, transpose(g, matmul, 0, 1)));
     g->grad_enabled = recording;
     return kernel(g, "norm", FIXED(dim(sum, 0)), sum->type, sum, NULL);
 }
@@ -48,9 +48,9 @@ tensor *dora_update(graph *g, const adapter *lora, tensor *x, tensor *base, bool
     bool drops = g->spec->lora.dropout && g->phase != PHASE_EVALUATION;
     x = dropout(g, x, drops);
     tensor *scale = mul(g, lora->magnitude, row_norms(g, lora, x->type, quantized, locals));
-    tensor *update = linear_product(g, linear_product(g, x, lora->a, NULL), lora->b, NULL);
+    tensor *update = linear_matmul(g, linear_matmul(g, x, lora->a, NULL), lora->b, NULL);
     if (drops) /* the base result has to be of the same dropped input */
-        base = linear_product(g, x, locals[4], NULL);
+        base = linear_matmul(g, x, locals[4], NULL);
     tensor *rescaled = mul(g, base, add_scalar(g, scale));
     tensor *result = add(g, rescaled, mul_scalar(g, mul(g, update, scale)));
     for (int i = 0; i < LOCALS; i++)

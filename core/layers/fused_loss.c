@@ -1,5 +1,5 @@
 /* Facts from liger_kernel 0.8's fused_linear_cross_entropy.py and TRL 1.20's chunked_logprob.py.
- * The loop over chunks is one product of all the rows, with one chunk's memory. */
+ * The loop over chunks is one matmul of all the rows, with one chunk's memory. */
 #include "layers/fused_loss.h"
 
 #include "torch/autograd.h"
@@ -15,14 +15,14 @@ static dtype compute_type(const graph *g, const tensor *hidden)
 
 /* With the rows as m, the logits or the hidden gradient; as k, the gradient of the weight. The
  * whole logits pass through memory, chunk by chunk. */
-static trace_op *head_product(graph *g, const tensor *hidden, const tensor *weight, dtype type,
-                              op_dim rows_are)
+static program_op *head_matmul(graph *g, const tensor *hidden, const tensor *weight, dtype type,
+                               op_dim rows_are)
 {
     int64_t rows = dim(hidden, 0);
     int64_t vocab = dim(weight, 0);
     int64_t width = dim(weight, 1);
     const int64_t dims[2][DIMS] = {{1, rows, vocab, width}, {1, vocab, width, rows}};
-    trace_op *op = launch(g, OP_MATMUL, type);
+    program_op *op = launch(g, OP_MATMUL, type);
     set_dims(g, op, dims[rows_are == DIM_K], rows_are);
     reads(g, hidden);
     reads(g, weight);
@@ -38,11 +38,11 @@ static void softmax_in_place(graph *g, const tensor *hidden, const tensor *weigh
         size_mul(dim(hidden, 0) / g->batch, 3 * dim(weight, 0) * dtype_bytes(type));
 }
 
-static void gradient_products(graph *g, const tensor *hidden, const tensor *weight, dtype type)
+static void gradient_matmuls(graph *g, const tensor *hidden, const tensor *weight, dtype type)
 {
-    head_product(g, hidden, weight, type, DIM_M)->phase = PHASE_BACKWARD;
+    head_matmul(g, hidden, weight, type, DIM_M)->phase = PHASE_BACKWARD;
     if (weight->needs_grad)
-        head_product(g, hidden, weight, type, DIM_K)->phase = PHASE_BACKWARD;
+        head_matmul(g, hidden, weight, type, DIM_K)->phase = PHASE_BACKWARD;
 }
 
 static tensor *some_logits(graph *g, const tensor *hidden, int64_t width, dtype type,
@@ -50,7 +50,7 @@ static tensor *some_logits(graph *g, const tensor *hidden, int64_t width, dtype 
 {
     tensor *chunk = with_role(
         g, allocate(g, "chunk of logits", BATCHED(dim(hidden, 0), width), type), ROLE_LOGITS);
-    trace_tensor *stored = &g->trace->tensors[chunk->storage];
+    program_tensor *stored = &g->program->tensors[chunk->storage];
     stored->rule = rule;
     stored->rule_bytes = size_mul(rows, width * dtype_bytes(type));
     return chunk;
@@ -83,12 +83,13 @@ tensor *fused_linear_loss(graph *g, tensor *hidden, tensor *weight)
 
     /* As many chunks as make one about the size of the hidden states, in a power of two of rows. */
     tensor *chunk = some_logits(g, hidden, dim(weight, 0), type, SIZE_DOUBLING, 1);
-    g->trace->tensors[chunk->storage].bytes.per_sample /= ceil_div(dim(weight, 0), dim(weight, 1));
+    g->program->tensors[chunk->storage].bytes.per_sample /=
+        ceil_div(dim(weight, 0), dim(weight, 1));
     tensor *narrow = weight->type == type ? weight : pointwise(g, "cast", type, weight, NULL);
-    head_product(g, hidden, weight, type, DIM_M);
+    head_matmul(g, hidden, weight, type, DIM_M);
     softmax_in_place(g, hidden, weight, type);
     if (n)
-        gradient_products(g, hidden, weight, type);
+        gradient_matmuls(g, hidden, weight, type);
     keep(g, chunk);
     keep(g, narrow);
     keep(g, of_hidden);
@@ -103,10 +104,10 @@ static void tiles(graph *g, const tensor *hidden, const tensor *weight, dtype ty
     tensor *tile = some_logits(g, hidden, TILE_WIDTH, type, SIZE_CAPPED, TILE_ROWS);
     shape part = FIXED(min64(TILE_WIDTH, dim(weight, 0)), dim(weight, 1));
     tensor *narrow = weight->type == type ? NULL : kernel(g, "cast", part, type, NULL, NULL);
-    head_product(g, hidden, weight, type, DIM_M)->recomputed = backward;
+    head_matmul(g, hidden, weight, type, DIM_M)->recomputed = backward;
     softmax_in_place(g, hidden, weight, type);
     if (backward)
-        gradient_products(g, hidden, weight, type);
+        gradient_matmuls(g, hidden, weight, type);
     keep(g, narrow);
     keep(g, tile);
 }
@@ -119,7 +120,7 @@ static void chunked_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_
     for (int i = HIDDEN; i <= WEIGHT; i++)
         if (n->input[i])
             wide[i] = kernel(g, "gradient", saved[i]->l.size, F32, NULL, NULL);
-    int32_t tile = g->trace->tensor_count;
+    int32_t tile = g->program->tensor_count;
     tiles(g, saved[HIDDEN], saved[WEIGHT], (dtype)n->axis[0], true);
     for (int i = HIDDEN; i <= WEIGHT; i++)
         grads[i] = wide[i] && saved[i]->type != F32

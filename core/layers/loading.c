@@ -30,16 +30,16 @@ static void reserve_for_weights(graph *g, const parameter *first)
     allocate(g, "allocator warm-up", FIXED(bytes), U8);
 }
 
-static int depth_of(const trace *t, int32_t module)
+static int depth_of(const program *prog, int32_t module)
 {
     int depth = 0;
-    for (; module != NO_MODULE; module = t->modules[module].parent)
+    for (; module != NO_MODULE; module = prog->modules[module].parent)
         depth++;
     return depth;
 }
 
 typedef struct {
-    const trace *trace;
+    const program *program;
     parameter *parameter;
 } load_entry;
 
@@ -47,12 +47,12 @@ typedef struct {
 static int by_name(const void *first, const void *second)
 {
     const load_entry *entries[2] = {first, second};
-    const trace_module *modules = entries[0]->trace->modules;
+    const program_module *modules = entries[0]->program->modules;
     int32_t a = entries[0]->parameter->module;
     int32_t b = entries[1]->parameter->module;
     if (a == b)
         return strcmp(entries[0]->parameter->name, entries[1]->parameter->name);
-    int deeper = depth_of(entries[0]->trace, a) - depth_of(entries[0]->trace, b);
+    int deeper = depth_of(entries[0]->program, a) - depth_of(entries[0]->program, b);
     for (int i = 0; i < abs(deeper); i++)
         *(deeper > 0 ? &a : &b) = modules[deeper > 0 ? a : b].parent;
     while (modules[a].parent != modules[b].parent) {
@@ -75,7 +75,7 @@ static void load_quantized(graph *g, parameter *first)
     count = 0;
     for (parameter *p = first; p; p = p->next)
         if (p->kind != PARAMETER_ADAPTER)
-            order[count++] = (load_entry){g->trace, p};
+            order[count++] = (load_entry){g->program, p};
     qsort(order, count, sizeof *order, by_name);
 
     reserve_for_weights(g, first);
@@ -94,7 +94,7 @@ static void load_quantized(graph *g, parameter *first)
 
 static void count(graph *g, const parameter *p)
 {
-    trace_inventory *sums = &g->trace->inventory;
+    program_inventory *sums = &g->program->inventory;
     int64_t elements = element_count(&p->value.l.size);
     bool quantized = p->kind == PARAMETER_QUANTIZED;
     int64_t bytes = quantized ? packed_bytes(g, &p->value) : bytes_of(&p->value);
@@ -111,7 +111,7 @@ static void count(graph *g, const parameter *p)
 
 void load_parameters(graph *g, parameter *first)
 {
-    int64_t earlier_scales = g->trace->inventory.scale_bytes;
+    int64_t earlier_scales = g->program->inventory.scale_bytes;
     bool quantized = g->spec->quant.kind != QUANT_NONE;
     for (const parameter *p = first; p; p = p->next)
         quantized |= p->stored != NULL;
@@ -133,7 +133,7 @@ void load_parameters(graph *g, parameter *first)
         if (p->kind != PARAMETER_BUFFER)
             count(g, p);
     }
-    trace_inventory *sums = &g->trace->inventory;
+    program_inventory *sums = &g->program->inventory;
     sums->weight_bytes = size_add(sums->weight_bytes, sums->scale_bytes - earlier_scales);
     g->module = NO_MODULE;
 }

@@ -54,7 +54,7 @@ static _Noreturn void refuse_target(graph *g, const char *target)
 {
     char names[PATH] = "";
     for (const parameter *p = g->parameters; p; p = p->next) {
-        const char *name = g->trace->modules[p->module].name;
+        const char *name = g->program->modules[p->module].name;
         if (p->kind != PARAMETER_ADAPTER && p->value.l.size.rank == 2 && !strstr(names, name))
             append_item(names, sizeof names, ", ", name);
     }
@@ -77,9 +77,9 @@ void check_lora_targets(graph *g)
 static tensor *low_rank_path(graph *g, const adapter *lora, tensor *x)
 {
     tensor *dropped = dropout(g, x, g->spec->lora.dropout && g->phase != PHASE_EVALUATION);
-    tensor *narrow = linear_product(g, dropped, lora->a, NULL);
+    tensor *narrow = linear_matmul(g, dropped, lora->a, NULL);
     keep(g, dropped);
-    tensor *wide = linear_product(g, narrow, lora->b, NULL);
+    tensor *wide = linear_matmul(g, narrow, lora->b, NULL);
     keep(g, narrow);
     return mul_scalar(g, wide);
 }
@@ -118,10 +118,9 @@ tensor *adapt_embedding(graph *g, const adapter *lora, tensor *indices, tensor *
     if (g->adapters_off)
         return base;
     tensor *table = transpose(g, lora->a, 0, 1);
-    tensor *widen =
-        reshape(g, lora->b, lora->b->l.size); /* a view, which autocast does not cache */
-    tensor *narrow = look_up(g, table, indices);
-    tensor *update = mul_scalar(g, linear_product(g, narrow, widen, NULL));
+    tensor *up = reshape(g, lora->b, lora->b->l.size); /* a view, which autocast does not cache */
+    tensor *narrow = embedding_lookup(g, table, indices);
+    tensor *update = mul_scalar(g, linear_matmul(g, narrow, up, NULL));
     if (scale)
         update = mul(g, update, cast(g, scale, update->type));
     tensor *result = cast(g, add(g, base, update), base->type);

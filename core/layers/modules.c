@@ -53,7 +53,7 @@ linear_layer new_head(graph *g, const model *m, const embedding_layer *embedding
 static tensor *conv1d(graph *g, const linear_layer *layer, tensor *x)
 {
     tensor *rows = reshape(g, x, BATCHED(dim(x, 0) * dim(x, 1), dim(x, 2)));
-    tensor *result = affine_product(g, rows, layer->weight, layer->bias);
+    tensor *result = addmm(g, rows, layer->weight, layer->bias);
     return reshape(g, result, with_width(x->l.size, dim(result, -1)));
 }
 
@@ -67,10 +67,10 @@ tensor *linear(graph *g, const linear_layer *layer, tensor *x)
     else if (layer->conv1d)
         result = conv1d(g, layer, x);
     else
-        result = linear_product(g, x, layer->weight, layer->bias);
+        result = linear_matmul(g, x, layer->weight, layer->bias);
     if (layer->lora.a)
         result = (quantized ? adapt_quantized : adapt_linear)(g, &layer->lora, x, result);
-    return leave(g, s, layer->widens ? cast(g, result, F32) : result);
+    return leave(g, s, layer->upcasts ? cast(g, result, F32) : result);
 }
 
 embedding_layer new_embedding(graph *g, int32_t parent, const char *name, int64_t rows,
@@ -88,7 +88,7 @@ embedding_layer new_embedding(graph *g, int32_t parent, const char *name, int64_
 static tensor *embed_rows(graph *g, const embedding_layer *layer, tensor *indices, bool needs_grad)
 {
     scope s = enter(g, layer->module, indices);
-    tensor *rows = look_up(g, layer->weight, indices);
+    tensor *rows = embedding_lookup(g, layer->weight, indices);
     if (layer->scale)
         rows = mul(g, rows, cast(g, layer->scale, rows->type));
     if (needs_grad)
@@ -222,8 +222,8 @@ tensor *activate(graph *g, activation_kind kind, tensor *x)
     return map_saving_input(g, kind == ACT_SILU ? "silu" : "gelu", x);
 }
 
-tensor *gated_product(graph *g, activation_kind kind, const linear_layer *gate,
-                      const linear_layer *up, tensor *x)
+tensor *gated_activation(graph *g, activation_kind kind, const linear_layer *gate,
+                         const linear_layer *up, tensor *x)
 {
     tensor *gates = linear(g, gate, x);
     if (fuses(g, FUSE_MLP))

@@ -8,8 +8,8 @@ typedef struct {
     int32_t module;
     tensor *weight, *bias;
     adapter lora;
-    bool widens; /* a head whose logits are returned in fp32 */
-    bool conv1d; /* transformers' Conv1D, whose weight is [in, out] */
+    bool upcasts; /* a head whose logits are returned in fp32 */
+    bool conv1d;  /* transformers' Conv1D, whose weight is [in, out] */
 } linear_layer;
 
 typedef struct {
@@ -63,8 +63,8 @@ tensor *causal_conv(graph *g, const linear_layer *layer, tensor *x);
 tensor *activate(graph *g, activation_kind kind, tensor *x);
 
 /* activation(gate(x)) * up(x) */
-tensor *gated_product(graph *g, activation_kind kind, const linear_layer *gate,
-                      const linear_layer *up, tensor *x);
+tensor *gated_activation(graph *g, activation_kind kind, const linear_layer *gate,
+                         const linear_layer *up, tensor *x);
 
 /* cap * tanh(x / cap) */
 tensor *soft_cap(graph *g, tensor *x);

@@ -32,7 +32,7 @@ static int64_t scale_count(const tensor *weight)
 static void keep_as_scales(graph *g, tensor *t)
 {
     keep_forever(g, with_role(g, t, ROLE_WEIGHT));
-    tally(g, g->module, &g->trace->inventory.scale_bytes, bytes_of(t));
+    tally(g, g->module, &g->program->inventory.scale_bytes, bytes_of(t));
 }
 
 /* Double quantization stores the scales in 8 bits, around their mean. */
@@ -121,10 +121,10 @@ static void four_bit_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX
         in_place(g, scales, NULL);
     tensor *matrix = cast(g, dequantize(g, weight, scales, weight->type), grad->type);
     grad = contiguous(g, grad);
-    grads[0] = rows_times(g, grad, matrix, dim(weight, -1), grad->type);
+    grads[0] = rows_matmul(g, grad, matrix, dim(weight, -1), grad->type);
 }
 
-/* The weight is dequantized for each product, and saved for none. */
+/* The weight is dequantized for each matmul, and saved for none. */
 static tensor *four_bit_linear(graph *g, tensor *input, tensor *weight, tensor *bias)
 {
     dtype compute = g->spec->quant.compute_type;
@@ -135,11 +135,11 @@ static tensor *four_bit_linear(graph *g, tensor *input, tensor *weight, tensor *
     tensor *centred = g->spec->quant.double_quant ? scratch(g, expand_scales(g, weight)) : NULL;
     tensor *scales = centred ? scratch(g, pointwise(g, "scales", F32, centred, NULL)) : NULL;
     tensor *matrix = scratch(g, dequantize(g, weight, scales, compute));
-    tensor *product = output(n, rows_times(g, x, matrix, dim(weight, -2), compute));
+    tensor *matmul = output(n, rows_matmul(g, x, matrix, dim(weight, -2), compute));
     reads(g, bias);
     keep(g, centred);
     keep(g, scales);
-    tensor *result = cast(g, product, input->type);
+    tensor *result = cast(g, matmul, input->type);
     keep(g, x);
     return result;
 }
@@ -151,11 +151,11 @@ static void eight_bit_backward(graph *g, node *n, tensor *grad, tensor *grads[MA
     grad = contiguous(g, grad);
     tensor *matrix = dequantize(g, weight, NULL, type);
     in_place(g, matrix, kernel(g, "scales", FIXED(dim(weight, -2), 1), F32, NULL, NULL));
-    tensor *rows = rows_times(g, grad, matrix, dim(weight, -1), type);
+    tensor *rows = rows_matmul(g, grad, matrix, dim(weight, -1), type);
     grads[0] = view_of(g, rows, rows->l);
 }
 
-/* LLM.int8(): the input is quantized by rows, apart from a few outlier columns. Their product is
+/* LLM.int8(): the input is quantized by rows, apart from a few outlier columns. Their matmul is
  * added at the end; their own size depends on the data and is left out. */
 static tensor *eight_bit_linear(graph *g, tensor *x, tensor *weight, tensor *bias)
 {
@@ -174,8 +174,8 @@ static tensor *eight_bit_linear(graph *g, tensor *x, tensor *weight, tensor *bia
     in_place(g, codes, half);
     keep(g, outliers);
 
-    tensor *sums = scratch(g, rows_times(g, codes, weight, dim(weight, -2), I32));
-    tensor *scaled = scratch(g, pointwise(g, "dequantized product", F16, sums, bias));
+    tensor *sums = scratch(g, rows_matmul(g, codes, weight, dim(weight, -2), I32));
+    tensor *scaled = scratch(g, pointwise(g, "dequantized matmul", F16, sums, bias));
     if (x->type != F16)
         scaled = scratch(g, pointwise(g, "cast", x->type, scaled, NULL));
     keep(g, sums);
@@ -189,10 +189,10 @@ static void stored_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_E
 {
     const tensor *weight = n->context;
     tensor *matrix = dequantize(g, weight, NULL, grad->type);
-    grads[0] = rows_times(g, contiguous(g, grad), matrix, dim(weight, -1), grad->type);
+    grads[0] = rows_matmul(g, contiguous(g, grad), matrix, dim(weight, -1), grad->type);
 }
 
-/* These formats have many kernels. The one that all can train with dequantizes for each product. */
+/* These formats have many kernels. The one that all can train with dequantizes for each matmul. */
 static tensor *stored_linear(graph *g, tensor *input, tensor *weight, tensor *bias)
 {
     tensor *x = cast(g, input, g->spec->quant.compute_type);
@@ -200,9 +200,9 @@ static tensor *stored_linear(graph *g, tensor *input, tensor *weight, tensor *bi
     if (n)
         n->context = weight;
     tensor *matrix = dequantize(g, weight, NULL, x->type);
-    tensor *product = output(n, rows_times(g, x, matrix, dim(weight, -2), x->type));
+    tensor *matmul = output(n, rows_matmul(g, x, matrix, dim(weight, -2), x->type));
     reads(g, bias);
-    return cast(g, product, input->type);
+    return cast(g, matmul, input->type);
 }
 
 tensor *quantized_linear(graph *g, tensor *x, tensor *weight, tensor *bias)

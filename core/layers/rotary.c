@@ -19,7 +19,7 @@ static rotation tables_per_sample(graph *g, const rotary_layer *layer, tensor *p
     int64_t length = dim(positions, 1);
     int64_t half = dim(layer->frequencies, 0);
     tensor *column = kernel(g, "cast", BATCHED(g->batch, 3, length, 1), F32, positions, NULL);
-    tensor *angles = rows_times(g, column, layer->frequencies, half, F32);
+    tensor *angles = rows_matmul(g, column, layer->frequencies, half, F32);
     tensor *tables[2];
     for (int i = 0; i < 2; i++)
         tables[i] = mul_scalar(g, pointwise(g, i ? "sin" : "cos", F32, angles, NULL));
@@ -35,7 +35,7 @@ static rotation shared_tables(graph *g, rope_style style, const rotary_layer *la
                               tensor *positions, dtype type)
 {
     tensor *column = cast(g, reshape(g, positions, FIXED(1, dim(positions, 1), 1)), F32);
-    tensor *angles = rows_times(g, column, layer->frequencies, dim(layer->frequencies, 0), F32);
+    tensor *angles = rows_matmul(g, column, layer->frequencies, dim(layer->frequencies, 0), F32);
     tensor *doubled = style == ROPE_HALVES ? angles : concatenate(g, angles, angles);
     if (style == ROPE_COMPLEX) /* pairs of fp32 stand for complex numbers */
         return (rotation){.cos = mul_scalar(g, doubled)};

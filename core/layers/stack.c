@@ -59,7 +59,8 @@ static fold best_fold_from(const stack_plan *p, int64_t first)
     /* A checkpointed layer offloads one tensor, the last one's output, which stays until that many
      * more are offloaded. */
     const spec *s = p->graph->spec;
-    int64_t shortest = s->activation_offload && s->checkpointing ? COUNT(p->graph->in_flight) + 1 : 1;
+    int64_t shortest =
+        s->activation_offload && s->checkpointing ? COUNT(p->graph->in_flight) + 1 : 1;
     fold best = {0};
     for (int64_t period = shortest, end = 0; period <= LONGEST_PERIOD && end < p->end; period++) {
         end = first + period;
@@ -99,7 +100,7 @@ layer_stack new_stack(graph *g, int32_t list, const model *m, int64_t count, lay
         bool folded = next < fold_count && i >= folds[next].first;
         int32_t module = add_list_item(g, list, i);
         if (folded)
-            g->trace->modules[module].folded = (int32_t)folds[next].fold.runs - 1;
+            g->program->modules[module].folded = (int32_t)folds[next].fold.runs - 1;
         *stack.end++ =
             (stacked_layer){i, module, of.build(g, module, of.context ? of.context : m, i)};
         if (folded && i + 1 == folds[next].first + folds[next].fold.period)

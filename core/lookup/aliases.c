@@ -41,6 +41,7 @@ trainfit_status aliased_model(const table *row, const char *name, model *m, note
         m->stored = stored;
     if (*table_cell(row, "context"))
         m->max_positions = (int64_t)table_number(row, "context");
-    add_note(said, NOTE_ASSUMPTION, "%s is planned as %s, whose shapes it has.", name, m->name);
+    add_note(said, NOTE_ASSUMPTION, "model_alias", "%s is planned as %s, whose shapes it has.",
+             name, m->name);
     return TRAINFIT_OK;
 }

@@ -43,7 +43,7 @@ trainfit_status model_of_size(const char *target, double parameters, model *m, n
     m->max_positions = 131072;
     copy_string(m->name, sizeof m->name, target);
     choose_shape(parameters, m);
-    add_note(said, NOTE_ASSUMPTION,
+    add_note(said, NOTE_ASSUMPTION, "model_shape",
              "The shape is assumed: a Llama-style decoder of %lld layers, width %lld, MLP %lld and "
              "vocabulary %lld. Give a config.json for your own.",
              (long long)m->layers, (long long)m->hidden, (long long)m->inner, (long long)m->vocab);

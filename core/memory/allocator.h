@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "memory/free_list.h"
-#include "program/trace.h"
+#include "program/program.h"
 
 enum { BLOCK_BYTES = 512 }; /* every request is rounded up to this */
 #define UNLIMITED ((int64_t)1 << 62)

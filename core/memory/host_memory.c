@@ -2,16 +2,17 @@
 
 #include "memory/sums.h"
 
-trainfit_status sum_host_memory(const trace *t, int64_t batch, host_memory *out,
+trainfit_status sum_host_memory(const program *prog, int64_t batch, host_memory *out,
                                 trainfit_error *err)
 {
     bool comes_and_goes = false;
     *out = (host_memory){0};
-    for (const trace_tensor *one = t->tensors; one < t->tensors + t->tensor_count; one++) {
+    for (const program_tensor *one = prog->tensors; one < prog->tensors + prog->tensor_count;
+         one++) {
         if (one->place == ON_DEVICE)
             continue;
-        int64_t bytes = size_mul(tensor_bytes(one, batch), module_runs(t, one->module));
-        if (t->ops[one->born].phase == PHASE_CHECKPOINT)
+        int64_t bytes = size_mul(tensor_bytes(one, batch), module_runs(prog, one->module));
+        if (prog->ops[one->born].phase == PHASE_CHECKPOINT)
             out->saving_bytes = size_add(out->saving_bytes, bytes);
         else if (one->dies == NEVER)
             out->training_bytes = size_add(out->training_bytes, bytes);
@@ -21,7 +22,7 @@ trainfit_status sum_host_memory(const trace *t, int64_t batch, host_memory *out,
     if (!comes_and_goes)
         return TRAINFIT_OK;
     timeline line;
-    trainfit_status status = timeline_build(t, HOST_MEMORY, &line, err);
+    trainfit_status status = timeline_build(prog, HOST_MEMORY, &line, err);
     if (status == TRAINFIT_OK)
         out->training_bytes = size_add(out->training_bytes, peak_of_roles(&line, batch, ~0U));
     timeline_free(&line);

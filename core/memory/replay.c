@@ -44,7 +44,7 @@ static void give_back(player *p, block *b)
 
 __attribute__((noinline)) static bool play_kernels_own(player *p, const event *e)
 {
-    const trace_op *op = &p->line->trace->ops[e->op];
+    const program_op *op = &p->line->program->ops[e->op];
     block *held[MOST_SCRATCH];
     if (e->kind == EVENT_WORKSPACE) {
         p->workspaces += !p->now.settled;

@@ -2,7 +2,7 @@
  * and FlashAttention's flash_api.cpp. */
 #include "memory/scratch.h"
 
-int scratch_count(const trace_op *op)
+int scratch_count(const program_op *op)
 {
     switch (op->kind) {
     case OP_SOFTMAX_BACKWARD:
@@ -22,7 +22,7 @@ static int64_t product(int64_t a, int64_t b, int64_t c, dtype type)
     return size_mul(size_mul(a, b), size_mul(c, dtype_bytes(type)));
 }
 
-static int64_t attention_scratch(const trace_op *op, int which, int64_t batch)
+static int64_t attention_scratch(const program_op *op, int which, int64_t batch)
 {
     enum { ROW_SUMS, QUERY_GRADIENT }; /* both fp32; then dK and dV for every query head */
     bool flash = op->kind == OP_FLASH_BACKWARD;
@@ -36,7 +36,7 @@ static int64_t attention_scratch(const trace_op *op, int which, int64_t batch)
 }
 
 /* Many indices are sorted, and each run of equal ones is summed in fp32, in parts of ten. */
-static int64_t embedding_scratch(const trace_op *op, int64_t batch)
+static int64_t embedding_scratch(const program_op *op, int64_t batch)
 {
     enum { FEW_INDICES = 3072, ROWS_IN_A_PART = 10 };
     int64_t indices = dim_at(op, DIM_M, batch);
@@ -44,7 +44,7 @@ static int64_t embedding_scratch(const trace_op *op, int64_t batch)
     return indices <= FEW_INDICES ? 0 : product(1, parts, op->dim[DIM_N], F32);
 }
 
-int64_t scratch_bytes(const trace_op *op, int which, int64_t batch)
+int64_t scratch_bytes(const program_op *op, int which, int64_t batch)
 {
     if (op->kind == OP_SOFTMAX_BACKWARD) /* grad * output */
         return product(op->dim[DIM_GROUPS], dim_at(op, DIM_M, batch), op->dim[DIM_N], op->type);

@@ -34,19 +34,19 @@ static void sum_passages(const timeline *line, int32_t first, int32_t end, bool 
     }
 }
 
-static int64_t paged_bytes(const trace *t, int64_t batch)
+static int64_t paged_bytes(const program *prog, int64_t batch)
 {
     int64_t sum = 0;
-    for (const trace_tensor *one = t->tensors; one < t->tensors + t->tensor_count; one++)
+    for (const program_tensor *one = prog->tensors; one < prog->tensors + prog->tensor_count; one++)
         if (one->place == PAGED)
-            sum = size_add(sum, size_mul(tensor_bytes(one, batch), module_runs(t, one->module)));
+            sum = size_add(sum, size_mul(tensor_bytes(one, batch), module_runs(prog, one->module)));
     return sum;
 }
 
 tensor_totals sum_tensors(timeline *line, int64_t batch)
 {
-    const trace *t = line->trace;
-    tensor_totals sums = {.paged_bytes = paged_bytes(t, batch)};
+    const program *prog = line->program;
+    tensor_totals sums = {.paged_bytes = paged_bytes(prog, batch)};
     running_sum sum = {0};
     for (tensor_size *size = line->sizes; size < line->sizes + line->size_count; size++) {
         int64_t bytes = align_up(tensor_bytes(size->example, batch), BLOCK_BYTES);
@@ -61,7 +61,7 @@ tensor_totals sum_tensors(timeline *line, int64_t batch)
     sums.saved_bytes = sum.live - before;
     sum_passages(line, line->forward_end, line->passage_count, true, &sum);
     sums.peak_bytes = sum.peak;
-    sums.peak_phase = sum.at_peak ? t->ops[sum.at_peak->op].phase : PHASE_LOAD;
+    sums.peak_phase = sum.at_peak ? prog->ops[sum.at_peak->op].phase : PHASE_LOAD;
     return sums;
 }
 
@@ -89,7 +89,7 @@ void sum_roles_at(const timeline *line, moment when, int64_t batch, int64_t byte
             const event *e = &line->events[at];
             int64_t played = i < when.passage ? p->runs : when.run + (at <= when.event);
             int64_t count = sign_of(e, when.settled) * played;
-            const trace_tensor *like = count ? line->sizes[e->size].example : NULL;
+            const program_tensor *like = count ? line->sizes[e->size].example : NULL;
             if (like)
                 bytes[like->role] =
                     size_add(bytes[like->role], size_mul(count, tensor_bytes(like, batch)));
@@ -99,7 +99,7 @@ void sum_roles_at(const timeline *line, moment when, int64_t batch, int64_t byte
 
 bool is_alive_at(const timeline *line, moment when, int32_t tensor)
 {
-    const trace_tensor *t = &line->trace->tensors[tensor];
+    const program_tensor *t = &line->program->tensors[tensor];
     const event *e = &line->events[when.event];
     bool born = e->kind < EVENT_FREE ? tensor <= e->slot : t->born <= e->op;
     bool resident = t->dies == NEVER && when.settled;
@@ -115,7 +115,7 @@ static void limit_by_run(const timeline *line, const passage *p, batch_limit *li
 {
     for (const event *e = line->events + p->first; e < line->events + p->end; e++) {
         double sign = sign_of(e, true);
-        const trace_tensor *one = sign != 0 ? line->sizes[e->size].example : NULL;
+        const program_tensor *one = sign != 0 ? line->sizes[e->size].example : NULL;
         if (!one || one->rule == SIZE_CAPPED)
             continue;
         limit->room -= sign * (double)one->bytes.fixed;

@@ -26,21 +26,21 @@ typedef struct {
     int32_t recent[1 << RECENT_BITS]; /* sizes by their hash; a collision only costs an extra one */
 } builder;
 
-static bool is_played(const timeline *line, const trace_tensor *t)
+static bool is_played(const timeline *line, const program_tensor *t)
 {
     if (line->memory != HOST_MEMORY)
         return t->place == ON_DEVICE;
     return t->place != ON_DEVICE && t->dies != NEVER &&
-           line->trace->ops[t->born].phase != PHASE_CHECKPOINT;
+           line->program->ops[t->born].phase != PHASE_CHECKPOINT;
 }
 
-static int32_t size_of(builder *b, const trace_tensor *t)
+static int32_t size_of(builder *b, const program_tensor *t)
 {
     timeline *line = b->line;
     uint64_t key = ((uint64_t)t->bytes.fixed * 3 + (uint64_t)t->bytes.per_sample) * ROLES + t->role;
     int32_t *slot =
         &b->recent[(key * STREAMS + t->stream) * 0x9e3779b97f4a7c15U >> (64 - RECENT_BITS)];
-    const trace_tensor *known = line->size_count ? line->sizes[*slot].example : NULL;
+    const program_tensor *known = line->size_count ? line->sizes[*slot].example : NULL;
     if (known && same_size(known, t) && known->role == t->role)
         return *slot;
     if (line->size_count == b->size_capacity) {
@@ -57,16 +57,16 @@ static int32_t size_of(builder *b, const trace_tensor *t)
 static void place_tensors(builder *b)
 {
     timeline *line = b->line;
-    const trace *t = line->trace;
-    for (int32_t op = 0; op < t->op_count; op++)
+    const program *prog = line->program;
+    for (int32_t op = 0; op < prog->op_count; op++)
         b->first_death[op] = END;
-    for (int32_t i = t->tensor_count - 1; i >= 0 && !b->failed; i--) {
-        const trace_tensor *one = &t->tensors[i];
+    for (int32_t i = prog->tensor_count - 1; i >= 0 && !b->failed; i--) {
+        const program_tensor *one = &prog->tensors[i];
         if (!is_played(line, one))
             continue;
         b->of[i] = (placed_tensor){.size = size_of(b, one), .slot = i};
         if (one->dies == NEVER) {
-            line->sizes[b->of[i].size].resident += module_runs(t, t->ops[one->born].module);
+            line->sizes[b->of[i].size].resident += module_runs(prog, prog->ops[one->born].module);
         } else {
             b->of[i].next_death = b->first_death[one->dies];
             b->first_death[one->dies] = i;
@@ -78,7 +78,7 @@ static void give_rows(builder *b, const segment *s)
 {
     timeline *line = b->line;
     for (int32_t i = s->tensor; i < s->tensor + s->tensors; i++) {
-        const trace_tensor *one = &line->trace->tensors[i];
+        const program_tensor *one = &line->program->tensors[i];
         if (!is_played(line, one) || one->dies == NEVER || one->dies < s->op + s->ops)
             continue;
         const int32_t up = s->descends ? -s->tensors : s->tensors;
@@ -114,19 +114,20 @@ static void add_event(builder *b, event e)
 
 static bool dies_in_every_layer(const builder *b, int32_t tensor)
 {
-    const trace_tensor *one = &b->line->trace->tensors[tensor];
+    const program_tensor *one = &b->line->program->tensors[tensor];
     return b->of[tensor].place == FOLDED_LAYER &&
            one->dies == one[b->of[tensor].born_in->tensors].dies;
 }
 
 static event free_event(const builder *b, int32_t op, int32_t tensor, bool repeated)
 {
-    const trace *t = b->line->trace;
+    const program *prog = b->line->program;
     const placed_tensor *p = &b->of[tensor];
     event e = {op, p->slot, p->size, EVENT_FREE, (int8_t)(repeated && p->place != NO_ROW)};
     if (repeated && p->place == LAYER_ABOVE) /* each run frees that of the layer above its own */
         e.slot -= p->born_in->runs - 1;
-    else if (!repeated && p->place == FOLDED_LAYER && t->ops[op].module > t->tensors[tensor].module)
+    else if (!repeated && p->place == FOLDED_LAYER &&
+             prog->ops[op].module > prog->tensors[tensor].module)
         e.slot += p->born_in->runs - 1; /* the layer above frees that of the last run */
     return e;
 }
@@ -158,7 +159,7 @@ static void add_frees(builder *b, int32_t op, const segment *s)
 
 static void add_kernels_own(builder *b, int32_t op)
 {
-    const trace_op *kernel = &b->line->trace->ops[op];
+    const program_op *kernel = &b->line->program->ops[op];
     bool *has_workspace = &b->has_workspace[kernel->phase == PHASE_BACKWARD];
     if (kernel->kind == OP_MATMUL && !*has_workspace) {
         add_event(b, (event){.op = op, .kind = EVENT_WORKSPACE});
@@ -170,7 +171,7 @@ static void add_kernels_own(builder *b, int32_t op)
 
 static void add_segment(builder *b, const segment *s)
 {
-    const trace_tensor *tensors = b->line->trace->tensors;
+    const program_tensor *tensors = b->line->program->tensors;
     int32_t born = s->tensor;
     begin_passage(b, s->runs, s->descends);
     for (int32_t op = s->op; op < s->op + s->ops; op++) {
@@ -189,7 +190,7 @@ static void add_segment(builder *b, const segment *s)
 /* Returns the passage after them. */
 static int32_t add_operators(builder *b, int32_t first, int32_t end)
 {
-    FOR_SEGMENTS(s, b->line->trace, first, end)
+    FOR_SEGMENTS(s, b->line->program, first, end)
     add_segment(b, &s);
     return b->line->passage_count;
 }
@@ -197,29 +198,29 @@ static int32_t add_operators(builder *b, int32_t first, int32_t end)
 static void add_events(builder *b)
 {
     timeline *line = b->line;
-    const trace *t = line->trace;
+    const program *prog = line->program;
     /* A fused loss has some of its backward kernels in the middle of the forward pass. */
-    int32_t forward_end = t->micro_end;
-    while (forward_end > t->micro_begin && t->ops[forward_end - 1].phase != PHASE_FORWARD)
+    int32_t forward_end = prog->micro_end;
+    while (forward_end > prog->micro_begin && prog->ops[forward_end - 1].phase != PHASE_FORWARD)
         forward_end--;
-    line->step_begin = add_operators(b, 0, t->step_begin);
-    line->forward_begin = add_operators(b, t->step_begin, t->micro_begin);
-    line->forward_end = add_operators(b, t->micro_begin, forward_end);
-    add_operators(b, forward_end, t->op_count);
+    line->step_begin = add_operators(b, 0, prog->step_begin);
+    line->forward_begin = add_operators(b, prog->step_begin, prog->micro_begin);
+    line->forward_end = add_operators(b, prog->micro_begin, forward_end);
+    add_operators(b, forward_end, prog->op_count);
     for (int32_t i = 0; i < line->passage_count; i++)
         line->passages[i].end =
             i + 1 < line->passage_count ? line->passages[i + 1].first : line->event_count;
 }
 
-trainfit_status timeline_build(const trace *t, memory_kind memory, timeline *out,
+trainfit_status timeline_build(const program *prog, memory_kind memory, timeline *out,
                                trainfit_error *err)
 {
-    size_t ops = (size_t)t->op_count;
-    size_t tensors = (size_t)t->tensor_count;
-    *out = (timeline){.trace = t,
+    size_t ops = (size_t)prog->op_count;
+    size_t tensors = (size_t)prog->tensor_count;
+    *out = (timeline){.program = prog,
                       .memory = memory,
                       .events = malloc((2 * tensors + ops + 1) * sizeof(event)),
-                      .slot_count = t->tensor_count};
+                      .slot_count = prog->tensor_count};
     builder b = {.line = out,
                  .of = calloc(tensors + 1, sizeof *b.of),
                  .first_death = malloc((ops + 1) * sizeof *b.first_death)};
@@ -229,8 +230,8 @@ trainfit_status timeline_build(const trace *t, memory_kind memory, timeline *out
         place_tensors(&b);
     if (!b.failed) {
         out->events[0] = (event){0}; /* where the peak of a program with no tensors is */
-        for (int32_t i = 0; i < t->repeated_count; i++)
-            give_rows(&b, &t->repeated[i]);
+        for (int32_t i = 0; i < prog->repeated_count; i++)
+            give_rows(&b, &prog->repeated[i]);
         add_events(&b);
     }
     free(b.first_death);

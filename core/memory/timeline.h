@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "program/trace.h"
+#include "program/program.h"
 
 typedef enum {
     EVENT_ALLOCATE,      /* a tensor */
@@ -34,7 +34,7 @@ static inline int32_t layer_in_run(const passage *p, int32_t run)
 
 /* Tensors have few sizes and roles, so each pair is worked out once for a batch. */
 typedef struct {
-    const trace_tensor *example;
+    const program_tensor *example;
     int64_t resident; /* how many of them are there when a settled step begins */
     int64_t counted;  /* for the sum that is under way */
 } tensor_size;
@@ -46,7 +46,7 @@ typedef enum {
 } memory_kind;
 
 typedef struct {
-    const trace *trace;
+    const program *program;
     memory_kind memory;
     event *events;
     passage *passages;
@@ -64,11 +64,11 @@ typedef struct {
 } moment;
 
 /* `out` borrows the program, and is the caller's to timeline_free, also on failure. */
-trainfit_status timeline_build(const trace *t, memory_kind memory, timeline *out,
+trainfit_status timeline_build(const program *prog, memory_kind memory, timeline *out,
                                trainfit_error *err);
 void timeline_free(timeline *line);
 
 static inline phase phase_at(const timeline *line, moment when)
 {
-    return line->trace->ops[line->events[when.event].op].phase;
+    return line->program->ops[line->events[when.event].op].phase;
 }

@@ -133,10 +133,10 @@ int read_class(config_reader *c, const char *known)
     make_printable(name);
     int position = position_in(known, name);
     if (position < 0)
-        add_note(c->said, NOTE_NOT_MODELLED,
-                 "The head of %s is not modelled, and the plan is for %s; trainfit.plan_model "
-                 "traces any class.",
-                 name, item_at(known, 0).text);
+        leave_out(c->said, "model_head", ANOTHER_JOB,
+                  "The head of %s is not modelled, and the plan is for %s; trainfit.plan_model "
+                  "traces any class.",
+                  name, item_at(known, 0).text);
     return position < 0 ? 0 : position;
 }
 

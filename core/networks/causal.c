@@ -22,7 +22,7 @@ static model_outputs score_sequences(graph *g, const void *self, const micro_bat
     const causal_model *c = self;
     tensor *hidden = c->lm.forward(g, c->lm.decoder, batch);
     scope s = enter(g, c->score_module, hidden);
-    tensor *scores = linear_product(g, hidden, c->score, NULL);
+    tensor *scores = linear_matmul(g, hidden, c->score, NULL);
     tensor *flat = reshape(g, scores, BATCHED(dim(scores, 0) * dim(scores, 1)));
     tensor *loss = reshape(g, mean(g, flat), SCALAR);
     return (model_outputs){leave(g, s, loss), scores};

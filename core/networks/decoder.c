@@ -20,10 +20,10 @@ decoder *begin_decoder(graph *g, const model *m, const char *embedding_name)
 static void declare_encoders(graph *g, int32_t parent, const model *m)
 {
     parameter **first = g->parameters_end;
-    int32_t first_module = g->trace->module_count;
+    int32_t first_module = g->program->module_count;
     m->multimodal->declare_encoders(g, parent, m);
-    for (int32_t i = first_module; i < g->trace->module_count; i++)
-        g->trace->modules[i].never_runs = true;
+    for (int32_t i = first_module; i < g->program->module_count; i++)
+        g->program->modules[i].never_runs = true;
     /* A 4-bit layer recasts its bias only when it first runs. */
     for (parameter *p = *first; p; p = p->next) {
         if (p->kind == PARAMETER_4BIT_BIAS) {
@@ -44,7 +44,7 @@ linear_layer end_decoder(graph *g, decoder *d, const char *norm_name)
             d->rotary[kind] = new_rotary(g, rotary, own_width ? m->full_rotary_dim : m->rotary_dim);
     }
     if (m->multimodal)
-        declare_encoders(g, g->trace->modules[d->module].parent, m);
+        declare_encoders(g, g->program->modules[d->module].parent, m);
     return new_head(g, m, &d->embedding);
 }
 

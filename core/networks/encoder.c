@@ -70,12 +70,14 @@ task_head read_head(config_reader *c, const char *classes, double dropout)
 void note_head(task_head head, notes *said)
 {
     if (head.kind == HEAD_NONE)
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "model_head",
                  "The config names no head, so the loss is on the pooled output, as a classifier's "
                  "is. Name another class under architectures for its head.");
     else if (head.kind == HEAD_MASKED_LM)
-        add_note(said, NOTE_ASSUMPTION, "The head is a masked language model's, over every token.");
+        add_note(said, NOTE_ASSUMPTION, "model_head",
+                 "The head is a masked language model's, over every token.");
     else
-        add_note(said, NOTE_ASSUMPTION, "The head classifies each %s into %lld labels.",
+        add_note(said, NOTE_ASSUMPTION, "model_head",
+                 "The head classifies each %s into %lld labels.",
                  head.kind == HEAD_CLASSIFIER ? "sample" : "token", (long long)head.labels);
 }

@@ -14,9 +14,10 @@ static void allocate_buckets(graph *g, parallel *p)
 {
     int64_t bytes = 0;
     for (const parameter *first = g->parameters, *end = NULL; first && p->ranks > 1; first = end) {
-        int64_t runs = module_runs(g->trace, first->module);
+        int64_t runs = module_runs(g->program, first->module);
         for (int64_t run = 0; run < runs; run++) {
-            for (end = first; end && module_runs(g->trace, end->module) == runs; end = end->next) {
+            for (end = first; end && module_runs(g->program, end->module) == runs;
+                 end = end->next) {
                 bytes = size_add(bytes, end->value.needs_grad ? bytes_of(&end->value) : 0);
                 if (bytes >= BUCKET_BYTES)
                     close_bucket(g, &bytes);
@@ -30,7 +31,7 @@ static void allocate_buckets(graph *g, parallel *p)
 /* Under no_sync, only the last micro-step reduces, behind its own backward pass. */
 static void reduce_and_step(graph *g, parallel *p)
 {
-    int64_t bytes = g->trace->inventory.gradient_bytes;
+    int64_t bytes = g->program->inventory.gradient_bytes;
     g->phase = PHASE_BACKWARD;
     if (p->ranks > 1)
         launch(g, OP_POINTWISE, F32)->traffic.fixed = size_mul(bytes, 4); /* there and back */

@@ -145,7 +145,7 @@ static void keep_reduced(graph *g, unit *u, int64_t narrow_bytes, int64_t bytes)
         reduced = hold_bytes(g, "reduced gradients", bytes, ROLE_GRADIENT);
         g->place = ON_DEVICE;
     } else if (u->gradient == NO_STORAGE) {
-        tally(g, u->module, &g->trace->inventory.local_gradient_bytes, bytes);
+        tally(g, u->module, &g->program->inventory.local_gradient_bytes, bytes);
     }
     if (u->gradient == NO_STORAGE)
         u->gradient = reduced;
@@ -240,7 +240,7 @@ static void step_shards(graph *g, parallel *p)
     /* The last micro-step stands for the others too, and under no_sync it alone communicates. */
     g->phase = PHASE_BACKWARD;
     if (g->spec->fsdp.keeps_whole_gradients)
-        collective(g, OP_REDUCE_SCATTER, g->trace->inventory.gradient_bytes, 1);
+        collective(g, OP_REDUCE_SCATTER, g->program->inventory.gradient_bytes, 1);
     g->phase = PHASE_OPTIMIZER;
     if (!g->spec->optimizer_in_backward)
         update_units(g, p, p->units, p->units + p->count);

@@ -15,17 +15,17 @@ static unit *add_unit(parallel *p, int32_t module)
 
 static void find_units(graph *g, parallel *p)
 {
-    const trace *t = g->trace;
+    const program *prog = g->program;
     size_t most = 1;
-    for (int32_t i = 0; i < t->module_count; i++)
-        most += !t->modules[i].name;
+    for (int32_t i = 0; i < prog->module_count; i++)
+        most += !prog->modules[i].name;
     p->units = graph_alloc(g, &g->lasting, most * sizeof *p->units);
-    p->unit_of = graph_alloc(g, &g->lasting, (size_t)t->module_count * sizeof *p->unit_of);
+    p->unit_of = graph_alloc(g, &g->lasting, (size_t)prog->module_count * sizeof *p->unit_of);
     add_unit(p, NO_MODULE);
-    for (int32_t i = 0; i < t->module_count; i++) { /* a parent comes before its children */
-        int32_t parent = t->modules[i].parent;
+    for (int32_t i = 0; i < prog->module_count; i++) { /* a parent comes before its children */
+        int32_t parent = prog->modules[i].parent;
         p->unit_of[i] = parent == NO_MODULE ? 0 : p->unit_of[parent];
-        if (!p->unit_of[i] && !t->modules[i].name)
+        if (!p->unit_of[i] && !prog->modules[i].name)
             p->unit_of[i] = (int32_t)(add_unit(p, i) - p->units);
     }
     for (parameter *one = g->parameters; one; one = one->next) {
@@ -33,7 +33,7 @@ static void find_units(graph *g, parallel *p)
             continue;
         unit *u = &p->units[one->module == NO_MODULE ? 0 : p->unit_of[one->module]];
         member *m = graph_alloc(g, &g->lasting, sizeof *m);
-        *m = (member){one, t->tensors[one->value.storage].bytes.fixed, NULL};
+        *m = (member){one, prog->tensors[one->value.storage].bytes.fixed, NULL};
         *u->members_end = m;
         u->members_end = &m->next;
         u->bytes = size_add(u->bytes, m->bytes);
@@ -43,15 +43,15 @@ static void find_units(graph *g, parallel *p)
 
 static void load_reference(graph *g)
 {
-    trace *t = g->trace;
-    for (int32_t i = 0, count = t->tensor_count; i < count; i++) {
-        trace_tensor one = t->tensors[i];
+    program *prog = g->program;
+    for (int32_t i = 0, count = prog->tensor_count; i < count; i++) {
+        program_tensor one = prog->tensors[i];
         g->module = one.module;
         if (one.role == ROLE_WEIGHT && one.dies == NEVER)
             hold_forever(g, "reference model", one.bytes.fixed, ROLE_WEIGHT);
     }
     g->module = NO_MODULE;
-    t->inventory.reference_bytes = t->inventory.weight_bytes;
+    prog->inventory.reference_bytes = prog->inventory.weight_bytes;
 }
 
 void parallel_begin(graph *g)
@@ -68,7 +68,7 @@ void parallel_begin(graph *g)
 static void sum_across_the_layer(graph *g, const unit *u)
 {
     for (int i = 0; i < 2 && g->spec->mesh.tensor > 1; i++) {
-        trace_op *op = launch(g, OP_ALL_REDUCE, U8);
+        program_op *op = launch(g, OP_ALL_REDUCE, U8);
         set_dims(g, op, (const int64_t[]){g->spec->mesh.tensor, 1, 1, 1}, DIMS);
         op->traffic = u->input_bytes;
     }
@@ -151,7 +151,7 @@ static const strategy *strategy_of(sharding_kind sharding)
 void parallel_wrap(graph *g)
 {
     const spec *s = g->spec;
-    g->trace->inventory.local_weight_bytes = g->trace->inventory.weight_bytes;
+    g->program->inventory.local_weight_bytes = g->program->inventory.weight_bytes;
     if (s->mesh.data * s->mesh.tensor > 1 || s->sharding != SHARDING_DDP) {
         parallel *p = g->parallel = graph_alloc(g, &g->lasting, sizeof *p);
         *p = (parallel){
@@ -171,7 +171,7 @@ void parallel_wrap(graph *g)
 void parallel_step(graph *g)
 {
     const spec *s = g->spec;
-    trace_inventory *sums = &g->trace->inventory;
+    program_inventory *sums = &g->program->inventory;
     if (g->parallel)
         g->parallel->strategy->step(g, g->parallel);
     else
@@ -188,7 +188,7 @@ void parallel_checkpoint(graph *g)
     const parallel *p = g->parallel;
     if (!p || !p->sharded || p->ranks == 1)
         return;
-    int widening = g->spec->fp32_masters && is_fsdp(g->spec->sharding) ? 2 : 1;
+    int upcast_factor = g->spec->fp32_masters && is_fsdp(g->spec->sharding) ? 2 : 1;
     const unit *largest = p->units;
     int64_t whole = 0;
     for (const unit *u = p->units; u < p->units + p->count; u++) {
@@ -197,9 +197,10 @@ void parallel_checkpoint(graph *g)
     }
     g->phase = PHASE_CHECKPOINT;
     g->place = ON_HOST;
-    int32_t on_host = hold_bytes(g, "gathered checkpoint", size_mul(whole, widening), ROLE_WEIGHT);
+    int32_t on_host =
+        hold_bytes(g, "gathered checkpoint", size_mul(whole, upcast_factor), ROLE_WEIGHT);
     g->place = ON_DEVICE;
     g->module = largest->module;
-    hold_bytes(g, "gathered weights", size_mul(largest->bytes, widening), ROLE_WEIGHT);
+    hold_bytes(g, "gathered weights", size_mul(largest->bytes, upcast_factor), ROLE_WEIGHT);
     keep_storage(g, on_host);
 }

@@ -4,7 +4,7 @@ void collective(graph *g, op_kind kind, int64_t bytes, double overlap)
 {
     if (g->parallel->ranks == 1 || bytes == 0)
         return;
-    trace_op *op = launch(g, kind, U8);
+    program_op *op = launch(g, kind, U8);
     set_dims(g, op, (const int64_t[]){g->parallel->ranks, g->spec->mesh.tensor, 1, 1}, DIMS);
     op->traffic.fixed = bytes;
     op->overlap = (float)overlap;
@@ -18,7 +18,7 @@ void release_storage(graph *g, int32_t *storage)
 
 void hold_shard(graph *g, const char *name, int64_t bytes)
 {
-    trace_inventory *sums = &g->trace->inventory;
+    program_inventory *sums = &g->program->inventory;
     g->place = g->spec->offload == OFFLOAD_ALL ? ON_HOST : ON_DEVICE;
     hold_forever(g, name, bytes, ROLE_WEIGHT);
     if (g->spec->task == TASK_DPO && !has_adapters(g->spec)) {
@@ -32,33 +32,33 @@ void hold_shard(graph *g, const char *name, int64_t bytes)
 
 void unload_weights(graph *g, parallel *p)
 {
-    trace *t = g->trace;
+    program *prog = g->program;
     for (const unit *u = p->units; u < p->units + p->count; u++)
         for (const member *m = u->members; m; m = m->next)
-            t->tensors[m->parameter->value.storage].dies = 0;
+            prog->tensors[m->parameter->value.storage].dies = 0;
     /* No storage is read by its number from here on: what stays is never freed. */
     for (parameter *one = g->parameters; one; one = one->next)
         one->value.storage = one->value.base->storage = NO_STORAGE;
 
     int32_t kept = 0;
-    t->op_count = 0;
-    for (int32_t i = 0; i < t->tensor_count; i++) {
-        if (t->tensors[i].dies == NEVER) {
-            g->module = t->tensors[i].module;
+    prog->op_count = 0;
+    for (int32_t i = 0; i < prog->tensor_count; i++) {
+        if (prog->tensors[i].dies == NEVER) {
+            g->module = prog->tensors[i].module;
             launch(g, OP_ALLOCATE, U8);
-            t->tensors[kept] = t->tensors[i];
-            t->tensors[kept++].born = t->op_count - 1;
+            prog->tensors[kept] = prog->tensors[i];
+            prog->tensors[kept++].born = prog->op_count - 1;
         }
     }
     g->module = NO_MODULE;
-    t->tensor_count = kept;
-    t->inventory.local_weight_bytes = t->inventory.scale_bytes;
+    prog->tensor_count = kept;
+    prog->inventory.local_weight_bytes = prog->inventory.scale_bytes;
     p->sharded = true;
 }
 
-void pass_whole_model(graph *g, int widening)
+void pass_whole_model(graph *g, int upcast_factor)
 {
-    const trace_inventory *sums = &g->trace->inventory;
-    hold_bytes(g, "whole model", size_mul(sums->weight_bytes - sums->scale_bytes, widening),
+    const program_inventory *sums = &g->program->inventory;
+    hold_bytes(g, "whole model", size_mul(sums->weight_bytes - sums->scale_bytes, upcast_factor),
                ROLE_WEIGHT);
 }

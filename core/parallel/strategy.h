@@ -65,8 +65,8 @@ void release_storage(graph *g, int32_t *storage);
 /* Starts the set-up again with no weights, keeping what is not sharded: buffers and scales. */
 void unload_weights(graph *g, parallel *p);
 
-/* The whole model, `widening` times as wide as it is computed with, until it is sharded. */
-void pass_whole_model(graph *g, int widening);
+/* The whole model, `upcast_factor` times as wide as it is computed with, until it is sharded. */
+void pass_whole_model(graph *g, int upcast_factor);
 
 /* Allocates `bytes` of weights for good, on the host under `--offload all`. */
 void hold_shard(graph *g, const char *name, int64_t bytes);

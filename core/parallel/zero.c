@@ -15,7 +15,7 @@ typedef struct {
     int32_t bucket, own_gradients, summed, prefetched;
     /* Stage 3 gathers module by module, so the root's two ends come and go apart. */
     unit front, back;
-    unit *end;       /* of the layers that run, which come before any tower's */
+    unit *end;       /* of the layers that run, which come before any vision encoder's */
     unit *kept_from; /* the first layer that forward leaves gathered, for backward to use soon */
 } zero;
 
@@ -25,7 +25,8 @@ static void split_root(graph *g, parallel *p, zero *z)
     int32_t first_layer = p->count > 1 ? p->units[1].module : INT32_MAX;
     const parameter *head = NULL;
     for (const member *m = p->units->members; m; m = m->next) {
-        if (m->parameter->module != NO_MODULE && g->trace->modules[m->parameter->module].never_runs)
+        if (m->parameter->module != NO_MODULE &&
+            g->program->modules[m->parameter->module].never_runs)
             continue;
         bool early = m->parameter->module < first_layer;
         unit *end = early ? &z->front : &z->back;
@@ -40,7 +41,7 @@ static void split_root(graph *g, parallel *p, zero *z)
     /* Until a layer is used again, every later one runs forward and backward. */
     int64_t distance = size_mul(2, z->back.bytes / z->width);
     z->end = p->units + p->count;
-    while (z->end > p->units + 1 && g->trace->modules[z->end[-1].module].never_runs)
+    while (z->end > p->units + 1 && g->program->modules[z->end[-1].module].never_runs)
         z->end--;
     z->kept_from = z->end;
     while (z->kept_from > p->units + 1 && distance < g->spec->zero.reuse) {
@@ -57,7 +58,7 @@ static void hold_bucket(graph *g, zero *z)
 
 static void load_partitions(graph *g, parallel *p)
 {
-    trace_inventory *sums = &g->trace->inventory;
+    program_inventory *sums = &g->program->inventory;
     zero *z = p->own = graph_alloc(g, &g->lasting, sizeof *z);
     *z = (zero){.stage = g->spec->sharding - SHARDING_ZERO1 + 1,
                 .offloaded = g->spec->offload != OFFLOAD_NONE,
@@ -84,7 +85,7 @@ static void load_partitions(graph *g, parallel *p)
         }
         g->module = NO_MODULE;
         hold_bucket(g, z);
-        g->trace->tensors[z->bucket].dies = NEVER;
+        g->program->tensors[z->bucket].dies = NEVER;
     }
     if (z->stage < 3 && z->offloaded)
         hold_forever(g, "gradient staging", size_mul(z->largest, z->width), ROLE_GRADIENT);
@@ -113,7 +114,7 @@ static void fetch(graph *g, const parallel *p, unit *u)
 /* Each module fetches another bucket ahead, until max_live_parameters are gathered. */
 static int64_t prefetched_bytes(const graph *g, const zero *z)
 {
-    return min64(size_mul(g->spec->zero.live, z->width), g->trace->inventory.weight_bytes);
+    return min64(size_mul(g->spec->zero.live, z->width), g->program->inventory.weight_bytes);
 }
 
 static void begin_pass(graph *g, parallel *p)
@@ -136,7 +137,7 @@ static void begin_pass(graph *g, parallel *p)
  * Only reentrant checkpointing makes no such nodes. */
 static bool graph_holds_weights(const graph *g)
 {
-    return g->trace->inventory.quantized_parameters &&
+    return g->program->inventory.quantized_parameters &&
            !(g->spec->checkpointing && g->spec->reentrant);
 }
 
@@ -166,7 +167,7 @@ static void leave_layer(graph *g, parallel *p, unit *u)
 
 static void reduce_gradients(graph *g, const parallel *p, const zero *z, double overlap)
 {
-    int64_t bytes = g->trace->inventory.gradient_bytes;
+    int64_t bytes = g->program->inventory.gradient_bytes;
     launch(g, OP_POINTWISE, U8)->traffic.fixed = size_mul(bytes, 2); /* into the bucket */
     /* Stage 3 interleaves each bucket's partitions in a copy, as it does a tensor too large for
      * one. */
@@ -224,7 +225,7 @@ static void drop_gradients(graph *g, zero *z)
     release_storage(g, &z->summed);
 }
 
-/* Gradients are flattened and then widened: all at once, or in stage 3 by sub-groups. */
+/* Gradients are flattened and then upcast: all at once, or in stage 3 by sub-groups. */
 static void step_partition(graph *g, parallel *p)
 {
     zero *z = p->own;

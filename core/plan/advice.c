@@ -44,11 +44,10 @@ void give_advice(plan *p)
         return;
     char parts[256];
     list_largest_parts(p, parts, sizeof parts);
-    add_note(&p->advice, NOTE_WARNING, "%s room goes to %s.",
+    add_line(&p->advice, "%s room goes to %s.",
              nowhere && p->job.gpus == 1 ? "No single GPU fits this job: the" : "The", parts);
     if (p->allocated_phase == PHASE_EVALUATION)
-        add_note(&p->advice, NOTE_WARNING,
-                 "The peak is in evaluation: give a smaller --eval-batch.");
+        add_line(&p->advice, "The peak is in evaluation: give a smaller --eval-batch.");
 }
 
 static void describe_remedy(plan *p, const candidate *c, const change_list *changes)
@@ -62,11 +61,11 @@ static void describe_remedy(plan *p, const candidate *c, const change_list *chan
     if (!isnan(c->outcome.sample_seconds))
         snprintf(speed, sizeof speed, ", at %s %s/s",
                  grouped_label(items / c->outcome.sample_seconds).text, items_name(p));
-    add_note(&p->advice, NOTE_WARNING, "It fits%s%s, with:%s%s", speed,
+    add_line(&p->advice, "It fits%s%s, with:%s%s", speed,
              *changes->alters ? " and trains otherwise" : "", *flags ? " " : "", flags);
     for (int32_t i = 0; i < changes->lines.count; i++)
-        add_note(&p->advice, NOTE_WARNING, "%s", changes->lines.items[i].sentence);
-    add_note(&p->advice, NOTE_WARNING, "'trainfit fit' lists other ways.");
+        add_line(&p->advice, "%s", changes->lines.items[i].sentence);
+    add_line(&p->advice, "'trainfit fit' lists other ways.");
 }
 
 trainfit_status find_remedy(const basis *b, plan *p, change_list *out, trainfit_error *err)

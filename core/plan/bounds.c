@@ -22,9 +22,10 @@ gap_bounds all_left_out(const job *j)
 void note_communication(const job *j, notes *said)
 {
     if (j->gpus > 1)
-        leave_out(said, nccl_gap(j), "NCCL's buffers, which are outside PyTorch's allocator.");
+        leave_out(said, "nccl_buffers", nccl_gap(j),
+                  "NCCL's buffers, which are outside PyTorch's allocator.");
     if (waits_for_streams(j))
-        leave_out(said, (gap_bounds){0},
+        leave_out(said, "stream_cache", (gap_bounds){0},
                   "Freed blocks that wait for another stream: up to %.0f%% of reserved memory. A "
                   "job with no room for them is tight, as the allocator stalls to get them back.",
                   most_cached_share * 100);
@@ -53,7 +54,7 @@ static double unit_bytes(const bounded_job *b, gap_unit unit)
 {
     const job *j = &b->planner->job;
     const model_label *m = &b->planner->subject->label;
-    const trace_inventory *counts = &b->simulation->trace->inventory;
+    const program_inventory *counts = &b->simulation->program->inventory;
     const double fp32 = sizeof(float);
     double embedding = (double)m->vocab * (double)m->hidden;
     switch (unit) {

@@ -8,11 +8,11 @@
 #include "base/strings.h"
 #include "base/units.h"
 
-#define SAY(p, ...) add_note(&(p)->arithmetic, NOTE_ASSUMPTION, __VA_ARGS__)
+#define SAY(p, ...) add_line(&(p)->arithmetic, __VA_ARGS__)
 
 /* Tensors of one part, size and type. */
 typedef struct {
-    const trace_tensor *first;
+    const program_tensor *first;
     memory_part part;
     int64_t bytes, count;
 } tensor_group;
@@ -28,7 +28,7 @@ static int by_size(const void *a, const void *b)
     return (x->first > y->first) - (x->first < y->first);
 }
 
-static void list_largest(plan *p, const trace *t, const tensor_group *live, int32_t count)
+static void list_largest(plan *p, const program *prog, const tensor_group *live, int32_t count)
 {
     for (p->largest_count = 0; p->largest_count < min64(count, LARGEST_LISTED);
          p->largest_count++) {
@@ -38,7 +38,7 @@ static void list_largest(plan *p, const trace *t, const tensor_group *live, int3
                                .type = one->first->type,
                                .part = one->part,
                                .bytes = one->bytes};
-        trace_module_path(t, one->first->module, out->path, sizeof out->path);
+        program_module_path(prog, one->first->module, out->path, sizeof out->path);
     }
 }
 
@@ -130,7 +130,7 @@ static void add_product(char *sum, size_t size, int64_t count, const char *what,
 
 static void explain_parameters(plan *p)
 {
-    const trace_inventory *n = &p->inventory;
+    const program_inventory *n = &p->inventory;
     int64_t packed = n->quantized_parameters / (p->job.quant == QUANT_4BIT ? 2 : 1);
     char sum[512] = "";
     add_product(sum, sizeof sum, n->quantized_parameters, "quantized, with scales,",
@@ -169,7 +169,7 @@ static void explain_device(plan *p)
             bytes_label(max64(0, h->total_bytes - h->usable_bytes - context_bytes(h))).text,
             a->system_share > 0 ? "system" : "driver", bytes_label(context_bytes(h)).text,
             bytes_label(h->usable_bytes).text, p->job.headroom * 100);
-    SAY(p, "Work: %s in products + %s in fused attention, for %s %s a step.",
+    SAY(p, "Work: %s in matmuls + %s in fused attention, for %s %s a step.",
         flops_label(p->flops.matmul + p->flops.convolution).text,
         flops_label(p->flops.attention).text, grouped_label(tokens_in_step(&p->job)).text,
         items_name(p));
@@ -188,19 +188,19 @@ static void explain_device(plan *p)
 trainfit_status explain_plan(plan *p, const simulation *s, const replay_result *run,
                              trainfit_error *err)
 {
-    const trace *t = s->trace;
-    tensor_group *live = malloc((size_t)t->tensor_count * sizeof *live);
+    const program *prog = s->program;
+    tensor_group *live = malloc((size_t)prog->tensor_count * sizeof *live);
     if (!live)
         return out_of_memory(err);
     int32_t count = 0;
-    for (int32_t i = 0; i < t->tensor_count; i++) {
-        const trace_tensor *one = &t->tensors[i];
+    for (int32_t i = 0; i < prog->tensor_count; i++) {
+        const program_tensor *one = &prog->tensors[i];
         if (is_alive_at(&s->timeline, run->peak, i))
             live[count++] =
                 (tensor_group){one, part_of(one->role), tensor_bytes(one, p->job.batch), 1};
     }
     qsort(live, (size_t)count, sizeof *live, by_size);
-    list_largest(p, t, live, count);
+    list_largest(p, prog, live, count);
     explain_parameters(p);
     explain_live_parts(p, run, live, merge_alike(live, count));
     explain_device(p);

@@ -27,8 +27,8 @@ static trainfit_status export_simulations(planner *search, const plan *p, char *
                    .kernels = kernel_class_of(&p->hardware),
                    .batch = p->job.batch,
                    .scales = true,
-                   .general = *general->trace,
-                   .single = *single->trace,
+                   .general = *general->program,
+                   .single = *single->program,
                    .notes = p->notes};
     r.notes.count = p->subject_notes;
     if (p->subject->model.kind == FEATURE_MODEL && r.kernels != FOR_CPU)

@@ -40,26 +40,26 @@ static void note_limits(const hardware *h, const job *j, notes *said)
     const architecture *a = architecture_of(h);
     const gpu *g = h->gpu;
     if (h->bounded && context_bytes(h) && !*h->device)
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "driver_overhead",
                  "The job has the GPU to itself; driver and context take %s of its %s%s.",
                  bytes_label(set_aside_bytes(h)).text,
                  g && !g->memory_reported && !j->gpu_memory ? "nominal " : "",
                  bytes_label(h->total_bytes).text);
     if (g && g->unified && h->bounded && !*h->device)
-        add_note(said, NOTE_WARNING,
+        add_note(said, NOTE_WARNING, "unified_memory",
                  "%s shares its %s with the system; %.0f%% is set aside for that. Give your own "
                  "size with --gpu-memory.",
                  g->id, bytes_label(h->total_bytes).text, a->system_share * 100);
     if (h->architecture == ARCH_CPU)
-        add_note(said, NOTE_WARNING,
+        add_note(said, NOTE_WARNING, "approximate_memory",
                  "Memory is approximate on a CPU: it counts tensors, and not Python, its libraries "
                  "or what malloc keeps.");
     else if (!a->cuda_allocator)
-        add_note(said, NOTE_WARNING,
+        add_note(said, NOTE_WARNING, "approximate_memory",
                  "Memory is approximate on this device: the plan replays CUDA's allocator.");
     if (g && g->recalled)
-        add_note(said, NOTE_ASSUMPTION, "Some of the catalogue's figures for %s are unchecked.",
-                 g->id);
+        add_note(said, NOTE_ASSUMPTION, "unchecked_gpu",
+                 "Some of the catalogue's figures for %s are unchecked.", g->id);
 }
 
 /* What is free now has the driver's reserve taken off already, but not the job's own context. */
@@ -71,14 +71,15 @@ static hardware hardware_of_device(const found_device *d, const job *j, notes *s
                   .prefers_fp16 = d->prefers_fp16};
     copy_string(h.name, sizeof h.name, d->gpu ? d->gpu->id : d->name);
     if (!d->gpu && !*j->profile)
-        add_note(said, d->is_cpu ? NOTE_ASSUMPTION : NOTE_WARNING,
+        add_note(said, d->is_cpu ? NOTE_ASSUMPTION : NOTE_WARNING, "no_speed",
                  "%s is not in the catalogue, so there is no speed; 'trainfit calibrate' and "
                  "--profile give one.",
                  d->name);
 
     if (j->gpu_memory || isnan(d->free_bytes)) {
         if (!j->gpu_memory)
-            add_note(said, NOTE_WARNING, "The free memory of %s is unknown.", d->label);
+            add_note(said, NOTE_WARNING, "free_memory", "The free memory of %s is unknown.",
+                     d->label);
         int64_t total = isnan(d->total_bytes) ? 0 : (int64_t)d->total_bytes;
         return with_memory(h, j->gpu_memory ? j->gpu_memory : total);
     }
@@ -88,14 +89,15 @@ static hardware hardware_of_device(const found_device *d, const job *j, notes *s
     if (job_given(j, held)) {
         h.usable_bytes = size_add((int64_t)d->free_bytes, j->held);
         h.total_bytes = size_add(h.usable_bytes, context);
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "free_memory",
                  "The verdict is for the %s that is free now on %s, and the %s that the job holds.",
                  bytes_label((int64_t)d->free_bytes).text, d->label, bytes_label(j->held).text);
         return h;
     }
     h.total_bytes = (int64_t)d->free_bytes;
     h.usable_bytes = max64(0, h.total_bytes - context);
-    add_note(said, NOTE_ASSUMPTION, "The verdict is for the %s that is free now on %s%s%s%s.",
+    add_note(said, NOTE_ASSUMPTION, "free_memory",
+             "The verdict is for the %s that is free now on %s%s%s%s.",
              bytes_label(h.total_bytes).text, d->label, context ? ", less " : "",
              context ? bytes_label(context).text : "", context ? " of context" : "");
     return h;
@@ -112,7 +114,7 @@ static trainfit_status detect(const job *j, const char *wanted, const catalogue 
         return TRAINFIT_OK;
     }
     *out = with_memory((hardware){.architecture = ARCH_AMPERE, .has_bf16 = true}, j->gpu_memory);
-    add_note(said, NOTE_ASSUMPTION,
+    add_note(said, NOTE_ASSUMPTION, "no_gpu",
              "No GPU is named or found, so memory is for an Ampere-class one.");
     return TRAINFIT_OK;
 }
@@ -167,7 +169,8 @@ static trainfit_status use_profile(const job *j, hardware_sources *from, hardwar
     copy_notes(said, &from->profile.notes);
     const step_correction *c = &from->profile.correction;
     if (c->factor > 0)
-        add_note(said, NOTE_ASSUMPTION, "Time is multiplied by %.3g, as measured on %s.", c->factor,
+        add_note(said, NOTE_ASSUMPTION, "time_correction",
+                 "Time is multiplied by %.3g, as measured on %s.", c->factor,
                  *c->job ? c->job : "a job that the profile does not name");
     if (strcasecmp(j->gpu, "auto") == 0 && !*j->device) {
         *out = hardware_of(g, j->gpu_memory);
@@ -191,7 +194,8 @@ trainfit_status choose_hardware(const job *j, hardware_sources *from, hardware *
                     : find_hardware(j, &from->catalogue, out, said, err));
     note_limits(out, j, said);
     if (job_given(j, held) && !*out->device)
-        add_note(said, NOTE_WARNING, "No effect without a detected device's free memory: --held.");
+        add_note(said, NOTE_WARNING, "ignored_option",
+                 "No effect without a detected device's free memory: --held.");
     return TRAINFIT_OK;
 }
 

@@ -4,16 +4,15 @@
 #include "plan/bounds.h"
 #include "spec/resolve.h"
 
-#define ASSUME(p, ...) add_note(&(p)->notes, NOTE_ASSUMPTION, __VA_ARGS__)
-
 static void note_sharding(plan *p)
 {
     const job *j = &p->job;
     if (is_fsdp(j->sharding))
-        ASSUME(p, "FSDP wraps each layer, and prefetches one in backward.");
+        add_note(&p->notes, NOTE_ASSUMPTION, "fsdp_wrapping",
+                 "FSDP wraps each layer, and prefetches one in backward.");
     if (is_fsdp(j->sharding) && j->grad_accum > 1 && job_data_ranks(j) > 1)
-        ASSUME(
-            p,
+        add_note(
+            &p->notes, NOTE_ASSUMPTION, "gradient_sync",
             j->sync_each_batch
                 ? "Every micro-step reduces its gradients. Under transformers' Trainer, each GPU "
                   "keeps all %s of them; --no-sync-each-batch plans that."
@@ -21,18 +20,20 @@ static void note_sharding(plan *p)
                   "accelerate's sync_each_batch avoids that.",
             bytes_label(p->inventory.gradient_bytes).text);
     if (behaviours_of(j).fsdp_holds_layer_inputs)
-        add_note(&p->notes, NOTE_WARNING,
+        add_note(&p->notes, NOTE_WARNING, "fsdp_layer_inputs",
                  "FSDP 1 on frozen weights holds every reentrant checkpoint's input and its "
                  "gradient until backward ends; --no-reentrant avoids that.");
     if (is_zero(j->sharding))
-        ASSUME(p, "DeepSpeed keeps fp32 masters, and has a bucket of %s elements.",
-               count_label((double)j->zero_bucket).text);
+        add_note(&p->notes, NOTE_ASSUMPTION, "deepspeed_buffers",
+                 "DeepSpeed keeps fp32 masters, and has a bucket of %s elements.",
+                 count_label((double)j->zero_bucket).text);
     if (j->tensor_parallel > 1)
-        ASSUME(p, "Layers and the head are split as transformers splits them: every GPU has whole "
-                  "norms, residuals and logits.");
+        add_note(&p->notes, NOTE_ASSUMPTION, "tensor_parallel",
+                 "Layers and the head are split as transformers splits them: every GPU has whole "
+                 "norms, residuals and logits.");
     if (j->offload == OFFLOAD_OPTIMIZER && !is_zero(j->sharding))
-        ASSUME(
-            p,
+        add_note(
+            &p->notes, NOTE_ASSUMPTION, "optimizer_offload",
             "The host updates its own copy of the weights, as torchao's CPUOffloadOptimizer does.");
 }
 
@@ -44,19 +45,22 @@ void note_methods(plan *p)
         return;
     note_sharding(p);
     if (j->task == TASK_DPO)
-        ASSUME(p,
-               "Each example is two sequences of %s tokens. The reference is %s, and runs in every "
-               "step.",
-               grouped_label((double)j->seq).text,
-               job_has_adapters(j) ? "this model without its adapters"
-                                   : "a second copy of the model");
+        add_note(
+            &p->notes, NOTE_ASSUMPTION, "dpo_reference",
+            "Each example is two sequences of %s tokens. The reference is %s, and runs in every "
+            "step.",
+            grouped_label((double)j->seq).text,
+            job_has_adapters(j) ? "this model without its adapters" : "a second copy of the model");
     if (j->task == TASK_REWARD)
-        ASSUME(p, "Each example is two sequences of %s tokens, and the head gives one score.",
-               grouped_label((double)j->seq).text);
+        add_note(&p->notes, NOTE_ASSUMPTION, "reward_head",
+                 "Each example is two sequences of %s tokens, and the head gives one score.",
+                 grouped_label((double)j->seq).text);
     if (j->eval_batch)
-        ASSUME(p, "Evaluation keeps no predictions from batch to batch, and is not in the time.");
+        add_note(&p->notes, NOTE_ASSUMPTION, "evaluation",
+                 "Evaluation keeps no predictions from batch to batch, and is not in the time.");
     if (j->optimizer == OPTIMIZER_MUON)
-        ASSUME(p, "Muon updates the layers' matrices, and fused AdamW the rest.");
+        add_note(&p->notes, NOTE_ASSUMPTION, "muon_parameters",
+                 "Muon updates the layers' matrices, and fused AdamW the rest.");
 }
 
 void note_links(plan *p)
@@ -65,11 +69,12 @@ void note_links(plan *p)
     const gpu *g = p->hardware.gpu;
     const char *link = has_fast_links(g) ? "their own links" : "PCIe";
     if (j->gpus > j->gpus_per_node)
-        ASSUME(p,
-               "Machines have %lld GPUs, which talk over %s, and %s Gbit/s of network "
-               "(--gpus-per-node, --network).",
-               (long long)j->gpus_per_node, link, grouped_label(j->network).text);
+        add_note(&p->notes, NOTE_ASSUMPTION, "interconnect",
+                 "Machines have %lld GPUs, which talk over %s, and %s Gbit/s of network "
+                 "(--gpus-per-node, --network).",
+                 (long long)j->gpus_per_node, link, grouped_label(j->network).text);
     else if (j->gpus > 1)
-        ASSUME(p, "The GPUs are in one machine, and talk over %s at a nominal %s GB/s each way.",
-               link, grouped_label(link_bytes_per_second(g) / 1e9).text);
+        add_note(&p->notes, NOTE_ASSUMPTION, "interconnect",
+                 "The GPUs are in one machine, and talk over %s at a nominal %s GB/s each way.",
+                 link, grouped_label(link_bytes_per_second(g) / 1e9).text);
 }

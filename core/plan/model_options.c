@@ -29,7 +29,7 @@ static void adopt_bitsandbytes(job *j, const model *m, notes *said)
                      (job_given(j, double_quant) && j->double_quant != s->double_quant);
     j->quant = stored;
     j->double_quant = s->double_quant;
-    add_note(said, overruled ? NOTE_WARNING : NOTE_ASSUMPTION,
+    add_note(said, overruled ? NOTE_WARNING : NOTE_ASSUMPTION, "stored_quantization",
              "The checkpoint is stored in %d bits and loads as it is, whatever the flags say.",
              s->bits);
 }
@@ -42,12 +42,12 @@ static void adopt_other_format(job *j, const model *m, notes *said)
     j->double_quant = false;
     j->kbit_upcast &= job_given(j, kbit_upcast);
     add_note(
-        said, NOTE_ASSUMPTION,
+        said, NOTE_ASSUMPTION, "stored_quantization",
         "The checkpoint is stored in %d bits (%s) and is sized as it is. Each quantized weight "
-        "is dequantized for its product.",
+        "is dequantized for its matmul.",
         s->bits, s->method);
     if (s->format == STORED_FP8 || s->format == STORED_MXFP4)
-        leave_out(said, (gap_bounds){.unbounded = true, .other_job = true},
+        leave_out(said, "stored_quantization", (gap_bounds){.unbounded = true, .other_job = true},
                   "transformers cannot train %s weights as they are stored. If your trainer "
                   "dequantizes them as it loads, plan with --quant none.",
                   s->method);
@@ -57,17 +57,17 @@ static void adopt_stored_quantization(job *j, const model *m, notes *said)
 {
     const stored_quantization *s = &m->stored;
     if (!job_has_adapters(j)) {
-        add_note(said, NOTE_WARNING,
+        add_note(said, NOTE_WARNING, "stored_quantization",
                  "This checkpoint is stored quantized (%s), and full tuning needs the original "
                  "weights: the plan is for those.",
                  s->method);
     } else if (s->unmodelled) {
-        leave_out(said, ANOTHER_JOB,
+        leave_out(said, "stored_quantization", ANOTHER_JOB,
                   "The checkpoint's own quantization (%s%s) is not modelled; the figures follow "
                   "--quant alone.",
                   s->method, s->unmodelled);
     } else if (!loads_as_stored(m, j)) {
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "stored_quantization",
                  "The checkpoint is stored quantized (%s), but --quant is given: the plan starts "
                  "from unquantized weights.",
                  s->method);
@@ -80,7 +80,7 @@ static void adopt_stored_quantization(job *j, const model *m, notes *said)
 static bool reaches_a_layer(const job *j, const model *m, const char *target)
 {
     spec alone = usual_spec_of(j);
-    trace_inventory counts;
+    program_inventory counts;
     trainfit_error ignored;
     alone.lora.targets = target;
     return take_inventory(m, &alone, &counts, &ignored) == TRAINFIT_OK;
@@ -102,8 +102,8 @@ static void drop_absent_targets(job *j, const model *m, notes *said)
     if (!*absent || !*present)
         return;
     copy_string(j->lora_targets, sizeof j->lora_targets, present);
-    add_note(said, NOTE_WARNING, "No linear layer is named %s here, so PEFT adapts only %s.",
-             absent, present);
+    add_note(said, NOTE_WARNING, "lora_targets",
+             "No linear layer is named %s here, so PEFT adapts only %s.", absent, present);
 }
 
 /* For each token and layer it holds the router's logits, their softmax and gradients, and an int64
@@ -112,7 +112,8 @@ static void note_balance_loss(const model *m, notes *said)
 {
     double floats =
         (double)m->layers * (double)m->experts.count * (4 + 4 * (double)m->experts.active);
-    leave_out(said, (gap_bounds){.adds[UNIT_LOGITS] = floats / (double)m->vocab},
+    leave_out(said, "load_balancing_loss",
+              (gap_bounds){.adds[UNIT_LOGITS] = floats / (double)m->vocab},
               "The routers' load-balancing loss: at most %s for each token.",
               bytes_label((int64_t)fmin(floats * sizeof(float), 0x1p62)).text);
 }
@@ -122,17 +123,17 @@ static void note_experts(const job *j, const model *m, notes *said)
     bool stored = j->loads_as_stored && m->stored.format != STORED_BITSANDBYTES;
     if (j->experts == EXPERTS_LINEAR) {
         add_note(
-            said, NOTE_ASSUMPTION,
+            said, NOTE_ASSUMPTION, "expert_layout",
             "Each expert has linear layers of its own, as in transformers 4, and gets an equal "
             "share of the tokens.");
     } else {
         if (j->quant != QUANT_NONE && !stored)
-            add_note(said, NOTE_WARNING,
+            add_note(said, NOTE_WARNING, "expert_layout",
                      "bitsandbytes quantizes linear layers alone, so fused experts stay whole%s. "
                      "--experts linear plans a library that has a layer for each.",
-                     j->kbit_upcast ? ", and PEFT's upcast widens them to fp32" : "");
+                     j->kbit_upcast ? ", and PEFT upcasts them to fp32" : "");
         if (job_has_adapters(j))
-            add_note(said, NOTE_ASSUMPTION,
+            add_note(said, NOTE_ASSUMPTION, "expert_layout",
                      "Fused experts are not linear layers, and get no adapters.");
     }
     if (m->experts.balance_loss)
@@ -142,9 +143,10 @@ static void note_experts(const job *j, const model *m, notes *said)
 static void note_parts(const job *j, const model *m, notes *said)
 {
     if (j->images)
-        leave_out(said, WITH_IMAGES, "--images: vision and audio encoders are not simulated.");
+        leave_out(said, "images", WITH_IMAGES,
+                  "--images: vision and audio encoders are not simulated.");
     else if (m->vision.layers || m->audio.layers)
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "text_only",
                  "The plan's batches are text only: the vision and audio encoders are resident, "
                  "but never run and get no gradients.");
     if (m->experts.count)
@@ -162,8 +164,9 @@ static trainfit_status settle_length(job *j, const model *m, notes *said, trainf
         return refuse(err, "--seq %lld: %s has learned only %lld positions; give that or less",
                       (long long)j->seq, m->name, (long long)m->max_positions);
     if (j->seq > m->max_positions)
-        add_note(said, NOTE_WARNING, "--seq %lld is beyond the model's context of %s tokens.",
-                 (long long)j->seq, grouped_label((double)m->max_positions).text);
+        add_note(said, NOTE_WARNING, "context_length",
+                 "--seq %lld is beyond the model's context of %s tokens.", (long long)j->seq,
+                 grouped_label((double)m->max_positions).text);
     return TRAINFIT_OK;
 }
 

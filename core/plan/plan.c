@@ -30,9 +30,9 @@ memory_part part_of(tensor_role role)
 
 static void fill_memory(plan *p, simulation *s, const replay_result *run)
 {
-    const trace *t = s->trace;
+    const program *prog = s->program;
     const hardware *h = &p->hardware;
-    p->inventory = t->inventory;
+    p->inventory = prog->inventory;
     p->tensors = simulation_totals(s, p->job.batch);
     p->allocated_bytes = run->peak_allocated;
     p->allocated_phase = phase_at(&s->timeline, run->peak);
@@ -43,7 +43,7 @@ static void fill_memory(plan *p, simulation *s, const replay_result *run)
     int64_t resident = min64(room, p->tensors.paged_bytes);
     p->device_bytes = size_add(p->reserved_bytes + context_bytes(h), resident);
     if (resident < p->tensors.paged_bytes && room > 0)
-        leave_out(&p->notes, (gap_bounds){0},
+        leave_out(&p->notes, "paged_state", (gap_bounds){0},
                   "%s of paged optimizer state moves to the host and back in each step, which is "
                   "slow and is not in the step time.",
                   bytes_label(p->tensors.paged_bytes - resident).text);
@@ -73,33 +73,35 @@ static double total_cost(const plan *p)
 static void note_speed(plan *p)
 {
     const gpu *g = p->hardware.gpu;
-    const trace_op *unrated = p->step.unrated;
+    const program_op *unrated = p->step.unrated;
     if (p->job.left_out.other_job)
         return;
     if (unrated && uses_link(unrated))
-        add_note(&p->notes, NOTE_WARNING, "There is no speed: the rate of %s's links is not known.",
-                 g->id);
+        add_note(&p->notes, NOTE_WARNING, "no_speed",
+                 "There is no speed: the rate of %s's links is not known.", g->id);
     else if (unrated && (g->measured || !isnan(g->half_flops)))
-        add_note(&p->notes, NOTE_WARNING, "There is no speed: %s has no rate for %s products%s.",
+        add_note(&p->notes, NOTE_WARNING, "no_speed",
+                 "There is no speed: %s has no rate for %s matmuls%s.",
                  g->measured ? "the profile" : "the catalogue", dtype_name(unrated->type).text,
                  g->measured ? "" : "; 'trainfit calibrate' and --profile give one");
     if (unrated)
         return;
     const char *energy = isnan(p->step.joules) ? "" : "; energy is unvalidated";
     if (g->measured)
-        add_note(&p->notes, NOTE_ASSUMPTION,
+        add_note(&p->notes, NOTE_ASSUMPTION, "time_source",
                  "Time is from the rates that %s reached, with no data loading%s.",
                  *g->measured->library ? g->measured->library : "the profile", energy);
     else
-        add_note(&p->notes, NOTE_ASSUMPTION, "Time is from datasheets, with no data loading%s.",
-                 energy);
+        add_note(&p->notes, NOTE_ASSUMPTION, "time_source",
+                 "Time is from datasheets, with no data loading%s.", energy);
     int version = architectures[g->architecture].flash_version;
     if (p->job.attention == ATTENTION_FLASH && p->job.flash_version == FLASH_NEWEST && version)
-        add_note(&p->notes, NOTE_ASSUMPTION,
+        add_note(&p->notes, NOTE_ASSUMPTION, "flash_version",
                  "flash-attn is version %d; --flash-version 2 is slower here.", version);
     note_links(p);
     if (p->flops.convolution > 0)
-        add_note(&p->notes, NOTE_ASSUMPTION, "Convolutions run as fast as products of their size.");
+        add_note(&p->notes, NOTE_ASSUMPTION, "convolution_rate",
+                 "Convolutions run as fast as matmuls of their size.");
 }
 
 static trainfit_status fill_speed(planner *search, plan *p)
@@ -189,7 +191,7 @@ static void note_quadratic_attention(plan *p, const simulation *s)
             return;
     bool avoidable = p->job.attention == ATTENTION_SDPA && s->kernels != FOR_MATH &&
                      s->kernels != FOR_CPU && !emulates_bf16(&p->job, &p->hardware);
-    add_note(&p->notes, NOTE_WARNING,
+    add_note(&p->notes, NOTE_WARNING, "attention_kernel",
              "PyTorch has no fused attention kernel for this job here, so memory grows with the "
              "square of --seq.%s",
              avoidable ? " Expanding K and V (--attention sdpa-efficient) avoids that." : "");
@@ -205,7 +207,7 @@ static trainfit_status fill(planner *search, plan *p)
     if (!run.ran)
         return refuse(search->err, "this job's memory overflows 63 bits; lower --batch or --seq");
     fill_memory(p, s, &run);
-    TRY(sum_host_memory(s->trace, p->job.batch, &p->host, search->err));
+    TRY(sum_host_memory(s->program, p->job.batch, &p->host, search->err));
     note_methods(p);
     TRY(fill_speed(search, p));
     note_quadratic_attention(p, s);
@@ -225,10 +227,10 @@ static trainfit_status settle_on_hardware(plan *p, trainfit_error *err)
     const char *traced_for = recording_mismatch(p->subject->recorded, h);
     if (traced_for) {
         leave_out(
-            &p->notes, ANOTHER_JOB,
+            &p->notes, "traced_elsewhere", ANOTHER_JOB,
             "The step was traced for %s, and runs otherwise here; trace it again for this device.",
             traced_for);
-        p->job.left_out = ANOTHER_JOB;
+        p->job.left_out = p->notes.left_out;
     }
     return TRAINFIT_OK;
 }

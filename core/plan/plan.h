@@ -43,7 +43,7 @@ typedef struct {
     notes notes;
     int32_t subject_notes; /* the first ones, which hold on any hardware and for any run */
 
-    trace_inventory inventory;
+    program_inventory inventory;
     tensor_totals tensors;
     int64_t allocated_bytes, reserved_bytes, device_bytes;
     phase allocated_phase;

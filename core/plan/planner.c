@@ -17,7 +17,7 @@ static void free_simulation(simulation **link)
     }
     workload_free(&s->workload);
     timeline_free(&s->timeline);
-    trace_free(&s->simulated);
+    program_free(&s->simulated);
     free(s);
 }
 
@@ -77,15 +77,15 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
     s->next = p->simulations;
     *out = p->simulations = s;
     bool on_cpu = s->kernels == FOR_CPU;
-    s->trace = recorded ? trace_for(recorded, batch) : &s->simulated;
+    s->program = recorded ? program_for(recorded, batch) : &s->simulated;
     if (!recorded) {
         sdpa_kernels sdpa = on_cpu ? SDPA_CPU : (sdpa_kernels)s->kernels;
         spec resolved = spec_of(&p->job, (run_conditions){s->precision, sdpa, s->single});
         TRY(simulate(trainer_of(&resolved), &p->subject->model, &resolved, p->detail, &p->work,
                      &s->simulated, p->err));
     }
-    TRY(timeline_build(s->trace, on_cpu ? CPU_MEMORY : GPU_MEMORY, &s->timeline, p->err));
-    return workload_build(s->trace, &s->workload, p->err);
+    TRY(timeline_build(s->program, on_cpu ? CPU_MEMORY : GPU_MEMORY, &s->timeline, p->err));
+    return workload_build(s->program, &s->workload, p->err);
 }
 
 trainfit_status planner_time(planner *p, const hardware *h, step_cost *cost, flop_counts *flops)

@@ -13,13 +13,13 @@ typedef struct remembered {
     struct remembered *next;
 } remembered;
 
-/* The job's trace on one class of GPU, for batch 1 or for the larger ones. */
+/* The job's program on one class of GPU, for batch 1 or for the larger ones. */
 typedef struct simulation {
     int precision;
     kernel_class kernels;
     bool single;
-    const trace *trace; /* `simulated`, or the recording's */
-    trace simulated;
+    const program *program; /* `simulated`, or the recording's */
+    program simulated;
     timeline timeline;
     workload workload;
     int64_t summed_batch; /* of `totals` */

@@ -14,7 +14,7 @@ static void warn_if_unused(const job *j, bool used, const char *names, const cha
         if (option_origin(option_named(name), j) == FROM_FLAG)
             append_item(given, sizeof given, ", --", name);
     if (*given)
-        add_note(said, NOTE_WARNING, "No effect without %s: --%s.", needs, given);
+        add_note(said, NOTE_WARNING, "ignored_option", "No effect without %s: --%s.", needs, given);
 }
 
 void note_doubts(const job *j, notes *said)
@@ -39,15 +39,16 @@ void note_doubts(const job *j, notes *said)
     warn_if_unused(j, j->quant != QUANT_NONE, "kbit-upcast", "quantized weights", said);
     warn_if_unused(j, j->checkpointing || !j->reentrant, "reentrant", "--checkpointing", said);
     if (!job_has_adapters(j) && j->precision == PRECISION_FP16 && !is_zero(j->sharding))
-        add_note(said, NOTE_WARNING,
+        add_note(said, NOTE_WARNING, "fp16_weights",
                  "Training fp16 weights directly usually diverges; fp16-mixed is the usual way.");
     if (has_8bit_state(j->optimizer) && !is_zero(j->sharding) &&
         (!job_has_adapters(j) || *j->train_modules) && !job_given(j, fp32_embedding_state))
-        leave_out(said, (gap_bounds){.adds[UNIT_EMBEDDINGS] = 1.5 / (double)job_state_shards(j)},
+        leave_out(said, "embedding_state",
+                  (gap_bounds){.adds[UNIT_EMBEDDINGS] = 1.5 / (double)job_state_shards(j)},
                   "The embedding's state is planned in 8 bits, and transformers' Trainer keeps it "
                   "in 32; --fp32-embedding-state or its --no- form says which.");
     if (j->quant == QUANT_8BIT)
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "int8_outliers",
                  "LLM.int8()'s outlier columns are few, and take no memory.");
 }
 
@@ -86,11 +87,13 @@ trainfit_status resolve_for_hardware(job *j, const hardware *h, notes *said, tra
     bool automatic = j->precision == PRECISION_AUTO && h->architecture != ARCH_CPU;
     job_set_precision(j, precision_on(j, h));
     if (automatic && !h->has_bf16)
-        add_note(said, NOTE_ASSUMPTION, "%s has no bf16, so the job runs in fp16.", name);
+        add_note(said, NOTE_ASSUMPTION, "precision", "%s has no bf16, so the job runs in fp16.",
+                 name);
     else if (automatic && h->prefers_fp16)
-        add_note(said, NOTE_ASSUMPTION, "The job runs in fp16, the usual choice on %s.", name);
+        add_note(said, NOTE_ASSUMPTION, "precision",
+                 "The job runs in fp16, the usual choice on %s.", name);
     if (emulates_bf16(j, h))
-        add_note(said, NOTE_WARNING,
+        add_note(said, NOTE_WARNING, "emulated_bf16",
                  "%s has no bf16: PyTorch emulates it slowly, and some trainers refuse it. Leave "
                  "--precision at auto.",
                  name);
@@ -104,9 +107,10 @@ trainfit_status resolve_length(job *j, bool has_tokens, notes *said, trainfit_er
     warn_if_unused(j, j->samples || j->tokens || j->steps, "price|energy-price",
                    "--samples, --tokens or --steps", said);
     if (j->mean_seq > j->seq)
-        add_note(said, NOTE_WARNING, "--mean-seq is above --seq, so the time is for --seq.");
+        add_note(said, NOTE_WARNING, "sequence_length",
+                 "--mean-seq is above --seq, so the time is for --seq.");
     else if (j->mean_seq)
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "sequence_length",
                  "Memory is for %s tokens in each sequence, and time for %s.",
                  grouped_label((double)j->seq).text, grouped_label((double)j->mean_seq).text);
     int64_t samples_in_step = size_mul(size_mul(j->batch, j->grad_accum), job_data_ranks(j));
@@ -126,7 +130,7 @@ trainfit_status resolve_length(job *j, bool has_tokens, notes *said, trainfit_er
         return refuse(err, "the number of steps overflows 63 bits; lower --epochs");
     j->steps = (int64_t)steps;
     if (j->samples && has_tokens && !j->mean_seq)
-        add_note(said, NOTE_ASSUMPTION, "Every sample is %s tokens long.",
+        add_note(said, NOTE_ASSUMPTION, "sequence_length", "Every sample is %s tokens long.",
                  grouped_label((double)j->seq).text);
     return TRAINFIT_OK;
 }

@@ -86,7 +86,7 @@ trainfit_status find_fitting_gpus(planner *p, const catalogue *c, fitting_gpu **
     qsort(list, (size_t)c->count, sizeof *list, by_memory);
 
     /* No precision more than halves the weights; this spares simulating GPUs that are too small. */
-    int64_t least_bytes = p->simulations->trace->inventory.local_weight_bytes / 2;
+    int64_t least_bytes = p->simulations->program->inventory.local_weight_bytes / 2;
     *count = 0;
     for (int32_t i = 0; i < c->count; i++) {
         TRY(try_gpu(p, least_bytes, &list[i]));

@@ -102,7 +102,7 @@ static trainfit_status find_module(const void *of, const char *name)
     const spec adapting = {.library.linear_experts = true, /* so that their names count */
                            .weight_type = BF16,
                            .lora = {1, BF16, .targets = name, .trained_whole = ""}};
-    trace_inventory counts;
+    program_inventory counts;
     trainfit_error ignored;
     return take_inventory(of, &adapting, &counts, &ignored);
 }
@@ -211,7 +211,7 @@ static void note_unsloth(const char *target, notes *said)
     static const char owner[] = "unsloth/";
     static const char cached[] = "models--unsloth--";
     if (strncasecmp(target, owner, sizeof owner - 1) == 0 || strstr(target, cached))
-        leave_out(said, (gap_bounds){.saves = SAVES_ANYTHING, .other_job = true},
+        leave_out(said, "unsloth", (gap_bounds){.saves = SAVES_ANYTHING, .other_job = true},
                   "Unsloth is not modelled, and takes less memory and time than the plan, which is "
                   "for transformers and PEFT. To plan for those, name the original model.");
 }

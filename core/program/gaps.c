@@ -48,7 +48,8 @@ void read_gaps(key_reader *header, notes *into)
             bad_key(header, key, "a list of sentences");
             return;
         }
-        leave_out(into, has_bounds ? stored_bounds(header, i) : bounds_of_release_0_1(sentence),
-                  "%s", sentence);
+        leave_out(into, "recorded",
+                  has_bounds ? stored_bounds(header, i) : bounds_of_release_0_1(sentence), "%s",
+                  sentence);
     }
 }

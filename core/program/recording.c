@@ -29,8 +29,8 @@ bool add_setting(recording *r, const char *key, const char *value)
 
 void recording_free(recording *r)
 {
-    trace_free(&r->general);
-    trace_free(&r->single);
+    program_free(&r->general);
+    program_free(&r->single);
     notes_free(&r->notes);
     arena_free(&r->strings);
     *r = (recording){0};

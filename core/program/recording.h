@@ -4,7 +4,7 @@
 #include "base/arena.h"
 #include "base/host.h"
 #include "formats/json_writer.h"
-#include "program/trace.h"
+#include "program/program.h"
 
 /* Which kernels ran. The first three are classes of GPU, in the order of sdpa_kernels. */
 typedef enum { FOR_MATH, FOR_EFFICIENT, FOR_FLASH, FOR_ANY_GPU, FOR_CPU } kernel_class;
@@ -31,8 +31,8 @@ typedef struct trainfit_trace {
     int64_t batch; /* that is planned unless another is asked for */
 
     bool scales; /* `general` holds for every batch from 2 up; if not, for `batch` alone */
-    trace general;
-    trace single; /* for batch 1; if it has no operators, `general` serves */
+    program general;
+    program single; /* for batch 1; if it has no operators, `general` serves */
     notes notes;
     arena strings;
 } recording;
@@ -56,7 +56,7 @@ const char *recording_string(recording *r, const char *text);
 /* False if memory ran out. */
 bool add_setting(recording *r, const char *key, const char *value);
 
-static inline const trace *trace_for(const recording *r, int64_t batch)
+static inline const program *program_for(const recording *r, int64_t batch)
 {
     return batch == 1 && r->single.op_count ? &r->single : &r->general;
 }

@@ -1,13 +1,13 @@
 /* Finds how a step's sizes follow the batch, from traces of it at a few batches. */
 #pragma once
 
-#include "program/trace.h"
+#include "program/program.h"
 
 typedef struct {
-    trace trace;
+    program program;
     int64_t batch; /* for which its sizes are given; 0 if they are linear already */
-} trace_sample;
+} program_sample;
 
 /* Rewrites the first of `count` samples, two or more, to hold for any batch. If the others do not
  * bear that out, leaves it as it was and says in `why` where they part. */
-bool scale_with_batch(trace_sample *samples, int count, char *why, size_t size);
+bool scale_with_batch(program_sample *samples, int count, char *why, size_t size);

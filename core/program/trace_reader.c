@@ -65,19 +65,19 @@ static scaled_size scaled_key(key_reader *r, const char *key)
 }
 
 /* Operators in a row mostly share their module, so only the latest is looked at. */
-static trainfit_status module_key(reader *r, key_reader *keys, trace *t, int32_t *module)
+static trainfit_status module_key(reader *r, key_reader *keys, program *prog, int32_t *module)
 {
     const char *path = string_key(keys, "module", NULL);
     if (!path)
         return TRAINFIT_OK;
-    *module = *path ? t->module_count - 1 : NO_MODULE;
-    if (!*path || (t->module_count && strcmp(t->modules[*module].name, path) == 0))
+    *module = *path ? prog->module_count - 1 : NO_MODULE;
+    if (!*path || (prog->module_count && strcmp(prog->modules[*module].name, path) == 0))
         return TRAINFIT_OK;
     const char *name = recording_string(r->out, path);
-    trace_module *added = name ? trace_add_module(t) : NULL;
+    program_module *added = name ? program_add_module(prog) : NULL;
     if (!added)
         return out_of_memory(keys->err);
-    *added = (trace_module){.name = name, .parent = NO_MODULE};
+    *added = (program_module){.name = name, .parent = NO_MODULE};
     ++*module;
     return TRAINFIT_OK;
 }
@@ -93,19 +93,19 @@ static int32_t index_key(key_reader *r, const char *key, int32_t least, int32_t 
     return least;
 }
 
-static trainfit_status read_tensor(reader *r, key_reader *keys, trace *t, int32_t operators)
+static trainfit_status read_tensor(reader *r, key_reader *keys, program *prog, int32_t operators)
 {
-    int32_t born = t->op_count - 1;
+    int32_t born = prog->op_count - 1;
     require_keys(keys, "bytes");
-    trace_tensor one = {.bytes = scaled_key(keys, "bytes"),
-                        .name = recording_string(r->out, string_key(keys, "name", "tensor")),
-                        .born = born,
-                        .dies = NEVER,
-                        .module = t->ops[born].module,
-                        .type = choice_key(keys, "dtype", DTYPE_NAMES),
-                        .role = choice_key(keys, "role", ROLE_NAMES),
-                        .place = key_value(keys, "place") ? choice_key(keys, "place", PLACE_NAMES)
-                                                          : ON_DEVICE};
+    program_tensor one = {.bytes = scaled_key(keys, "bytes"),
+                          .name = recording_string(r->out, string_key(keys, "name", "tensor")),
+                          .born = born,
+                          .dies = NEVER,
+                          .module = prog->ops[born].module,
+                          .type = choice_key(keys, "dtype", DTYPE_NAMES),
+                          .role = choice_key(keys, "role", ROLE_NAMES),
+                          .place = key_value(keys, "place") ? choice_key(keys, "place", PLACE_NAMES)
+                                                            : ON_DEVICE};
     if (key_value(keys, "stream"))
         one.stream = choice_key(keys, "stream", STREAM_NAMES);
     if (key_value(keys, "rule")) {
@@ -114,21 +114,21 @@ static trainfit_status read_tensor(reader *r, key_reader *keys, trace *t, int32_
     }
     /* What the set-up makes and the step frees would not be there for the next step. */
     if (key_value(keys, "dies"))
-        one.dies =
-            index_key(keys, "dies", born, (born < t->step_begin ? t->step_begin : operators) - 1);
-    TRY(module_key(r, keys, t, &one.module));
-    trace_tensor *added = one.name ? trace_add_tensor(t) : NULL;
+        one.dies = index_key(keys, "dies", born,
+                             (born < prog->step_begin ? prog->step_begin : operators) - 1);
+    TRY(module_key(r, keys, prog, &one.module));
+    program_tensor *added = one.name ? program_add_tensor(prog) : NULL;
     if (!added)
         return out_of_memory(keys->err);
     *added = one;
     return keys->status;
 }
 
-static trainfit_status read_op(reader *r, trace *t, int32_t operators)
+static trainfit_status read_op(reader *r, program *prog, int32_t operators)
 {
     TRY(next_line(r));
     key_reader *line = &r->line;
-    trace_op op = {.kind = choice_key(line, "kind", OP_KIND_NAMES), .module = NO_MODULE};
+    program_op op = {.kind = choice_key(line, "kind", OP_KIND_NAMES), .module = NO_MODULE};
     op.type = choice_key(line, "dtype", DTYPE_NAMES);
     op.phase = choice_key(line, "phase", PHASE_NAMES);
     op.traffic = scaled_key(line, "traffic");
@@ -141,15 +141,15 @@ static trainfit_status read_op(reader *r, trace *t, int32_t operators)
         op.unmasked = (float)real_key(line, "unmasked", 1, 1);
     else if (uses_link(&op))
         op.overlap = (float)real_key(line, "overlap", 1, 0);
-    else if (is_product(&op))
+    else if (is_matmul_or_convolution(&op))
         op.biased = (float)real_key(line, "biased", MAX_DIMENSION, 0);
     op.recomputed = flag_key(line, "recomputed", false);
     op.extra_launches = (uint16_t)min64(size_key(line, "extra_launches", 0), UINT16_MAX);
     op.grouped = flag_key(line, "grouped", false);
     op.waits = flag_key(line, "waits", false);
 
-    TRY(module_key(r, line, t, &op.module));
-    trace_op *added = trace_add_op(t);
+    TRY(module_key(r, line, prog, &op.module));
+    program_op *added = program_add_op(prog);
     if (!added)
         return out_of_memory(line->err);
     *added = op;
@@ -158,29 +158,29 @@ static trainfit_status read_op(reader *r, trace *t, int32_t operators)
         return line->status;
     JSON_EACH (made, key_value(line, "makes")) {
         key_reader keys = inner_reader(*line, "makes", made, "a list of objects");
-        TRY(read_tensor(r, &keys, t, operators));
+        TRY(read_tensor(r, &keys, prog, operators));
     }
     return line->status;
 }
 
-static trainfit_status read_trace(reader *r, trace_sample *out)
+static trainfit_status read_trace(reader *r, program_sample *out)
 {
     TRY(next_line(r));
     key_reader *line = &r->line;
-    trace *t = &out->trace;
+    program *prog = &out->program;
     require_keys(line, "operators|step_begin");
     out->batch = size_key(line, "batch", 0);
     int32_t operators = (int32_t)whole_key(line, "operators", 1, 1);
-    t->step_begin = index_key(line, "step_begin", 0, operators - 1);
-    t->micro_begin = index_key(line, "micro_begin", t->step_begin, operators);
-    t->micro_end = index_key(line, "micro_end", t->micro_begin, operators);
-    t->micro_repeats = max64(1, size_key(line, "micro_repeats", 1));
-#define READ(field) t->inventory.field = size_key(line, #field, 0);
+    prog->step_begin = index_key(line, "step_begin", 0, operators - 1);
+    prog->micro_begin = index_key(line, "micro_begin", prog->step_begin, operators);
+    prog->micro_end = index_key(line, "micro_end", prog->micro_begin, operators);
+    prog->micro_repeats = max64(1, size_key(line, "micro_repeats", 1));
+#define READ(field) prog->inventory.field = size_key(line, #field, 0);
     INVENTORY_FIELDS(READ)
-    while (t->op_count < operators)
-        TRY(read_op(r, t, operators));
-    for (int32_t i = 0; i < t->tensor_count; i++)
-        if (size_at(t->tensors[i].bytes, 1) > 0 && t->tensors[i].place == ON_DEVICE)
+    while (prog->op_count < operators)
+        TRY(read_op(r, prog, operators));
+    for (int32_t i = 0; i < prog->tensor_count; i++)
+        if (size_at(prog->tensors[i].bytes, 1) > 0 && prog->tensors[i].place == ON_DEVICE)
             return TRAINFIT_OK;
     return refuse(line->err, "%s: the trace has no tensors; record a step that computes something",
                   r->where);
@@ -234,31 +234,31 @@ static trainfit_status read_header(reader *r, int *traces)
 
 static int by_batch(const void *a, const void *b)
 {
-    int64_t first = ((const trace_sample *)a)->batch;
-    int64_t second = ((const trace_sample *)b)->batch;
+    int64_t first = ((const program_sample *)a)->batch;
+    int64_t second = ((const program_sample *)b)->batch;
     return (first > second) - (first < second);
 }
 
-static void take(trace *to, trace_sample *from)
+static void take(program *to, program_sample *from)
 {
-    *to = from->trace;
-    from->trace = (trace){0};
+    *to = from->program;
+    from->program = (program){0};
 }
 
-static trainfit_status choose_traces(reader *r, trace_sample *samples, int count)
+static trainfit_status choose_traces(reader *r, program_sample *samples, int count)
 {
     recording *out = r->out;
-    trace_sample *end = samples + count;
-    trace_sample *own = NULL;
+    program_sample *end = samples + count;
+    program_sample *own = NULL;
     qsort(samples, (size_t)count, sizeof *samples, by_batch);
-    for (trace_sample *s = samples; s < end; s++) {
+    for (program_sample *s = samples; s < end; s++) {
         if (s > samples && s->batch == s[-1].batch)
             return refuse(r->line.err, "%s: two traces are for the same batch", r->source);
         own = s->batch == out->batch ? s : own;
     }
-    trace_sample *single = samples + (samples->batch == 0);
+    program_sample *single = samples + (samples->batch == 0);
     bool has_single = single < end && single->batch == 1;
-    trace_sample *general = samples->batch == 0 ? samples : single + has_single;
+    program_sample *general = samples->batch == 0 ? samples : single + has_single;
 
     char why[400] = "";
     /* Two batches give a line, and a third checks it. */
@@ -276,11 +276,12 @@ static trainfit_status choose_traces(reader *r, trace_sample *samples, int count
                       (long long)out->batch);
     take(&out->general, own);
     if (*why)
-        add_note(&out->notes, NOTE_WARNING, "The largest batch is unknown: %s.", why);
+        add_note(&out->notes, NOTE_WARNING, "unknown_max_batch",
+                 "The largest batch is unknown: %s.", why);
     return TRAINFIT_OK;
 }
 
-static trainfit_status read_all(reader *r, trace_sample *samples)
+static trainfit_status read_all(reader *r, program_sample *samples)
 {
     int count = 0;
     TRY(read_header(r, &count));
@@ -297,10 +298,10 @@ trainfit_status recording_parse(const char *text, const char *source, recording 
 {
     reader r = {.rest = text, .source = source, .out = out};
     r.line = (key_reader){.source = r.where, .err = err};
-    trace_sample samples[MOST_TRACES] = {0};
+    program_sample samples[MOST_TRACES] = {0};
     trainfit_status status = read_all(&r, samples);
     for (int i = 0; i < MOST_TRACES; i++)
-        trace_free(&samples[i].trace);
+        program_free(&samples[i].program);
     json_free(&r.tree);
     return status;
 }

@@ -43,22 +43,22 @@ static void put_size(json_place in, const char *key, scaled_size size)
     put_integer(pair, NULL, size.per_sample);
 }
 
-static void put_module(json_place in, const trace *t, int32_t module)
+static void put_module(json_place in, const program *prog, int32_t module)
 {
     char path[512];
-    trace_module_path(t, module, path, sizeof path);
+    program_module_path(prog, module, path, sizeof path);
     put_string(in, "module", path);
 }
 
-static void put_tensor(json_place in, const trace *t, const trace_tensor *one)
+static void put_tensor(json_place in, const program *prog, const program_tensor *one)
 {
     put_string(in, "name", one->name);
     put_size(in, "bytes", one->bytes);
     put_string(in, "dtype", dtype_name(one->type).text);
     put_name(in, "role", ROLE_NAMES, one->role);
     put_integer_if(in, "dies", one->dies != NEVER, one->dies);
-    if (one->module != t->ops[one->born].module)
-        put_module(in, t, one->module);
+    if (one->module != prog->ops[one->born].module)
+        put_module(in, prog, one->module);
     if (one->place != ON_DEVICE)
         put_name(in, "place", PLACE_NAMES, one->place);
     if (one->stream != STREAM_COMPUTE)
@@ -69,12 +69,12 @@ static void put_tensor(json_place in, const trace *t, const trace_tensor *one)
     }
 }
 
-static void put_op(json_place in, const trace *t, const trace_op *op)
+static void put_op(json_place in, const program *prog, const program_op *op)
 {
     put_name(in, "kind", OP_KIND_NAMES, op->kind);
     put_string(in, "dtype", dtype_name(op->type).text);
     put_string(in, "phase", phase_name(op->phase).text);
-    put_module(in, t, op->module);
+    put_module(in, prog, op->module);
     put_size(in, "traffic", op->traffic);
     for (op_dim which = 0; which < DIMS && has_dims(op); which++)
         put_integer(in, item_at(DIM_NAMES, which).text, op->dim[which]);
@@ -84,7 +84,7 @@ static void put_op(json_place in, const trace *t, const trace_op *op)
         put_real(in, "unmasked", op->unmasked);
     if (uses_link(op))
         put_real(in, "overlap", op->overlap);
-    if (is_product(op) && op->biased > 0)
+    if (is_matmul_or_convolution(op) && op->biased > 0)
         put_real(in, "biased", op->biased);
     if (op->extra_launches)
         put_integer(in, "extra_launches", op->extra_launches);
@@ -94,27 +94,27 @@ static void put_op(json_place in, const trace *t, const trace_op *op)
             put_bool(in, item_at("recomputed|grouped|waits", (int)i).text, true);
 }
 
-static bool write_trace(lines *out, const trace *t, int64_t batch)
+static bool write_trace(lines *out, const program *prog, int64_t batch)
 {
     json_writer w = {0};
     json_place in = json_begin(&w, NULL);
     put_integer_if(in, "batch", batch, batch);
-    put_integer(in, "operators", t->op_count);
-    put_integer(in, "step_begin", t->step_begin);
-    put_integer(in, "micro_begin", t->micro_begin);
-    put_integer(in, "micro_end", t->micro_end);
-    put_integer(in, "micro_repeats", t->micro_repeats);
-#define PUT(field) put_integer(in, #field, t->inventory.field);
+    put_integer(in, "operators", prog->op_count);
+    put_integer(in, "step_begin", prog->step_begin);
+    put_integer(in, "micro_begin", prog->micro_begin);
+    put_integer(in, "micro_end", prog->micro_end);
+    put_integer(in, "micro_repeats", prog->micro_repeats);
+#define PUT(field) put_integer(in, #field, prog->inventory.field);
     INVENTORY_FIELDS(PUT)
     bool written = end_line(out, &w);
 
-    const trace_tensor *next = t->tensors;
-    for (int32_t i = 0; i < t->op_count && written; i++) {
+    const program_tensor *next = prog->tensors;
+    for (int32_t i = 0; i < prog->op_count && written; i++) {
         in = json_begin(&w, NULL);
-        put_op(in, t, &t->ops[i]);
+        put_op(in, prog, &prog->ops[i]);
         json_place made = put_list(in, "makes");
-        for (; next < t->tensors + t->tensor_count && next->born == i; next++)
-            put_tensor(put_object(made, NULL), t, next);
+        for (; next < prog->tensors + prog->tensor_count && next->born == i; next++)
+            put_tensor(put_object(made, NULL), prog, next);
         written = end_line(out, &w);
     }
     return written;

@@ -144,6 +144,7 @@ trainfit_status report_fit(const fit_search *f, json_writer *json, text_writer *
         TRY(report_candidate(f, &f->candidates[i], list, text, err));
     put_string(root, "unknown_because", fit_unknown_because(f));
     put_notes(root, "not_modelled", &f->notes, NOTE_NOT_MODELLED);
+    put_coded_notes(root, &f->notes);
     put_all_notes(root, &f->notes);
     write_text(text, "\n");
     write_all_notes(text, &f->notes);

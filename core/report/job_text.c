@@ -55,7 +55,7 @@ static void say_savers(phrases *list, const job *j)
 void job_text(const plan *p, text_writer *w)
 {
     const subject *s = p->subject;
-    const trace_inventory *n = &p->inventory;
+    const program_inventory *n = &p->inventory;
     phrases list = {""};
     say_if(&list, true, "%s parameters", count_label((double)n->parameters).text);
     say_if(&list, n->idle_parameters, "%s active",

@@ -36,7 +36,7 @@ trainfit_status report_models(json_writer *json, text_writer *text, trainfit_err
     table_open(&row, data_models);
     while (table_next(&row)) {
         model m = {0};
-        trace_inventory counts;
+        program_inventory counts;
         trainfit_status status = builtin_model(&row, &m, err);
         if (status == TRAINFIT_OK &&
             (status = take_inventory(&m, &full, &counts, err)) == TRAINFIT_OK)

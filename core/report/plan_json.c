@@ -152,7 +152,7 @@ static void put_fit(json_place in, const plan *p)
         put_null(in, "gpus_that_fit");
     else
         put_fitting_gpus(put_list(in, "gpus_that_fit"), p);
-    put_notes(in, "advice", &p->advice, NOTE_WARNING);
+    put_notes(in, "advice", &p->advice, NOTE_LINE);
 }
 
 static void put_gaps(json_place list, const plan *p)
@@ -180,7 +180,7 @@ static void put_explanation(json_place in, const plan *p)
         put_string(entry, "part", part_name(t->part));
         put_integer(entry, "bytes", t->bytes);
     }
-    put_notes(in, "arithmetic", &p->arithmetic, NOTE_ASSUMPTION);
+    put_notes(in, "arithmetic", &p->arithmetic, NOTE_LINE);
 }
 
 void put_plan(json_place root, const plan *p)
@@ -201,6 +201,7 @@ void put_plan(json_place root, const plan *p)
         put_explanation(put_object(root, "explain"), p);
     put_notes(root, "not_modelled", &p->notes, NOTE_NOT_MODELLED);
     put_gaps(put_list(root, "left_out"), p);
+    put_coded_notes(root, &p->notes);
     put_all_notes(root, &p->notes);
 }
 

@@ -249,7 +249,7 @@ void plan_text(const plan *p, text_writer *out)
     write_speed(out, p);
     write_batch(out, p);
     write_gpus(out, p);
-    write_notes(out, &p->advice, NOTE_WARNING, "Advice", BOLD);
+    write_notes(out, &p->advice, NOTE_LINE, "Advice", BOLD);
     write_all_notes(out, &p->notes);
     if (p->job.explain)
         write_explanation(out, p);

@@ -60,21 +60,21 @@ static void write_slice(text_writer *w, const char *category, const char *name, 
 /* When the operators before that one have finished. */
 static int64_t finish_before(const event_writer *e, int32_t op)
 {
-    return e->starts[op] - (op == e->view->trace->micro_begin ? e->skipped : 0);
+    return e->starts[op] - (op == e->view->program->micro_begin ? e->skipped : 0);
 }
 
 static void lay_out(event_writer *e)
 {
     const step_view *v = e->view;
-    const trace *t = v->trace;
+    const program *prog = v->program;
     double now = 0;
-    for (int32_t op = t->step_begin; op <= t->op_count; op++) {
+    for (int32_t op = prog->step_begin; op <= prog->op_count; op++) {
         int64_t finished = llround(now * 1e9);
-        for (int32_t i = op; op == t->micro_begin && i < t->micro_end; i++)
+        for (int32_t i = op; op == prog->micro_begin && i < prog->micro_end; i++)
             now += op_seconds(v, i) * (v->repeats - 1);
         e->starts[op] = llround(now * 1e9);
         e->skipped += e->starts[op] - finished;
-        now += op < t->op_count ? op_seconds(v, op) : 0;
+        now += op < prog->op_count ? op_seconds(v, op) : 0;
     }
 }
 
@@ -98,7 +98,7 @@ static void write_memory(event_writer *e, const occupancy *held, int64_t at)
 static void write_operator(event_writer *e, int32_t index)
 {
     const step_view *v = e->view;
-    const trace_op *op = &v->trace->ops[index];
+    const program_op *op = &v->program->ops[index];
     const op_pace *pace = &v->pace[index];
     int64_t batch = v->planner.job.batch;
     int64_t end = finish_before(e, index + 1);
@@ -107,11 +107,11 @@ static void write_operator(event_writer *e, int32_t index)
     write_memory(e, &v->held[index], e->starts[index]);
     if (op->kind == OP_ALLOCATE)
         return;
-    begin_slice(e->out, "operator", op_title(v->trace, index, &storage), start, end);
+    begin_slice(e->out, "operator", op_title(v->program, index, &storage), start, end);
     write_text(e->out, ",\"args\":{\"dtype\":\"%s\",\"bound_by\":\"%s\",\"traffic_bytes\":%lld",
                dtype_name(op->type).text, bound_name(pace->limit),
                (long long)size_at(op->traffic, batch));
-    for (op_dim dim = 0; dim < DIMS && (is_product(op) || is_attention(op)); dim++)
+    for (op_dim dim = 0; dim < DIMS && (is_matmul_or_convolution(op) || is_attention(op)); dim++)
         write_text(e->out, ",\"%s\":%lld", item_at(DIM_NAMES, dim).text,
                    (long long)dim_at(op, dim, batch));
     if (uses_link(op))
@@ -120,11 +120,11 @@ static void write_operator(event_writer *e, int32_t index)
 }
 
 /* By its path, since a trace file keeps nothing else of a module's parents. */
-static bool runs_inside(const trace *t, int32_t op, const char *outer)
+static bool runs_inside(const program *prog, int32_t op, const char *outer)
 {
     char path[LONGEST_NAME];
     size_t length = strlen(outer);
-    trace_module_path(t, t->ops[op].module, path, sizeof path);
+    program_module_path(prog, prog->ops[op].module, path, sizeof path);
     return strncmp(path, outer, length) == 0 && (path[length] == '.' || !path[length]);
 }
 
@@ -132,9 +132,9 @@ static bool runs_inside(const trace *t, int32_t op, const char *outer)
  * and then that of the latest slice at each depth. */
 static void enter_modules(event_writer *e, int32_t op, int32_t ends[DEEPEST_MODULE + 1])
 {
-    const trace *t = e->view->trace;
+    const program *prog = e->view->program;
     char path[LONGEST_NAME];
-    trace_module_path(t, t->ops[op].module, path, sizeof path);
+    program_module_path(prog, prog->ops[op].module, path, sizeof path);
     size_t length = 0;
     for (int depth = 1; depth <= DEEPEST_MODULE && path[length]; depth++) {
         length += 1 + strcspn(path + length + 1, ".");
@@ -144,7 +144,7 @@ static void enter_modules(event_writer *e, int32_t op, int32_t ends[DEEPEST_MODU
         copy_string(outer, length + 1, path);
         int32_t end = op + 1;
         while (end < ends[depth - 1] &&
-               (t->ops[end].kind == OP_ALLOCATE || runs_inside(t, end, outer)))
+               (prog->ops[end].kind == OP_ALLOCATE || runs_inside(prog, end, outer)))
             end++;
         ends[depth] = end;
         write_slice(e->out, "module", outer, e->starts[op], finish_before(e, end));
@@ -153,12 +153,12 @@ static void enter_modules(event_writer *e, int32_t op, int32_t ends[DEEPEST_MODU
 
 static void write_pass(event_writer *e, int32_t begin, int32_t end)
 {
-    const trace *t = e->view->trace;
+    const program *prog = e->view->program;
     int32_t ends[DEEPEST_MODULE + 1] = {end};
-    write_slice(e->out, "phase", phase_name(t->ops[begin].phase).text, e->starts[begin],
+    write_slice(e->out, "phase", phase_name(prog->ops[begin].phase).text, e->starts[begin],
                 finish_before(e, end));
     for (int32_t op = begin; op < end; op++) {
-        if (t->ops[op].kind != OP_ALLOCATE)
+        if (prog->ops[op].kind != OP_ALLOCATE)
             enter_modules(e, op, ends);
         write_operator(e, op);
     }
@@ -181,24 +181,24 @@ static void write_header(text_writer *w, const plan *p)
 static void write_step(event_writer *e, const plan *p)
 {
     const step_view *v = e->view;
-    const trace *t = v->trace;
+    const program *prog = v->program;
     lay_out(e);
     write_header(e->out, p);
-    begin_slice(e->out, "step", "step", 0, e->starts[t->op_count]);
+    begin_slice(e->out, "step", "step", 0, e->starts[prog->op_count]);
     write_text(e->out, ",\"args\":{\"batch\":%lld,\"grad_accum\":%lld", (long long)p->job.batch,
                (long long)p->job.grad_accum);
     if (p->subject->has_tokens)
         write_text(e->out, ",\"seq\":%lld", (long long)v->planner.job.seq);
     write_text(e->out, "}}");
-    for (int32_t op = t->step_begin, end = 0; op < t->op_count; op = end) {
-        end = pass_end(t, op);
-        if (op == t->micro_begin && e->skipped) {
+    for (int32_t op = prog->step_begin, end = 0; op < prog->op_count; op = end) {
+        end = pass_end(prog, op);
+        if (op == prog->micro_begin && e->skipped) {
             char name[96];
             snprintf(name, sizeof name, "%.0f more micro-step%s like the next", v->repeats - 1,
                      v->repeats > 2 ? "s" : "");
             write_slice(e->out, "phase", name, finish_before(e, op), e->starts[op]);
         }
-        if (t->ops[op].phase <= PHASE_OPTIMIZER) /* the others are not part of every step */
+        if (prog->ops[op].phase <= PHASE_OPTIMIZER) /* the others are not part of every step */
             write_pass(e, op, end);
     }
     write_text(e->out, "\n]}\n");
@@ -216,7 +216,7 @@ trainfit_status write_trace_events(const plan *p, text_writer *w, trainfit_error
     event_writer e = {.out = w, .view = &view};
     trainfit_status status = step_view_open(p, job_usual_seq(&p->job), &view, err);
     if (status == TRAINFIT_OK) {
-        e.starts = calloc((size_t)view.trace->op_count + 1, sizeof *e.starts);
+        e.starts = calloc((size_t)view.program->op_count + 1, sizeof *e.starts);
         status = e.starts ? TRAINFIT_OK : out_of_memory(err);
     }
     if (status == TRAINFIT_OK)

@@ -68,7 +68,7 @@ static trainfit_status settle_gpus(job *j, notes *said, trainfit_error *err)
     TRY(check_tensor_parallel(j, err));
     if (j->offload == OFFLOAD_ALL && !job_given(j, sharding)) {
         j->sharding = SHARDING_FSDP2;
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "offload_sharding",
                  "Weights are offloaded by FSDP 2; --sharding names another way.");
     }
     if (j->offload == OFFLOAD_ALL && !is_fsdp(j->sharding) && j->sharding != SHARDING_ZERO3)
@@ -79,7 +79,7 @@ static trainfit_status settle_gpus(job *j, notes *said, trainfit_error *err)
     if (j->sharding == SHARDING_FSDP1 && j->loss == LOSS_SLICED && j->checkpointing &&
         !job_given(j, reentrant)) {
         j->reentrant = true;
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "library_version",
                  "--loss sliced means transformers up to 4.48, so checkpoints are reentrant, as "
                  "they were by default; --no-reentrant says otherwise.");
     }

@@ -2,7 +2,7 @@
  * at auto, and a library's version has become the behaviours that it has. */
 #pragma once
 
-#include "program/trace.h"
+#include "program/program.h"
 #include "spec/choices.h"
 
 /* The fused kernels that scaled_dot_product_attention has on a class of device. */

@@ -15,9 +15,9 @@ typedef struct time_constants {
     architecture_constants of[ARCHITECTURES];
 
     double sustained;    /* under a long load, the clock of a short one is raised to this power */
-    double tail_seconds; /* that a product's last, part-empty wave of tiles wastes for each of k */
-    double unaligned; /* the share of its rate that a 16-bit product keeps with odd row lengths */
-    /* Attention's shares of the rate of large products: FlashAttention 2, the kernels made for
+    double tail_seconds; /* that a matmul's last, part-empty wave of tiles wastes for each of k */
+    double unaligned;    /* the share of its rate that a 16-bit matmul keeps with odd row lengths */
+    /* Attention's shares of the rate of large matmuls: FlashAttention 2, the kernels made for
      * Hopper and later, and the memory-efficient one. */
     double flash, newer_flash, efficient;
     double attention_start_keys; /* that take as long as loading a query and storing its result */
@@ -34,7 +34,7 @@ typedef struct time_constants {
     double interference; /* the share of a hidden transfer's time that kernels lose to it */
     double host_bandwidth, host_process_bandwidth; /* that an optimizer gets from a machine's RAM */
 
-    double cpu_attention;        /* its fused kernel's share of the rate of large products */
+    double cpu_attention;        /* its fused kernel's share of the rate of large matmuls */
     double cpu_dispatch_seconds; /* for PyTorch to reach each kernel */
     double cpu_random_seconds;   /* for each element of a dropout mask, which one thread draws */
 

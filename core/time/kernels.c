@@ -53,7 +53,7 @@ static list_item measured_type(const gpu *g, dtype type)
 }
 
 /* Tensor cores load 16 bytes at a time. The batch's rows are never the contiguous dimension. */
-static double alignment_share(const kernel_rates *r, const trace_op *op)
+static double alignment_share(const kernel_rates *r, const program_op *op)
 {
     if (op->kind != OP_MATMUL || dtype_bytes(op->type) != 2 || r->gpu->architecture == ARCH_CPU)
         return 1;
@@ -63,13 +63,13 @@ static double alignment_share(const kernel_rates *r, const trace_op *op)
     return 1;
 }
 
-static double datasheet_product_seconds(const kernel_rates *r, const trace_op *op, int64_t batch)
+static double datasheet_matmul_seconds(const kernel_rates *r, const program_op *op, int64_t batch)
 {
     enum { TILE = 32 };
     double rate = datasheet_rate(r, op->type);
     if (op->kind == OP_CONVOLUTION && op->dim[DIM_GROUPS] > 1) /* which have kernels of their own */
         return op_flops(op, batch) / rate;
-    /* A narrow product, such as an adapter's, does a whole tile's work. */
+    /* A narrow matmul, such as an adapter's, does a whole tile's work. */
     double outputs = (double)dim_at(op, DIM_GROUPS, batch) *
                      (double)round_up(dim_at(op, DIM_M, batch), TILE) *
                      (double)round_up(dim_at(op, DIM_N, batch), TILE);
@@ -79,23 +79,23 @@ static double datasheet_product_seconds(const kernel_rates *r, const trace_op *o
     return (each_k + tail) * (double)dim_at(op, DIM_K, batch);
 }
 
-static double product_seconds(const kernel_rates *r, const trace_op *op, int64_t batch)
+static double matmul_seconds(const kernel_rates *r, const program_op *op, int64_t batch)
 {
     double seconds = NAN;
     if (r->gpu->measured) {
-        /* Many small products fill a device as one with all their rows would. */
+        /* Many small matmuls fill a device as one with all their rows would. */
         double rows = (double)dim_at(op, DIM_GROUPS, batch) * (double)dim_at(op, DIM_M, batch);
-        seconds = op_flops(op, batch) / product_rate_at(r->gpu->measured,
-                                                        measured_type(r->gpu, op->type).text, rows,
-                                                        (double)dim_at(op, DIM_N, batch),
-                                                        (double)dim_at(op, DIM_K, batch));
+        seconds = op_flops(op, batch) / matmul_rate_at(r->gpu->measured,
+                                                       measured_type(r->gpu, op->type).text, rows,
+                                                       (double)dim_at(op, DIM_N, batch),
+                                                       (double)dim_at(op, DIM_K, batch));
     }
     if (isnan(seconds))
-        seconds = datasheet_product_seconds(r, op, batch);
+        seconds = datasheet_matmul_seconds(r, op, batch);
     return seconds / alignment_share(r, op);
 }
 
-static double attention_share(const kernel_rates *r, const trace_op *op)
+static double attention_share(const kernel_rates *r, const program_op *op)
 {
     const gpu *g = r->gpu;
     const time_constants *c = r->constants;
@@ -108,11 +108,11 @@ static double attention_share(const kernel_rates *r, const trace_op *op)
     return made_for_it ? c->newer_flash : older;
 }
 
-static double attention_seconds(const kernel_rates *r, const trace_op *op, int64_t batch)
+static double attention_seconds(const kernel_rates *r, const program_op *op, int64_t batch)
 {
     const gpu *g = r->gpu;
-    const product_rate *best =
-        g->measured ? best_product(g->measured, measured_type(g, op->type).text) : NULL;
+    const matmul_rate *best =
+        g->measured ? best_matmul(g->measured, measured_type(g, op->type).text) : NULL;
     double rate = best ? best->flops_per_second : datasheet_rate(r, op->type);
     /* Keys come in blocks, and one that the mask cuts through is computed whole. */
     double block = g->architecture == ARCH_CPU ? 512 : 128;
@@ -122,17 +122,17 @@ static double attention_seconds(const kernel_rates *r, const trace_op *op, int64
     return op_flops(op, batch) * computed / (rate * attention_share(r, op));
 }
 
-double compute_seconds(const kernel_rates *r, const trace_op *op, int64_t batch)
+double compute_seconds(const kernel_rates *r, const program_op *op, int64_t batch)
 {
     if (op->kind == OP_RANDOM && r->gpu->architecture == ARCH_CPU)
         return (double)size_at(op->traffic, batch) / dtype_bytes(op->type) *
                r->constants->cpu_random_seconds;
     if (!has_dims(op) || op_flops(op, batch) == 0)
         return 0;
-    return is_attention(op) ? attention_seconds(r, op, batch) : product_seconds(r, op, batch);
+    return is_attention(op) ? attention_seconds(r, op, batch) : matmul_seconds(r, op, batch);
 }
 
-double memory_seconds(const kernel_rates *r, const trace_op *op, int64_t batch)
+double memory_seconds(const kernel_rates *r, const program_op *op, int64_t batch)
 {
     const gpu *g = r->gpu;
     const time_constants *c = r->constants;
@@ -148,7 +148,7 @@ double memory_seconds(const kernel_rates *r, const trace_op *op, int64_t batch)
     return bytes / rate;
 }
 
-double launch_seconds(const kernel_rates *r, const trace_op *op)
+double launch_seconds(const kernel_rates *r, const program_op *op)
 {
     const time_constants *c = r->constants;
     if (r->gpu->architecture == ARCH_CPU)

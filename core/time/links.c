@@ -18,7 +18,7 @@ static double to_host(const gpu *g)
 }
 
 /* A ring, at the pace of its slowest link. Rings that interleave share each machine's network. */
-static double collective_seconds(const trace_op *op, double bytes, const gpu *g, const cluster *c)
+static double collective_seconds(const program_op *op, double bytes, const gpu *g, const cluster *c)
 {
     double ranks = (double)op->dim[DIM_GROUPS];
     double spacing = (double)op->dim[DIM_M];
@@ -33,7 +33,7 @@ static double collective_seconds(const trace_op *op, double bytes, const gpu *g,
     return rounds * (ranks - 1) * (bytes / ranks / rate + constants_of(g)->hop_seconds);
 }
 
-double link_seconds(const trace_op *op, int64_t batch, const gpu *g, const cluster *c)
+double link_seconds(const program_op *op, int64_t batch, const gpu *g, const cluster *c)
 {
     double bytes = (double)size_at(op->traffic, batch);
     if (op->kind == OP_TRANSFER)

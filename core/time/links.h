@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hardware/catalogue.h"
-#include "program/trace.h"
+#include "program/program.h"
 
 typedef struct {
     int64_t gpus, gpus_per_node;
@@ -11,4 +11,4 @@ typedef struct {
 } cluster;
 
 /* For a collective, a transfer or the host's own work. NAN if the GPU's link is not known. */
-double link_seconds(const trace_op *op, int64_t batch, const gpu *g, const cluster *c);
+double link_seconds(const program_op *op, int64_t batch, const gpu *g, const cluster *c);

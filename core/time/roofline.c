@@ -11,13 +11,13 @@ const char *bound_name(bound which)
     return names[which];
 }
 
-static op_cost link_cost(const trace_op *op, int64_t batch, const gpu *g, const cluster *c)
+static op_cost link_cost(const program_op *op, int64_t batch, const gpu *g, const cluster *c)
 {
     return (op_cost){link_seconds(op, batch, g, c),
                      has_dims(op) ? BOUND_COMMUNICATION : BOUND_OFFLOAD};
 }
 
-static op_cost kernel_cost(const kernel_rates *r, const trace_op *op, int64_t batch)
+static op_cost kernel_cost(const kernel_rates *r, const program_op *op, int64_t batch)
 {
     const profile *measured = r->gpu->measured;
     double compute = compute_seconds(r, op, batch);
@@ -34,7 +34,7 @@ static op_cost kernel_cost(const kernel_rates *r, const trace_op *op, int64_t ba
                      memory > compute ? BOUND_MEMORY : BOUND_COMPUTE};
 }
 
-op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const cluster *c)
+op_cost estimate_op(const program_op *op, int64_t batch, const gpu *g, const cluster *c)
 {
     if (op->kind == OP_ALLOCATE)
         return (op_cost){0, BOUND_MEMORY};
@@ -53,7 +53,7 @@ typedef struct {
 static void add_kernels(const kernel_group *group, op_cost one, const kernel_rates *r,
                         lanes *phase_lanes, step_cost *cost)
 {
-    const trace_op *op = group->op;
+    const program_op *op = group->op;
     double launch = (1 + op->extra_launches) * launch_seconds(r, op);
     double drained = op->waits ? 2 * launch : 0; /* the queue empties, and has to refill */
     cost->seconds_bound_by[one.limit] += group->count * one.seconds;
@@ -65,7 +65,7 @@ static void add_kernels(const kernel_group *group, op_cost one, const kernel_rat
 static void add_links(const workload *w, const kernel_group *group, op_cost one, lanes *phase_lanes,
                       step_cost *cost)
 {
-    const trace_op *op = group->op;
+    const program_op *op = group->op;
     (op->overlap > 0 ? phase_lanes->links : cost->seconds_bound_by)[one.limit] +=
         group->count * one.seconds;
     /* What is sent once in a step has only the last micro-step to hide behind. */
@@ -107,7 +107,7 @@ step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cl
     lanes all[PHASES] = {0};
     kernel_rates r = rates_of(g, c->flash_2);
     for (const kernel_group *group = w->groups; group < w->groups + w->count; group++) {
-        const trace_op *op = group->op;
+        const program_op *op = group->op;
         op_cost one = uses_link(op) ? link_cost(op, batch, g, c) : kernel_cost(&r, op, batch);
         if (isnan(one.seconds))
             return (step_cost){.seconds = NAN, .joules = NAN, .unrated = op};

@@ -20,7 +20,7 @@ typedef struct {
     double seconds, joules;
     double seconds_bound_by[BOUNDS];
     bound mostly;
-    const trace_op *unrated; /* the kernel for want of whose rate there is no time, if any */
+    const program_op *unrated; /* the kernel for want of whose rate there is no time, if any */
 } step_cost;
 
 step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cluster *c);
@@ -31,6 +31,6 @@ typedef struct {
 } op_cost;
 
 /* One operator alone: without the wait for the host, and without what hides a transfer. */
-op_cost estimate_op(const trace_op *op, int64_t batch, const gpu *g, const cluster *c);
+op_cost estimate_op(const program_op *op, int64_t batch, const gpu *g, const cluster *c);
 
 const char *bound_name(bound which);

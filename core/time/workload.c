@@ -7,7 +7,7 @@
 
 enum { HASH_BITS = 12 };
 
-static size_t hash(const trace_op *op)
+static size_t hash(const program_op *op)
 {
     const uint64_t golden = 0x9e3779b97f4a7c15U;
     uint64_t h = op->kind + 16U * op->type + 256U * op->phase + 1024U * op->recomputed;
@@ -24,7 +24,7 @@ typedef struct {
 } builder;
 
 /* NULL if memory ran out. */
-static kernel_group *group_of(builder *b, const trace_op *op)
+static kernel_group *group_of(builder *b, const program_op *op)
 {
     enum { LONGEST_SEARCH = 32 }; /* giving up only costs an extra group */
     workload *w = b->workload;
@@ -46,31 +46,31 @@ static kernel_group *group_of(builder *b, const trace_op *op)
 
 static bool add_segment(builder *b, const segment *s)
 {
-    const trace *t = b->workload->trace;
+    const program *prog = b->workload->program;
     for (int32_t i = s->op; i < s->op + s->ops; i++) {
-        const trace_op *op = &t->ops[i];
+        const program_op *op = &prog->ops[i];
         if (op->kind == OP_ALLOCATE || op->phase > PHASE_OPTIMIZER)
             continue;
         kernel_group *group = group_of(b, op);
         if (!group)
             return false;
-        bool repeated = i >= t->micro_begin && i < t->micro_end;
+        bool repeated = i >= prog->micro_begin && i < prog->micro_end;
         *(repeated ? &group->repeated : &group->once) += s->runs;
     }
     return true;
 }
 
-trainfit_status workload_build(const trace *t, workload *out, trainfit_error *err)
+trainfit_status workload_build(const program *prog, workload *out, trainfit_error *err)
 {
     builder b = {.workload = out};
-    *out = (workload){.trace = t, .accumulates = t->micro_begin > t->step_begin};
+    *out = (workload){.program = prog, .accumulates = prog->micro_begin > prog->step_begin};
     out->groups = grow_array(NULL, &out->capacity, sizeof *out->groups); /* also with no kernels */
     if (!out->groups)
         return out_of_memory(err);
-    FOR_SEGMENTS(s, t, t->step_begin, t->op_count)
+    FOR_SEGMENTS(s, prog, prog->step_begin, prog->op_count)
     if (!add_segment(&b, &s))
         return out_of_memory(err);
-    workload_repeat(out, t->micro_repeats);
+    workload_repeat(out, prog->micro_repeats);
     return TRAINFIT_OK;
 }
 
@@ -89,28 +89,29 @@ void workload_free(workload *w)
 
 double fresh_bytes(const workload *w, int64_t batch)
 {
-    const trace *t = w->trace;
+    const program *prog = w->program;
     double sum = 0;
-    for (const trace_tensor *one = t->tensors; one < t->tensors + t->tensor_count; one++) {
+    for (const program_tensor *one = prog->tensors; one < prog->tensors + prog->tensor_count;
+         one++) {
         int64_t bytes = tensor_bytes(one, batch);
         bool given_back = bytes >= 32 * MIB || one->role == ROLE_GRADIENT;
-        if (!given_back || one->born < t->step_begin || one->dies == NEVER ||
-            t->ops[one->born].phase > PHASE_OPTIMIZER)
+        if (!given_back || one->born < prog->step_begin || one->dies == NEVER ||
+            prog->ops[one->born].phase > PHASE_OPTIMIZER)
             continue;
-        bool repeated = one->born >= t->micro_begin && one->born < t->micro_end;
-        sum += (double)bytes * (double)module_runs(t, one->module) *
+        bool repeated = one->born >= prog->micro_begin && one->born < prog->micro_end;
+        sum += (double)bytes * (double)module_runs(prog, one->module) *
                (repeated ? w->micro_steps - w->accumulates : 1);
     }
     return sum;
 }
 
-double op_flops(const trace_op *op, int64_t batch)
+double op_flops(const program_op *op, int64_t batch)
 {
-    /* Attention is two products, and five in backward, which works the scores out again. */
-    static const int products[] = {
+    /* Attention is two matmuls, and five in backward, which works the scores out again. */
+    static const int matmuls[] = {
         [OP_MATMUL] = 1,         [OP_CONVOLUTION] = 1, [OP_FLASH] = 2,
         [OP_FLASH_BACKWARD] = 5, [OP_EFFICIENT] = 2,   [OP_EFFICIENT_BACKWARD] = 5};
-    double flops = 2.0 * products[op->kind];
+    double flops = 2.0 * matmuls[op->kind];
     for (op_dim i = 0; i < DIMS; i++)
         flops *= (double)dim_at(op, i, batch);
     return flops;
@@ -125,7 +126,7 @@ flop_counts count_flops(const workload *w, int64_t batch)
 {
     flop_counts sums = {.main_type = F32};
     for (const kernel_group *group = w->groups; group < w->groups + w->count; group++) {
-        const trace_op *op = group->op;
+        const program_op *op = group->op;
         double flops = group->count * op_flops(op, batch);
         if (is_attention(op))
             sums.attention += flops;
@@ -133,7 +134,7 @@ flop_counts count_flops(const workload *w, int64_t batch)
             *(op->kind == OP_CONVOLUTION ? &sums.convolution : &sums.matmul) += flops;
         if (op->phase == PHASE_FORWARD)
             sums.forward += flops;
-        if (op->phase == PHASE_FORWARD && is_product(op) && flops > 0)
+        if (op->phase == PHASE_FORWARD && is_matmul_or_convolution(op) && flops > 0)
             sums.forward_bias += round(op->biased * flops / 2 / (double)dim_at(op, DIM_K, batch));
         if (op->recomputed || op->phase == PHASE_OPTIMIZER || flops == 0)
             continue;

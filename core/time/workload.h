@@ -2,25 +2,25 @@
 #pragma once
 
 #include "base/error.h"
-#include "program/trace.h"
+#include "program/program.h"
 
 typedef struct {
-    const trace_op *op;
+    const program_op *op;
     double count;
     int32_t once, repeated; /* outside the micro-step that repeats, and inside it */
     int32_t same_hash;      /* the group before it that has, plus one */
 } kernel_group;
 
 typedef struct {
-    const trace *trace;
+    const program *program;
     kernel_group *groups;
     int32_t count, capacity;
     bool accumulates; /* a micro-step comes before the one that repeats */
     double micro_steps;
 } workload;
 
-/* `out` borrows the trace, and is the caller's to workload_free, also on failure. */
-trainfit_status workload_build(const trace *t, workload *out, trainfit_error *err);
+/* `out` borrows the program, and is the caller's to workload_free, also on failure. */
+trainfit_status workload_build(const program *prog, workload *out, trainfit_error *err);
 /* Makes the last micro-step run that many times. */
 void workload_repeat(workload *w, int64_t repeats);
 void workload_free(workload *w);
@@ -29,9 +29,9 @@ void workload_free(workload *w);
  * more at once, and the top of its heap, where the gradients are. */
 double fresh_bytes(const workload *w, int64_t batch);
 
-/* As PyTorch's FlopCounterMode counts: 2mnk for a product, and attention with no regard to masks.
+/* As PyTorch's FlopCounterMode counts: 2mnk for a matmul, and attention with no regard to masks.
  */
-double op_flops(const trace_op *op, int64_t batch);
+double op_flops(const program_op *op, int64_t batch);
 
 /* For each optimizer step. */
 typedef struct {

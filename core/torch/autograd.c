@@ -113,7 +113,7 @@ static void accumulate(graph *g, tensor *leaf)
     if (!leaf->is_parameter)
         return;
     if (!leaf->reached)
-        tally(g, parameter_of(leaf)->module, &g->trace->inventory.gradient_bytes, bytes_of(leaf));
+        tally(g, parameter_of(leaf)->module, &g->program->inventory.gradient_bytes, bytes_of(leaf));
     leaf->reached = true;
     if (g->hooks.has_gradient)
         g->hooks.has_gradient(g, leaf);

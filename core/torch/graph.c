@@ -8,7 +8,7 @@ _Noreturn void graph_fail(graph *g, trainfit_status status)
 
 void require_unfolded(graph *g, int32_t module)
 {
-    g->misfolded = module_runs(g->trace, module) > 1;
+    g->misfolded = module_runs(g->program, module) > 1;
     if (g->misfolded)
         graph_fail(g, TRAINFIT_OK);
 }
@@ -37,27 +37,27 @@ void push_tensor(graph *g, tensor_list **list, tensor *t)
     *list = link;
 }
 
-trace_op *current_op(graph *g)
+program_op *current_op(graph *g)
 {
-    return g->muted ? &g->discarded : &g->trace->ops[g->trace->op_count - 1];
+    return g->muted ? &g->discarded : &g->program->ops[g->program->op_count - 1];
 }
 
-trace_op *launch(graph *g, op_kind kind, dtype type)
+program_op *launch(graph *g, op_kind kind, dtype type)
 {
-    trace_op *op = g->muted ? &g->discarded : checked(g, trace_add_op(g->trace));
-    *op = (trace_op){.kind = g->place == ON_HOST && kind == OP_POINTWISE ? OP_HOST : kind,
-                     .type = type,
-                     .phase = g->phase,
-                     .module = g->module,
-                     .batch_dim = DIMS,
-                     .recomputed = g->recomputing};
+    program_op *op = g->muted ? &g->discarded : checked(g, program_add_op(g->program));
+    *op = (program_op){.kind = g->place == ON_HOST && kind == OP_POINTWISE ? OP_HOST : kind,
+                       .type = type,
+                       .phase = g->phase,
+                       .module = g->module,
+                       .batch_dim = DIMS,
+                       .recomputed = g->recomputing};
     if (g->module != NO_MODULE && (g->phase == PHASE_FORWARD || g->phase == PHASE_BACKWARD) &&
         !uses_link(op))
-        op->extra_launches = g->trace->modules[g->module].extra_copies;
+        op->extra_launches = g->program->modules[g->module].extra_copies;
     return op;
 }
 
-void set_dims(const graph *g, trace_op *op, const int64_t dims[DIMS], op_dim batched)
+void set_dims(const graph *g, program_op *op, const int64_t dims[DIMS], op_dim batched)
 {
     for (op_dim i = 0; i < DIMS; i++)
         op->dim[i] = i == batched ? dims[i] / g->batch : dims[i];
@@ -119,18 +119,18 @@ tensor *makes(graph *g, const char *name, layout l, dtype type)
     if (g->muted)
         return t;
 
-    trace_tensor *stored = checked(g, trace_add_tensor(g->trace));
-    int32_t now = g->trace->op_count - 1;
-    *stored = (trace_tensor){.name = name,
-                             .born = now,
-                             .dies = now,
-                             .module = g->module,
-                             .type = type,
-                             .role = usual_role(g, t),
-                             .place = g->place};
+    program_tensor *stored = checked(g, program_add_tensor(g->program));
+    int32_t now = g->program->op_count - 1;
+    *stored = (program_tensor){.name = name,
+                               .born = now,
+                               .dies = now,
+                               .module = g->module,
+                               .type = type,
+                               .role = usual_role(g, t),
+                               .place = g->place};
     add_bytes(g, &stored->bytes, bytes, is_batched(t));
     add_bytes(g, &current_op(g)->traffic, bytes, is_batched(t));
-    t->storage = g->trace->tensor_count - 1;
+    t->storage = g->program->tensor_count - 1;
     return t;
 }
 
@@ -174,7 +174,7 @@ int32_t hold_on_stream(graph *g, const char *name, int64_t bytes, tensor_role ro
 {
     int32_t storage = hold_bytes(g, name, bytes, role);
     if (storage != NO_STORAGE)
-        g->trace->tensors[storage].stream = stream;
+        g->program->tensors[storage].stream = stream;
     return storage;
 }
 
@@ -194,9 +194,9 @@ void keep_storage(graph *g, int32_t storage)
 {
     if (storage == NO_STORAGE)
         return;
-    trace_tensor *stored = &g->trace->tensors[storage];
+    program_tensor *stored = &g->program->tensors[storage];
     if (stored->dies != NEVER)
-        stored->dies = g->trace->op_count - 1;
+        stored->dies = g->program->op_count - 1;
 }
 
 void keep(graph *g, const tensor *t)
@@ -207,34 +207,34 @@ void keep(graph *g, const tensor *t)
 
 void keep_forever(graph *g, const tensor *t)
 {
-    g->trace->tensors[t->storage].dies = NEVER;
+    g->program->tensors[t->storage].dies = NEVER;
 }
 
 tensor *with_role(graph *g, tensor *t, tensor_role role)
 {
     if (t->storage != NO_STORAGE)
-        g->trace->tensors[t->storage].role = role;
+        g->program->tensors[t->storage].role = role;
     return t;
 }
 
-static int32_t append_module(graph *g, trace_module module)
+static int32_t append_module(graph *g, program_module module)
 {
     if (module.parent != NO_MODULE) {
-        module.extra_copies = g->trace->modules[module.parent].extra_copies;
-        module.folded = g->trace->modules[module.parent].folded;
+        module.extra_copies = g->program->modules[module.parent].extra_copies;
+        module.folded = g->program->modules[module.parent].folded;
     }
-    *(trace_module *)checked(g, trace_add_module(g->trace)) = module;
-    return g->trace->module_count - 1;
+    *(program_module *)checked(g, program_add_module(g->program)) = module;
+    return g->program->module_count - 1;
 }
 
 int32_t add_module(graph *g, int32_t parent, const char *name)
 {
-    return append_module(g, (trace_module){.name = name, .parent = parent});
+    return append_module(g, (program_module){.name = name, .parent = parent});
 }
 
 int32_t add_list_item(graph *g, int32_t list, int64_t index)
 {
-    return append_module(g, (trace_module){.parent = list, .index = (int32_t)index});
+    return append_module(g, (program_module){.parent = list, .index = (int32_t)index});
 }
 
 scope enter(graph *g, int32_t module, const tensor *argument)

@@ -26,7 +26,7 @@ struct tensor {
     tensor *pending; /* during backward, the sum of the gradients that have reached it */
     tensor *cached;  /* autocast's copy of a leaf */
     tensor *on_host; /* an offloaded copy of this storage */
-    int32_t storage; /* in the trace */
+    int32_t storage; /* in the program */
     int32_t grad;    /* the storage of a leaf's .grad */
     int32_t uses;    /* the nodes that have yet to send a gradient to this leaf */
     int16_t holders; /* the references that the backward pass has to this storage */
@@ -50,7 +50,7 @@ typedef struct {
 } graph_hooks;
 
 struct graph {
-    trace *trace;
+    program *program;
     const spec *spec;
     int64_t batch; /* 1, or 2 to stand for every larger batch */
 
@@ -78,7 +78,7 @@ struct graph {
     const tensor *in_flight[5]; /* the activations that were offloaded last */
     size_t offloaded;
 
-    trace_op discarded;
+    program_op discarded;
     trainfit_status status;
     trainfit_error *err;
     jmp_buf failure;
@@ -93,7 +93,7 @@ void require_unfolded(graph *g, int32_t module);
 /* Adds to one of the inventory's sums, for each layer that the module stands for. */
 static inline void tally(const graph *g, int32_t module, int64_t *sum, int64_t amount)
 {
-    *sum = size_add(*sum, size_mul(amount, module_runs(g->trace, module)));
+    *sum = size_add(*sum, size_mul(amount, module_runs(g->program, module)));
 }
 
 /* Zeroed memory from one of the graph's arenas. */
@@ -104,8 +104,8 @@ void push_tensor(graph *g, tensor_list **list, tensor *t);
 /* ---- Kernels: `launch` one, then say what it `reads` and what it `makes`. ---- */
 
 /* The result is valid until the next launch. */
-trace_op *launch(graph *g, op_kind kind, dtype type);
-trace_op *current_op(graph *g);
+program_op *launch(graph *g, op_kind kind, dtype type);
+program_op *current_op(graph *g);
 void reads(graph *g, const tensor *t); /* accepts NULL */
 tensor *makes(graph *g, const char *name, layout l, dtype type);
 
@@ -130,8 +130,8 @@ void hold_forever(graph *g, const char *name, int64_t bytes, tensor_role role);
 
 scaled_size scaled_bytes(const graph *g, const tensor *t);
 
-/* Sets the dimensions of a product or an attention kernel; `batched` is DIMS if none is. */
-void set_dims(const graph *g, trace_op *op, const int64_t dims[DIMS], op_dim batched);
+/* Sets the dimensions of a matmul or an attention kernel; `batched` is DIMS if none is. */
+void set_dims(const graph *g, program_op *op, const int64_t dims[DIMS], op_dim batched);
 
 /* ---- Lifetimes ---- */
 

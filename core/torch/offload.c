@@ -3,9 +3,9 @@
 
 #include "torch/selection.h"
 
-static trace_op *launch_transfer(graph *g, bool overlapped)
+static program_op *launch_transfer(graph *g, bool overlapped)
 {
-    trace_op *op = launch(g, OP_TRANSFER, U8);
+    program_op *op = launch(g, OP_TRANSFER, U8);
     op->overlap = overlapped;
     return op;
 }
@@ -32,7 +32,7 @@ tensor *pack_saved(graph *g, tensor *t)
     bool in_head = g->logit_width != 0; /* whose backward pass comes at once */
     if (!g->spec->activation_offload || g->recomputing || in_head || t->is_parameter ||
         t->base->is_parameter || t->storage == NO_STORAGE || bytes_of(t) < SMALLEST_BYTES ||
-        g->trace->tensors[t->storage].dies == NEVER)
+        g->program->tensors[t->storage].dies == NEVER)
         return t;
     if (!t->base->on_host) {
         t->base->on_host = copy_to(g, t, ON_HOST, "offloaded");
@@ -47,13 +47,13 @@ tensor *pack_saved(graph *g, tensor *t)
 
 tensor *unpack_saved(graph *g, tensor *t)
 {
-    if (!t || t->storage == NO_STORAGE || g->trace->tensors[t->storage].place != ON_HOST ||
+    if (!t || t->storage == NO_STORAGE || g->program->tensors[t->storage].place != ON_HOST ||
         t->is_parameter || t->base->is_parameter)
         return t;
     int32_t outer = g->module;
-    if (layer_of(g->trace, outer) ==
+    if (layer_of(g->program, outer) ==
         NO_MODULE) /* a reentrant checkpoint's node is outside its layer */
-        g->module = g->trace->tensors[t->storage].module;
+        g->module = g->program->tensors[t->storage].module;
     tensor *back = view_of(g, copy_to(g, t, ON_DEVICE, "reloaded"), t->l);
     g->module = outer;
     back->needs_grad = t->needs_grad;
@@ -64,7 +64,7 @@ void finish_offloading(graph *g)
 {
     for (size_t i = 0; i < COUNT(g->in_flight); i++) {
         if (g->in_flight[i])
-            require_unfolded(g, g->trace->tensors[g->in_flight[i]->storage].module);
+            require_unfolded(g, g->program->tensors[g->in_flight[i]->storage].module);
         keep(g, g->in_flight[i]);
         g->in_flight[i] = NULL;
     }

@@ -64,14 +64,14 @@ tensor *take(graph *g, tensor *x, tensor *indices, shape size);
 /* target.index_add_(0, indices, x) */
 tensor *add_to_rows(graph *g, tensor *target, tensor *indices, tensor *x);
 
-/* ---- Products (ops_matmul.c) ---- */
+/* ---- Matmuls (ops_matmul.c) ---- */
 
 /* F.linear, with `weight` as [out, in]. `bias` may be NULL. Here and in the next, a weight of
  * [n, out, in] is n matrices that each meet their own share of the rows. */
-tensor *linear_product(graph *g, tensor *x, tensor *weight, tensor *bias);
+tensor *linear_matmul(graph *g, tensor *x, tensor *weight, tensor *bias);
 
 /* F.grouped_mm, which autocast leaves alone. */
-tensor *grouped_product(graph *g, tensor *x, tensor *weight);
+tensor *grouped_mm(graph *g, tensor *x, tensor *weight);
 
 /* F.conv1d or F.conv2d, to `size`. `bias` may be NULL. */
 tensor *convolve(graph *g, tensor *x, tensor *weight, tensor *bias, shape size, int64_t groups);
@@ -80,15 +80,15 @@ tensor *convolve(graph *g, tensor *x, tensor *weight, tensor *bias, shape size, 
 tensor *solve_triangular(graph *g, tensor *a, tensor *b);
 
 /* x @ weight + bias, with `weight` as [in, out]. */
-tensor *affine_product(graph *g, tensor *x, tensor *weight, tensor *bias);
+tensor *addmm(graph *g, tensor *x, tensor *weight, tensor *bias);
 
 /* torch.matmul of [B, ..., m, k] and [B, ..., k, n]. */
 tensor *batched_matmul(graph *g, tensor *a, tensor *b);
 
 /* The kernel alone, for custom autograd functions: the rows of `x` times a matrix. */
-tensor *rows_times(graph *g, const tensor *x, const tensor *matrix, int64_t width, dtype type);
+tensor *rows_matmul(graph *g, const tensor *x, const tensor *matrix, int64_t width, dtype type);
 
-/* ---- Reductions and look-ups, along the last axis (ops_reduce.c) ---- */
+/* ---- Reductions and embeddings, along the last axis (ops_reduce.c) ---- */
 
 tensor *mean(graph *g, tensor *x);
 tensor *sum_keeping(graph *g, tensor *x);
@@ -99,4 +99,4 @@ tensor *softmax(graph *g, tensor *x, dtype type);
 tensor *layer_norm(graph *g, tensor *x, tensor *weight, tensor *bias);
 tensor *cross_entropy(graph *g, tensor *logits, tensor *labels);
 tensor *mean_squared_error(graph *g, tensor *x, tensor *target); /* of every element */
-tensor *look_up(graph *g, tensor *table, tensor *indices);
+tensor *embedding_lookup(graph *g, tensor *table, tensor *indices);

@@ -18,7 +18,7 @@ static tensor *matmul_kernel(graph *g, const tensor *a, const tensor *b, const i
     return makes(g, "matmul", contiguous_layout(size), type);
 }
 
-tensor *rows_times(graph *g, const tensor *x, const tensor *matrix, int64_t width, dtype type)
+tensor *rows_matmul(graph *g, const tensor *x, const tensor *matrix, int64_t width, dtype type)
 {
     const int64_t dims[DIMS] = {1, row_count(x), width, dim(x, -1)};
     return matmul_kernel(g, x, matrix, dims, DIM_M, with_width(x->l.size, width), type);
@@ -33,7 +33,7 @@ static tensor *weight_gradient(graph *g, const node *n, const tensor *grad)
 
 /* One node stands for PyTorch's view, t and mm. The first two make the gradients views, which
  * autograd never adds to in place. */
-static void product_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+static void matmul_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
 {
     bool transposed = n->axis[0];
     bool has_bias = n->axis[1];
@@ -41,7 +41,7 @@ static void product_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_
         grads[WEIGHT] = weight_gradient(g, n, grad);
     if (n->input[INPUT]) {
         const shape *size = &n->input[INPUT]->l.size;
-        grads[INPUT] = rows_times(g, grad, n->saved[WEIGHT], dim(n->input[INPUT], -1), grad->type);
+        grads[INPUT] = rows_matmul(g, grad, n->saved[WEIGHT], dim(n->input[INPUT], -1), grad->type);
         if (size->rank > 2)
             grads[INPUT] = view_of(g, grads[INPUT], contiguous_layout(*size));
     }
@@ -53,9 +53,9 @@ static void product_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_
         grads[BIAS] = grad;
 }
 
-static tensor *product(graph *g, tensor *x, tensor *weight, tensor *bias, bool transposed)
+static tensor *matmul(graph *g, tensor *x, tensor *weight, tensor *bias, bool transposed)
 {
-    node *n = record(g, product_backward, x, weight, bias);
+    node *n = record(g, matmul_backward, x, weight, bias);
     if (n) {
         n->axis[0] = transposed;
         n->axis[1] = bias != NULL;
@@ -65,7 +65,7 @@ static tensor *product(graph *g, tensor *x, tensor *weight, tensor *bias, bool t
     if (x->needs_grad)
         save(g, n, WEIGHT, weight);
     int64_t width = dim(weight, transposed ? -2 : -1);
-    tensor *rows = rows_times(g, x, weight, width, x->type);
+    tensor *rows = rows_matmul(g, x, weight, width, x->type);
     reads(g, bias);
     current_op(g)->biased = bias ? 1.0F : 0.0F;
     shape size = rows->l.size;
@@ -75,16 +75,16 @@ static tensor *product(graph *g, tensor *x, tensor *weight, tensor *bias, bool t
     return reshape(g, output(n, rows), size);
 }
 
-tensor *linear_product(graph *g, tensor *x, tensor *weight, tensor *bias)
+tensor *linear_matmul(graph *g, tensor *x, tensor *weight, tensor *bias)
 {
     bias = autocast_half(g, bias);
     weight = autocast_half(g, weight);
-    return product(g, autocast_half(g, x), weight, bias, true);
+    return matmul(g, autocast_half(g, x), weight, bias, true);
 }
 
-tensor *grouped_product(graph *g, tensor *x, tensor *weight)
+tensor *grouped_mm(graph *g, tensor *x, tensor *weight)
 {
-    return product(g, cast(g, x, weight->type), weight, NULL, true);
+    return matmul(g, cast(g, x, weight->type), weight, NULL, true);
 }
 
 static void launch_convolution(graph *g, const tensor *weight, shape result, int64_t groups)
@@ -124,11 +124,11 @@ tensor *convolve(graph *g, tensor *x, tensor *weight, tensor *bias, shape size, 
     return output(n, makes(g, "convolution", contiguous_layout(size), x->type));
 }
 
-tensor *affine_product(graph *g, tensor *x, tensor *weight, tensor *bias)
+tensor *addmm(graph *g, tensor *x, tensor *weight, tensor *bias)
 {
     weight = autocast_half(g, weight);
     x = autocast_half(g, x);
-    return product(g, x, weight, autocast_half(g, bias), false);
+    return matmul(g, x, weight, autocast_half(g, bias), false);
 }
 
 static tensor *bmm_kernel(graph *g, const tensor *a, const tensor *b, int64_t m, int64_t n,

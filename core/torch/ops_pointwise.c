@@ -4,7 +4,7 @@
 
 static dtype promoted(const tensor *a, const tensor *b)
 {
-    /* A tensor with no dimensions does not widen the result. */
+    /* A tensor with no dimensions does not promote the result's type. */
     if (a->type == b->type || b->l.size.rank == 0 || b->type == I64)
         return a->type;
     return F32;

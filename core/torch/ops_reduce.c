@@ -84,7 +84,7 @@ static void softmax_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_
 
 tensor *softmax(graph *g, tensor *x, dtype type)
 {
-    /* CUDA's kernel widens fp16 as it goes, and has no such path for bf16. */
+    /* CUDA's kernel upcasts fp16 as it goes, and has no such path for bf16. */
     if (x->type != F16)
         x = cast(g, x, type);
     node *n = record(g, softmax_backward, x, NULL, NULL);
@@ -173,13 +173,13 @@ static void look_up_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_
     const tensor *table = n->input[0];
     const int64_t dims[DIMS] = {1, element_count(&n->saved[0]->l.size), dim(table, 1),
                                 dim(table, 0)};
-    trace_op *op = launch(g, OP_EMBEDDING_BACKWARD, grad->type);
+    program_op *op = launch(g, OP_EMBEDDING_BACKWARD, grad->type);
     set_dims(g, op, dims, is_batched(grad) ? DIM_M : DIMS);
     reads(g, grad);
     grads[0] = makes(g, "gradient", contiguous_layout(table->l.size), grad->type);
 }
 
-tensor *look_up(graph *g, tensor *table, tensor *indices)
+tensor *embedding_lookup(graph *g, tensor *table, tensor *indices)
 {
     node *n = record(g, look_up_backward, table, NULL, NULL);
     save(g, n, 0, indices);

@@ -13,7 +13,7 @@ int64_t add_state(graph *g, const char *name, int64_t count, dtype type)
 {
     tensor *state = with_role(g, allocate(g, name, FIXED(count), type), ROLE_STATE);
     keep_forever(g, state);
-    trace_inventory *sums = &g->trace->inventory;
+    program_inventory *sums = &g->program->inventory;
     tally(g, g->module, &sums->all_state_bytes, bytes_of(state));
     if (g->place != ON_HOST)
         tally(g, g->module, &sums->state_bytes, bytes_of(state));
@@ -78,10 +78,10 @@ static int64_t make_state(graph *g, const trained_tensor *t)
     }
 }
 
-static trace_op *update_kernel(graph *g, int64_t weight_bytes, int weight_passes,
-                               int64_t state_bytes, int state_passes)
+static program_op *update_kernel(graph *g, int64_t weight_bytes, int weight_passes,
+                                 int64_t state_bytes, int state_passes)
 {
-    trace_op *op = launch(g, OP_POINTWISE, F32);
+    program_op *op = launch(g, OP_POINTWISE, F32);
     op->traffic.fixed =
         size_add(size_mul(weight_bytes, weight_passes), size_mul(state_bytes, state_passes));
     return op;
@@ -92,7 +92,7 @@ static void foreach_adamw(graph *g, const trained_tensor *list, int32_t count, i
 {
     static const int passes[] = {2, 3, 2, 3, 2, 2, 2, 4}; /* reads and writes of each element */
     enum { SQUARE_ROOT = 4 };
-    int32_t first_root = g->trace->tensor_count;
+    int32_t first_root = g->program->tensor_count;
     int32_t outer = g->module;
     for (size_t i = 0; i < COUNT(passes); i++) {
         for (const trained_tensor *t = list; t < list + count && i == SQUARE_ROOT; t++) {
@@ -102,15 +102,15 @@ static void foreach_adamw(graph *g, const trained_tensor *list, int32_t count, i
         g->module = outer;
         update_kernel(g, bytes, passes[i], 0, 0);
     }
-    for (int32_t root = first_root; root < g->trace->tensor_count; root++)
+    for (int32_t root = first_root; root < g->program->tensor_count; root++)
         keep_storage(g, root);
 }
 
 /* Muon takes the layers' matrices, and leaves embeddings, heads and vectors to AdamW. */
 static bool suits_muon(const graph *g, const trained_tensor *t)
 {
-    return layer_of(g->trace, t->module) != NO_MODULE &&
-           t->size.rank == (g->trace->modules[t->module].extra_copies ? 3 : 2);
+    return layer_of(g->program, t->module) != NO_MODULE &&
+           t->size.rank == (g->program->modules[t->module].extra_copies ? 3 : 2);
 }
 
 void update_tensors(graph *g, const trained_tensor *list, int32_t count)
@@ -119,7 +119,7 @@ void update_tensors(graph *g, const trained_tensor *list, int32_t count)
     bool eight_bit = has_8bit_state(g->spec->optimizer);
     bool one_by_one = eight_bit || kind == OPTIMIZER_ADAMW_4BIT || kind == OPTIMIZER_PAGED_ADAMW;
     int32_t outer = g->module;
-    for (int i = g->trace->inventory.all_state_bytes ? 2 : 0; i < 2 && eight_bit; i++)
+    for (int i = g->program->inventory.all_state_bytes ? 2 : 0; i < 2 && eight_bit; i++)
         add_state(g, "code book", 256, F32);
 
     int64_t weights = 0;
@@ -140,7 +140,7 @@ void update_tensors(graph *g, const trained_tensor *list, int32_t count)
         if (one_by_one) /* bitsandbytes synchronizes after each */
             update_kernel(g, bytes, 3, state, 2)->waits = kind != OPTIMIZER_ADAMW_4BIT;
         /* A step from inside a folded layer's backward pass is itself repeated. */
-        int64_t layers = module_runs(g->trace, t->module) / module_runs(g->trace, outer);
+        int64_t layers = module_runs(g->program, t->module) / module_runs(g->program, outer);
         weights = size_add(weights, size_mul(bytes, layers));
         states = size_add(states, size_mul(state, layers));
     }

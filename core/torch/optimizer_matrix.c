@@ -7,7 +7,7 @@ static tensor stand_in(const trained_tensor *t)
     return (tensor){.l = contiguous_layout(t->size), .storage = NO_STORAGE, .type = t->type};
 }
 
-static tensor *widened(graph *g, const char *name, tensor *t)
+static tensor *upcast(graph *g, const char *name, tensor *t)
 {
     return t->type == F32 ? t : pointwise(g, name, F32, t, NULL);
 }
@@ -19,14 +19,14 @@ tensor *adafactor_update(graph *g, const trained_tensor *t, const tensor *last)
     int64_t count = element_count(&t->size);
     bool factored = t->size.rank >= 2;
 
-    tensor *grad = widened(g, "fp32 gradient", &weight);
+    tensor *grad = upcast(g, "fp32 gradient", &weight);
     if (factored) {
         add_state(g, "exp_avg_sq_row", count / dim(&weight, -1), F32);
         add_state(g, "exp_avg_sq_col", count / dim(&weight, -2), F32);
     } else {
         add_state(g, "exp_avg_sq", count, F32);
     }
-    tensor *wide = widened(g, "fp32 weight", &weight);
+    tensor *wide = upcast(g, "fp32 weight", &weight);
     keep_forever(g, kernel(g, "RMS", SCALAR, F32, wide, NULL));
     tensor *squares = pointwise(g, "add", F32, pointwise(g, "pow", F32, grad, NULL), NULL);
     keep(g, last);
@@ -43,9 +43,9 @@ tensor *adafactor_update(graph *g, const trained_tensor *t, const tensor *last)
     return update;
 }
 
-static tensor *muon_product(graph *g, const tensor *a, const tensor *b, const int64_t dims[DIMS])
+static tensor *muon_matmul(graph *g, const tensor *a, const tensor *b, const int64_t dims[DIMS])
 {
-    trace_op *op = launch(g, OP_MATMUL, BF16);
+    program_op *op = launch(g, OP_MATMUL, BF16);
     op->phase = PHASE_OPTIMIZER; /* also inside backward, so that MFU leaves it out */
     set_dims(g, op, dims, DIMS);
     reads(g, a);
@@ -73,13 +73,13 @@ void muon_update(graph *g, const trained_tensor *t)
     for (int i = 0; i < ITERATIONS; i++) {
         /* Each name holds its old tensor until its new one is made. */
         tensor *old = gram;
-        gram = muon_product(g, x, x, (const int64_t[]){matrices, narrow, narrow, wide});
+        gram = muon_matmul(g, x, x, (const int64_t[]){matrices, narrow, narrow, wide});
         keep(g, old);
         old = polynomial;
         polynomial =
-            muon_product(g, gram, gram, (const int64_t[]){matrices, narrow, narrow, narrow});
+            muon_matmul(g, gram, gram, (const int64_t[]){matrices, narrow, narrow, narrow});
         keep(g, old);
-        x = muon_product(g, polynomial, x, (const int64_t[]){matrices, narrow, wide, narrow});
+        x = muon_matmul(g, polynomial, x, (const int64_t[]){matrices, narrow, wide, narrow});
     }
     keep(g, gram);
     keep(g, update);

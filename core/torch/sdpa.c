@@ -50,9 +50,9 @@ static float unmasked_share(const attention_inputs *in)
 static void launch_attention(graph *g, op_kind kind, const attention_inputs *in)
 {
     const tensor *q = in->query;
-    int64_t width = (dim(q, 3) + dim(in->value, 3)) / 2; /* each is that of half the products */
+    int64_t width = (dim(q, 3) + dim(in->value, 3)) / 2; /* each is that of half the matmuls */
     const int64_t dims[DIMS] = {dim(q, 0) * dim(q, 1), dim(q, 2), dim(in->key, 2), width};
-    trace_op *op = launch(g, kind, q->type);
+    program_op *op = launch(g, kind, q->type);
     set_dims(g, op, dims, DIM_GROUPS);
     op->unmasked = unmasked_share(in);
     op->grouped = dim(in->key, 1) != dim(q, 1);

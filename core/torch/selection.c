@@ -16,18 +16,18 @@ bool module_is_named(const graph *g, int32_t module, const char *names)
 {
     char path[PATH];
     char name[PATH];
-    trace_module_path(g->trace, module, path, sizeof path);
+    program_module_path(g->program, module, path, sizeof path);
     while (next_item(&names, ',', name, sizeof name))
         if (ends_in(path, name))
             return true;
     return false;
 }
 
-int32_t layer_of(const trace *t, int32_t module)
+int32_t layer_of(const program *prog, int32_t module)
 {
     int32_t layer = NO_MODULE;
-    for (; module != NO_MODULE; module = t->modules[module].parent)
-        if (!t->modules[module].name)
+    for (; module != NO_MODULE; module = prog->modules[module].parent)
+        if (!prog->modules[module].name)
             layer = module;
     return layer;
 }
@@ -36,13 +36,13 @@ bool is_frozen(const graph *g, int32_t module)
 {
     if (!g->spec->frozen_layers)
         return false;
-    const trace *t = g->trace;
-    int32_t layer = layer_of(t, module);
+    const program *prog = g->program;
+    int32_t layer = layer_of(prog, module);
     if (layer != NO_MODULE)
-        return t->modules[layer].index < g->spec->frozen_layers;
+        return prog->modules[layer].index < g->spec->frozen_layers;
     /* Modules are declared in order, so the embeddings are those with no layer before them. */
     while (module-- > 0)
-        if (!t->modules[module].name)
+        if (!prog->modules[module].name)
             return false;
     return true;
 }
@@ -52,7 +52,7 @@ bool is_trained_whole(const graph *g, int32_t module)
     bool reward = g->spec->task == TASK_REWARD; /* whose head is new, so PEFT always trains it */
     if (!has_adapters(g->spec) || !(*g->spec->lora.trained_whole || reward))
         return false;
-    for (; module != NO_MODULE; module = g->trace->modules[module].parent)
+    for (; module != NO_MODULE; module = g->program->modules[module].parent)
         if (module_is_named(g, module, g->spec->lora.trained_whole) ||
             (reward && module_is_named(g, module, "score")))
             return true;
@@ -68,9 +68,9 @@ void check_selection(graph *g, const model *m)
     const char *list = *g->spec->lora.trained_whole ? g->spec->lora.trained_whole : NULL;
     while (next_item(&list, ',', name, sizeof name)) {
         int32_t module = 0;
-        while (module < g->trace->module_count && !module_is_named(g, module, name))
+        while (module < g->program->module_count && !module_is_named(g, module, name))
             module++;
-        if (module == g->trace->module_count)
+        if (module == g->program->module_count)
             graph_fail(g, refuse(g->err,
                                  "--train-modules: '%s' matches no module of %s; use names such as "
                                  "embed_tokens, lm_head or norm",

@@ -8,7 +8,7 @@
 bool module_is_named(const graph *g, int32_t module, const char *names);
 
 /* The outermost list item that holds the module, which is a layer; or NO_MODULE. */
-int32_t layer_of(const trace *t, int32_t module);
+int32_t layer_of(const program *prog, int32_t module);
 
 /* By --frozen-layers: in one of the first layers, or before them. */
 bool is_frozen(const graph *g, int32_t module);

@@ -36,18 +36,18 @@ micro_batch collate(graph *g, const network *net, batch_shape size)
 
 void begin_step(graph *g)
 {
-    g->trace->step_begin = g->trace->op_count;
+    g->program->step_begin = g->program->op_count;
 }
 
 void begin_repeated(graph *g)
 {
-    g->trace->micro_begin = g->trace->op_count;
+    g->program->micro_begin = g->program->op_count;
 }
 
 void end_repeated(graph *g, int64_t times)
 {
-    g->trace->micro_end = g->trace->op_count;
-    g->trace->micro_repeats = times;
+    g->program->micro_end = g->program->op_count;
+    g->program->micro_repeats = times;
 }
 
 void set_gradient_sync(graph *g, bool sync)
@@ -106,7 +106,7 @@ void backward(graph *g, tensor *loss)
     parallel_begin(g);
     run_backward(g, loss, one);
     parallel_end(g);
-    if (!g->trace->inventory.gradient_bytes)
+    if (!g->program->inventory.gradient_bytes)
         graph_fail(g, refuse(g->err, "nothing is left to train; lower --frozen-layers, or name "
                                      "other --lora-targets"));
     keep(g, one);
@@ -128,16 +128,16 @@ void step_optimizer(graph *g)
 {
     g->phase = PHASE_OPTIMIZER;
     parallel_step(g);
-    multiply_batch(g->trace, 0, g->spec->sequences, false);
+    multiply_batch(g->program, 0, g->spec->sequences, false);
 }
 
 void evaluate(graph *g, const network *net, const micro_batch *batch)
 {
-    int32_t first_op = g->trace->op_count;
+    int32_t first_op = g->program->op_count;
     keep(g, run_task(g, net, batch, PHASE_EVALUATION).logits);
     drop_graph(g);
     bool fixed = !g->spec->eval.follows_training;
-    multiply_batch(g->trace, first_op,
+    multiply_batch(g->program, first_op,
                    size_mul(fixed ? g->spec->eval.batch : 1, g->spec->sequences), fixed);
 }
 

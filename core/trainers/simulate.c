@@ -17,19 +17,19 @@ static void run_or_fail(trainer_fn *trainer, graph *g, const model *m)
     if (setjmp(g->failure) != 0)
         return;
     trainer(g, m);
-    fold_result folded = find_repeated_segments(g->trace);
+    fold_result folded = find_repeated_segments(g->program);
     g->misfolded = folded == FOLD_IRREGULAR;
     if (folded == FOLD_NO_MEMORY)
         g->status = out_of_memory(g->err);
 }
 
 static trainfit_status run(trainer_fn *trainer, const model *m, const spec *s, layer_detail detail,
-                           arena *work, trace *out, trainfit_error *err)
+                           arena *work, program *out, trainfit_error *err)
 {
     /* What breaks a fold is mostly in the last layers. In the end none is folded. */
     for (int64_t tail = detail == EVERY_LAYER ? MAX_LAYERS : 0;; tail = 3 * tail + 1) {
-        *out = (trace){0};
-        graph g = {.trace = out,
+        *out = (program){0};
+        graph g = {.program = out,
                    .spec = s,
                    .batch = s->one_sequence ? 1 : 2,
                    .passing = work,
@@ -44,24 +44,24 @@ static trainfit_status run(trainer_fn *trainer, const model *m, const spec *s, l
             out->inventory.trainable_bytes = size_mul(out->inventory.trainable_parameters, 4);
         if (!g.misfolded)
             return g.status;
-        trace_free(out);
+        program_free(out);
     }
 }
 
 trainfit_status simulate(trainer_fn *trainer, const model *m, const spec *s, layer_detail detail,
-                         arena *work, trace *out, trainfit_error *err)
+                         arena *work, program *out, trainfit_error *err)
 {
     if (s->mesh.tensor == 1)
         return run(trainer, m, s, detail, work, out, err);
 
     /* The counts are of the whole model, and the memory is of this GPU's part. */
     model part;
-    trace_inventory whole;
-    *out = (trace){0};
+    program_inventory whole;
+    *out = (program){0};
     TRY(split_model(m, s->mesh.tensor, &part, err));
     TRY(take_inventory(m, s, &whole, err));
     TRY(run(trainer, &part, s, detail, work, out, err));
-    trace_inventory *sums = &out->inventory;
+    program_inventory *sums = &out->inventory;
     sums->parameters = whole.parameters;
     sums->trainable_parameters = whole.trainable_parameters;
     sums->idle_parameters = whole.idle_parameters;
@@ -75,16 +75,16 @@ static void load_only(graph *g, const model *m)
     load_network(g, m);
 }
 
-trainfit_status take_inventory(const model *m, const spec *s, trace_inventory *out,
+trainfit_status take_inventory(const model *m, const spec *s, program_inventory *out,
                                trainfit_error *err)
 {
-    trace t;
+    program prog;
     arena work = {0};
     spec unsplit = *s;
     unsplit.mesh.tensor = 1;
-    trainfit_status status = run(load_only, m, &unsplit, FOLDED_LAYERS, &work, &t, err);
+    trainfit_status status = run(load_only, m, &unsplit, FOLDED_LAYERS, &work, &prog, err);
     arena_free(&work);
-    *out = t.inventory;
-    trace_free(&t);
+    *out = prog.inventory;
+    program_free(&prog);
     return status;
 }

@@ -16,8 +16,8 @@ trainer_fn *trainer_of(const spec *s);
 /* `work` is the caller's so that several simulations can use the same pages, and so is `out`, to
  * trace_free, also on failure. */
 trainfit_status simulate(trainer_fn *trainer, const model *m, const spec *s, layer_detail detail,
-                         arena *work, trace *out, trainfit_error *err);
+                         arena *work, program *out, trainfit_error *err);
 
 /* Counts the whole model's parameters without running a step, so with no optimizer state. */
-trainfit_status take_inventory(const model *m, const spec *s, trace_inventory *out,
+trainfit_status take_inventory(const model *m, const spec *s, program_inventory *out,
                                trainfit_error *err);

@@ -73,7 +73,7 @@ trainfit_status trainfit_trace_forward_flops(const trainfit_trace *step, double 
     leave_c_locale(callers);
     TRY(status);
     workload w;
-    status = workload_build(trace_for(step, step->batch), &w, err);
+    status = workload_build(program_for(step, step->batch), &w, err);
     if (status == TRAINFIT_OK) {
         flop_counts flops = count_flops(&w, step->batch);
         *out = (flops.forward + flops.forward_bias) / items;

@@ -96,7 +96,7 @@ static trainfit_status compare(usage_question *asked, bool live, trainfit_error 
         return correct_profile(asked->plan, &asked->usage, path, &asked->comparison, err);
     trainfit_error why;
     if (correct_profile(asked->plan, &asked->usage, path, &asked->comparison, &why) != TRAINFIT_OK)
-        add_note(&asked->usage.notes, NOTE_WARNING, "%s.", why.message);
+        add_note(&asked->usage.notes, NOTE_WARNING, "unreadable_record", "%s.", why.message);
     return TRAINFIT_OK;
 }
 

@@ -39,8 +39,7 @@ static unsigned open_gaps(const inquiry *q)
 static void state_step_gap(inquiry *q)
 {
     const compared *row = &q->out->rows[COMPARED_STEP];
-    add_note(&q->out->causes, NOTE_WARNING,
-             "Steps were %s than planned: %s, where %s to %s was expected.",
+    add_line(&q->out->causes, "Steps were %s than planned: %s, where %s to %s was expected.",
              q->above & FOR_STEP ? "slower" : "faster", duration_label(row->measured).text,
              duration_label(row->low).text, duration_label(row->high).text);
 }
@@ -54,7 +53,7 @@ static void PRINTF_LIKE(3) blame(inquiry *q, unsigned gaps, const char *format, 
         state_step_gap(q);
     char sentence[1024];
     FORMAT_INTO(sentence, format);
-    add_note(&q->out->causes, NOTE_WARNING, "%s", sentence);
+    add_line(&q->out->causes, "%s", sentence);
     q->explained |= gaps;
 }
 

@@ -28,7 +28,7 @@ static double measure_step(const forecast *f, usage *u, const evidence *e, doubl
     if (!isnan(given))
         return given;
     if (e->steps == 1)
-        add_note(&u->notes, NOTE_WARNING,
+        add_note(&u->notes, NOTE_WARNING, "step_time",
                  "The step time is that of the only region named step, and a first step is slow.");
     if (e->steps > 0)
         return e->step_seconds;
@@ -42,7 +42,7 @@ static double measure_step(const forecast *f, usage *u, const evidence *e, doubl
         return NAN;
     *from = told ? STEP_BUSY_PART : STEP_WHOLE_RUN;
     double seconds = told ? busy_seconds(&u->busy[e->busiest]) : u->tally.run[RUN_SECONDS];
-    add_note(&u->notes, NOTE_ASSUMPTION,
+    add_note(&u->notes, NOTE_ASSUMPTION, "step_time",
              "The measured step is the %s %s, over the plan's %s steps; --step-seconds gives the "
              "real one.",
              duration_label(seconds).text,
@@ -55,12 +55,12 @@ static void note_memory(usage *u, const evidence *e)
 {
     const gpu_identity *g = &u->gpus[e->fullest];
     if (e->by_process)
-        add_note(&u->notes, NOTE_ASSUMPTION,
+        add_note(&u->notes, NOTE_ASSUMPTION, "process_memory",
                  "The memory beside the plan's is what the run's own processes held on %s, which "
                  "is read once a second.",
                  g->label);
     else if (g->bytes_before >= 0.01 * e->bytes && g->bytes_before > 0)
-        add_note(&u->notes, NOTE_ASSUMPTION,
+        add_note(&u->notes, NOTE_ASSUMPTION, "earlier_memory",
                  "The memory beside the plan's leaves out the %s that was in use on %s before the "
                  "run.",
                  bytes_label((int64_t)g->bytes_before).text, g->label);
@@ -75,7 +75,7 @@ void compare_run(const forecast *f, usage *u, double given_step_seconds, compari
     copy_string(out->gpu, sizeof out->gpu, f->gpu);
     for (const note *n = f->notes.items; n && n < f->notes.items + f->notes.count; n++)
         if (n->kind == NOTE_ASSUMPTION)
-            add_note(&u->notes, n->kind, "%s", n->sentence);
+            keep_note(&u->notes, *n);
 
     compared *rows = out->rows;
     rows[COMPARED_MEMORY] =
@@ -98,7 +98,7 @@ void compare_run(const forecast *f, usage *u, double given_step_seconds, compari
     if (!f->on_cpu && e.fullest >= 0)
         note_memory(u, &e);
     if (!isnan(f->watts) || !isnan(f->joules))
-        add_note(&u->notes, NOTE_ASSUMPTION,
+        add_note(&u->notes, NOTE_ASSUMPTION, "energy_model",
                  "The plan's power and energy come from a model that is unvalidated.");
     find_causes(f, u, &e, out);
 }

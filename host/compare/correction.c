@@ -85,7 +85,7 @@ trainfit_status correct_profile(const forecast *f, usage *u, const char *path, c
     copy_string(c->profile, sizeof c->profile, path);
     make_printable(c->profile);
     if (!f->on_cpu && (e.gpus_idle || e.shared || (e.gpus != f->gpus && !lacks_ranks(u))))
-        add_note(&u->notes, NOTE_WARNING,
+        add_note(&u->notes, NOTE_WARNING, "time_correction",
                  "The correction may not hold for other runs: this one %s.",
                  e.gpus_idle ? "left no sign on a GPU"
                  : e.shared  ? "shared its GPU"

@@ -108,8 +108,8 @@ static trainfit_status read_first_candidate(key_reader *root, forecast *f)
     TRY(root->status);
     if (count == 0)
         return refuse(root->err, "%s: fit found nothing, so this holds no plan", root->source);
-    add_note(&f->notes, NOTE_ASSUMPTION, "The plan is the first of the %zu that fit gave in %s.",
-             count, root->source);
+    add_note(&f->notes, NOTE_ASSUMPTION, "plan_from_fit",
+             "The plan is the first of the %zu that fit gave in %s.", count, root->source);
     key_reader first = item_reader(root, "candidates", 0);
     key_reader plan = object_reader(&first, "plan");
     TRY(plan.status);

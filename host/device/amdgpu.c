@@ -87,7 +87,7 @@ static amd_gpu *open_sensors(machine *m, const char *folder)
         g->used[i] = open_sensor(m, "%s/mem_info_%s_used", folder, i ? "gtt" : "vram");
     }
     if (apu)
-        add_note(&m->notes, NOTE_WARNING, "An AMD APU's power includes its CPU.");
+        add_note(&m->notes, NOTE_WARNING, "power_scope", "An AMD APU's power includes its CPU.");
     g->busy = open_sensor(m, "%s/gpu_busy_percent", folder);
     glob_t hwmon = find_paths(m, "%s/hwmon/hwmon*", folder);
     if (hwmon.gl_pathc > 0) {
@@ -119,7 +119,7 @@ static void add_card(machine *m, const card *c)
     bool two_dies = pci_id == 0x7408 || pci_id == 0x740c;
     d.shares_sensor = two_dies && isnan(read_device(&d).level[POWER]);
     if (two_dies)
-        add_note(&m->notes, NOTE_ASSUMPTION,
+        add_note(&m->notes, NOTE_ASSUMPTION, "power_scope",
                  "An MI250's first die reports the power of both its dies.");
     add_device(m, d, d.name, pci_id);
 }

@@ -22,7 +22,7 @@ struct blas {
                                 trainfit_error *err);
     trainfit_status (*add)(blas *self, int count, trainfit_error *err);
     trainfit_status (*wait)(blas *self, trainfit_error *err);
-    /* Swaps the products' result for untouched pages. NULL where the memory is not paged in. */
+    /* Swaps the matmuls' result for untouched pages. NULL where the memory is not paged in. */
     trainfit_status (*renew)(blas *self, trainfit_error *err);
     void (*close)(blas *self);
 };

@@ -27,7 +27,7 @@ static trainfit_status ask_device(const job *j, budget *out, trainfit_error *err
         copy_string(out->device, sizeof out->device, s->selected->label);
         copy_notes(&out->notes, &s->machine.notes);
         if (s->selected->type == DEVICE_CPU && !*j->device)
-            add_note(&out->notes, NOTE_ASSUMPTION,
+            add_note(&out->notes, NOTE_ASSUMPTION, "no_gpu",
                      "No GPU is visible, so this is the host's memory.");
     }
     survey_close(s);
@@ -44,7 +44,7 @@ trainfit_status make_budget(const job *j, budget *out, trainfit_error *err)
     if (isnan(out->free_bytes)) {
         out->usable_bytes = NAN;
         out->items = min64(j->min, j->max);
-        add_note(&out->notes, NOTE_WARNING,
+        add_note(&out->notes, NOTE_WARNING, "free_memory",
                  "The free memory of %s is unknown, so this is the minimum, and it may not fit.",
                  out->device);
     } else {

@@ -49,7 +49,7 @@ static trainfit_status upload(blas *self, int operand, int64_t offset, const voi
 
 static trainfit_status gemm(blas *self, blas_type type, int m, int n, int k, trainfit_error *err)
 {
-    /* 16-bit products accumulate in fp32, as PyTorch's do. */
+    /* 16-bit matmuls accumulate in fp32, as PyTorch's do. */
     static const unsigned stored[BLAS_TYPES] = {BLAS_F32, BLAS_F32, BLAS_F16, BLAS_BF16, BLAS_F64};
     static const unsigned computed[BLAS_TYPES] = {
         BLAS_COMPUTE_F32, BLAS_COMPUTE_TF32, BLAS_COMPUTE_F32, BLAS_COMPUTE_F32, BLAS_COMPUTE_F64};
@@ -58,7 +58,7 @@ static trainfit_status gemm(blas *self, blas_type type, int m, int n, int k, tra
     const void *zero = type == AS_FP64 ? (const void *)&wide[0] : &narrow[0];
     const void *one = type == AS_FP64 ? (const void *)&wide[1] : &narrow[1];
     const cublas *b = (cublas *)self;
-    /* cuBLAS is column-major, so this is the transposed product. */
+    /* cuBLAS is column-major, so this is the transposed matmul. */
     return CUBLAS(b, err, cublasGemmEx, b->handle, BLAS_TRANSPOSED, BLAS_AS_IT_IS, n, m, k, one,
                   address(b, 1), stored[type], k, address(b, 0), stored[type], k, zero,
                   address(b, 2), stored[type], n, computed[type], BLAS_DEFAULT_ALGORITHM);

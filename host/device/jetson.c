@@ -56,7 +56,7 @@ static void open_power(machine *m, jetson *j)
         if (!open_rail(m, j, rails[i]))
             continue;
         if (i >= GPU_ONLY)
-            add_note(&m->notes, NOTE_WARNING,
+            add_note(&m->notes, NOTE_WARNING, "power_scope",
                      "Power is the %s rail's, which feeds more than the GPU.", rails[i]);
         return;
     }

@@ -51,14 +51,14 @@ static nvml *load(machine *m)
     unsigned status = api->nvmlInit_v2 ? api->nvmlInit_v2() : NV_NO_FUNCTION;
     if (status == NV_VERSION_MISMATCH)
         add_note(
-            &m->notes, NOTE_WARNING,
+            &m->notes, NOTE_WARNING, "nvidia_driver",
             "NVIDIA's library and kernel driver are different versions; reboot after an upgrade.");
     else if (status == NV_NO_DRIVER)
-        add_note(&m->notes, NOTE_WARNING,
+        add_note(&m->notes, NOTE_WARNING, "nvidia_driver",
                  "NVIDIA's library is installed, but its driver is not loaded.");
     else if (status != NV_SUCCESS)
-        add_note(&m->notes, NOTE_WARNING, "NVIDIA's library did not start (NVML error %u).",
-                 status);
+        add_note(&m->notes, NOTE_WARNING, "nvidia_driver",
+                 "NVIDIA's library did not start (NVML error %u).", status);
     if (status != NV_SUCCESS)
         return NULL;
     api->owner = getpid();
@@ -120,7 +120,7 @@ static int choose_cards(machine *m, const card *cards, int count, int chosen[MOS
         if (joined == listed)
             return joined;
         add_note(
-            &m->notes, NOTE_ASSUMPTION,
+            &m->notes, NOTE_ASSUMPTION, "device_order",
             "The GPUs differ and CUDA did not give its order, so they are numbered by PCI bus; "
             "set CUDA_DEVICE_ORDER=PCI_BUS_ID to make that so.");
     }
@@ -193,13 +193,14 @@ static void add_card(machine *m, const nvml *api, const card *parent, const card
     add_device(m, d, slice->handle ? NULL : d.name, 0);
 
     if (g->module_power)
-        add_note(&m->notes, NOTE_WARNING,
+        add_note(&m->notes, NOTE_WARNING, "power_scope",
                  "%s reports only its module's power, which includes the CPU.", d.name);
     if (slice->handle)
-        add_note(&m->notes, NOTE_WARNING,
+        add_note(&m->notes, NOTE_WARNING, "mig_slice",
                  "A MIG slice has no power, energy or utilization of its own.");
     if (!g->card)
-        add_note(&m->notes, NOTE_WARNING, "A GPU does not answer; it may have fallen off the bus.");
+        add_note(&m->notes, NOTE_WARNING, "lost_gpu",
+                 "A GPU does not answer; it may have fallen off the bus.");
 }
 
 /* A process gets one MIG instance, and nothing else with it. */
@@ -234,5 +235,6 @@ void find_nvidia(machine *m)
     for (int i = 0; i < shown; i++)
         add_card(m, api, &cards[chosen[i]], &(card){0});
     if (count > 0 && shown == 0)
-        add_note(&m->notes, NOTE_ASSUMPTION, "CUDA_VISIBLE_DEVICES hides every NVIDIA GPU.");
+        add_note(&m->notes, NOTE_ASSUMPTION, "hidden_gpus",
+                 "CUDA_VISIBLE_DEVICES hides every NVIDIA GPU.");
 }

@@ -33,7 +33,7 @@ rapl *rapl_open(machine *m)
     }
     globfree(&found);
     if (refused)
-        add_note(&m->notes, NOTE_ASSUMPTION,
+        add_note(&m->notes, NOTE_ASSUMPTION, "host_energy",
                  "The host's energy is left out: only root may read RAPL here.");
     return refused ? NULL : zones;
 }

@@ -201,7 +201,7 @@ static void keep(const char *name, const char *revision, const char *text, notes
     trainfit_error why = {0};
     if (!same && download_path(name, revision, path) &&
         write_file(path, CACHE_FILE, text, &why) != TRAINFIT_OK)
-        add_note(said, NOTE_WARNING, "The config could not be kept for next time: %s.",
+        add_note(said, NOTE_WARNING, "hub_cache", "The config could not be kept for next time: %s.",
                  why.message);
 }
 
@@ -256,12 +256,12 @@ static trainfit_status fall_back(const char *name, const cached_config *copy, co
     if (localtime_r(&copy->fetched.tv_sec, &day))
         strftime(date, sizeof date, "%Y-%m-%d", &day);
     if (cause)
-        add_note(said, NOTE_WARNING,
+        add_note(said, NOTE_WARNING, "hub_cache",
                  "The Hub did not give %s's config (%s), so the plan is for the copy cached on %s.",
                  name, cause, date);
     else
-        add_note(said, NOTE_ASSUMPTION, "Offline, %s's config is the copy cached on %s.", name,
-                 date);
+        add_note(said, NOTE_ASSUMPTION, "hub_cache",
+                 "Offline, %s's config is the copy cached on %s.", name, date);
     return read_cached(copy, text, err);
 }
 

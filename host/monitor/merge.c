@@ -94,8 +94,8 @@ static trainfit_status open_source(merger *m, const char *path)
         s->host = i;
         if (other->run.started == run->started &&
             !(other->run.rank < run->rank || other->run.rank > run->rank)) {
-            add_note(&m->out->notes, NOTE_WARNING, "%s is the same run as %s, and counts once.",
-                     path, other->path);
+            add_note(&m->out->notes, NOTE_WARNING, "repeated_record",
+                     "%s is the same run as %s, and counts once.", path, other->path);
             record_reader_free(&s->reader);
             m->sources[--m->count] = (source){0};
             break;
@@ -179,11 +179,11 @@ static void finish_source(merger *m, source *s)
     if (ranks > (double)m->out->expected_ranks)
         m->out->expected_ranks = (int64_t)ranks;
     if (r->first_damaged)
-        add_note(&m->out->notes, NOTE_WARNING,
+        add_note(&m->out->notes, NOTE_WARNING, "damaged_record",
                  "%s is damaged from line %lld; lines that cannot be read are left out.", r->path,
                  (long long)r->first_damaged);
     else if (!r->run.complete)
-        add_note(&m->out->notes, NOTE_WARNING,
+        add_note(&m->out->notes, NOTE_WARNING, "incomplete_record",
                  "%s is incomplete: its run was killed, or is still going.", r->path);
 }
 

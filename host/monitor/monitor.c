@@ -107,7 +107,7 @@ static trainfit_status start(trainfit_monitor *m, int64_t launcher, const char *
     process_tree processes = new_process_tree(launcher ? launcher : m->owner, launcher != 0);
     TRY(sampler_open(s, m->options.device, processes, err));
     if (m->options.interval < default_interval_seconds && s->slice.count > 0)
-        add_note(&s->machine.notes, NOTE_WARNING,
+        add_note(&s->machine.notes, NOTE_WARNING, "short_interval",
                  "Sensors move about every 100 ms, and reading them more often than every 50 ms "
                  "can make them fail.");
     launch_place place = describe_launch();

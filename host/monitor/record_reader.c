@@ -74,7 +74,7 @@ static void read_notes(json_value *list, note_kind kind, notes *into)
     for (size_t i = 0; i < length_of(list) && i < MOST_NOTES; i++) {
         char sentence[512];
         copy_text(json_item(list, i), sentence, sizeof sentence);
-        add_note(into, kind, "%s", sentence);
+        add_note(into, kind, "recorded", "%s", sentence);
     }
 }
 

@@ -222,8 +222,8 @@ void record_close(record_writer *w, usage *about)
     if (w->fd >= 0 && close(w->fd) != 0)
         w->fault = errno;
     if (w->fd >= 0 && about && w->fault)
-        add_note(&about->notes, NOTE_WARNING, "The record is incomplete: %s: %s.", about->record,
-                 reason_for(w->fault).text);
+        add_note(&about->notes, NOTE_WARNING, "incomplete_record",
+                 "The record is incomplete: %s: %s.", about->record, reason_for(w->fault).text);
     free(w->line);
     tally_free(&w->window);
     *w = (record_writer){.fd = -1};

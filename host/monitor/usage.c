@@ -27,8 +27,8 @@ int count_region(usage *u, run_summary *run, const char *name, double seconds, d
     while (r < u->regions + u->region_count && strcmp(r->name, name) != 0)
         r++;
     if (r == u->regions + MOST_REGION_NAMES) {
-        add_note(&u->notes, NOTE_WARNING, "Only the first %d names of regions are listed.",
-                 MOST_REGION_NAMES);
+        add_note(&u->notes, NOTE_WARNING, "too_many_regions",
+                 "Only the first %d names of regions are listed.", MOST_REGION_NAMES);
         return MOST_REGION_NAMES;
     }
     if (r == u->regions + u->region_count) {
@@ -109,18 +109,19 @@ static void review_gpu(usage *u, const gpu_row *row, const char *who)
     const double *c = row->column;
     figures f = gpu_figures(row);
     if (c[GPU_LOST] > 0)
-        add_note(&u->notes, NOTE_WARNING, "%s stopped answering, so the totals are partial.", who);
+        add_note(&u->notes, NOTE_WARNING, "partial_totals",
+                 "%s stopped answering, so the totals are partial.", who);
     else if (c[GPU_FAILED] > 0)
-        add_note(&u->notes, NOTE_WARNING, "A reading of %s failed, so the totals are partial.",
-                 who);
+        add_note(&u->notes, NOTE_WARNING, "partial_totals",
+                 "A reading of %s failed, so the totals are partial.", who);
     if (c[GPU_SHARED] == 1)
-        add_note(&u->notes, NOTE_WARNING, "Other processes shared %s; its figures include them.",
-                 who);
+        add_note(&u->notes, NOTE_WARNING, "shared_gpu",
+                 "Other processes shared %s; its figures include them.", who);
 
     double integrated = f.mean[POWER] * c[GPU_SECONDS];
     double allowed = sensor_error * f.joules + 2 * sensor_step_seconds * f.peak[POWER];
     if (f.counted && fabs(f.joules - integrated) > allowed)
-        add_note(&u->notes, NOTE_WARNING,
+        add_note(&u->notes, NOTE_WARNING, "energy_counter",
                  "The energy counter of %s (%.0f J) and its power readings (%.0f J) disagree.", who,
                  f.joules, integrated);
 }
@@ -138,10 +139,10 @@ void review_usage(usage *u)
         explained |= gpu_figures(&u->tally.gpus[i]).partial;
     }
     if (total.partial && !explained)
-        add_note(&u->notes, NOTE_WARNING,
+        add_note(&u->notes, NOTE_WARNING, "partial_totals",
                  "Not every GPU gives every reading, so the totals are partial.");
     if (!isnan(total.joules) && u->tally.run[RUN_SECONDS] < shortest_seconds)
-        add_note(&u->notes, NOTE_WARNING,
+        add_note(&u->notes, NOTE_WARNING, "short_run",
                  "This is too short for the power sensor, which moves about every 100 ms; measure "
                  "a second or more.");
 }

@@ -25,7 +25,7 @@ void put_comparison(json_place in, const comparison *c)
     for (quantity which = 0; which < QUANTITIES; which++)
         put_row(put_object(in, keys[which]), which, &c->rows[which]);
     put_string(in, "step_source", sources[c->step_from]);
-    put_notes(in, "causes", &c->causes, NOTE_WARNING);
+    put_notes(in, "causes", &c->causes, NOTE_LINE);
     put_real(in, "correction", c->correction);
     put_text(in, "profile", c->profile);
 }

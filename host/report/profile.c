@@ -6,11 +6,11 @@
 static void write_rates(text_writer *w, const profile *p, const char *type)
 {
     const double small = 128;
-    const product_rate *best = best_product(p, type);
+    const matmul_rate *best = best_matmul(p, type);
     write_wrapped(w, MARGIN + 5, "%-4s %s/s at %lld x %lld x %lld; %s/s at %.0f cubed", type,
                   flops_label(best->flops_per_second).text, (long long)best->m, (long long)best->n,
                   (long long)best->k,
-                  flops_label(product_rate_at(p, type, small, small, small)).text, small);
+                  flops_label(matmul_rate_at(p, type, small, small, small)).text, small);
 }
 
 void profile_text(const profile *p, const char *path, text_writer *w)
@@ -23,11 +23,11 @@ void profile_text(const profile *p, const char *path, text_writer *w)
     else
         write_wrapped(w, MARGIN, "%s, on %.0f thread%s", p->library, p->threads,
                       p->threads == 1 ? "" : "s");
-    for (int32_t i = 0; i < p->product_count; i++) {
-        if (i > 0 && strcmp(p->products[i].type, p->products[i - 1].type) == 0)
+    for (int32_t i = 0; i < p->matmul_count; i++) {
+        if (i > 0 && strcmp(p->matmuls[i].type, p->matmuls[i - 1].type) == 0)
             continue;
         write_heading(w, i ? "" : "Matmul");
-        write_rates(w, p, p->products[i].type);
+        write_rates(w, p, p->matmuls[i].type);
     }
 
     double cached = 0;

@@ -31,7 +31,7 @@ typedef struct {
     trainfit_error *err;
 } bench;
 
-/* A product; or, if `m` is 0, an addition of `n` elements. */
+/* A matmul; or, if `m` is 0, an addition of `n` elements. */
 typedef struct {
     blas_type type;
     int m, n, k;
@@ -139,7 +139,7 @@ static trainfit_status measure_streams(bench *b, double share)
     return TRAINFIT_OK;
 }
 
-/* What a thin product takes longer when the system has to supply its result's pages. */
+/* What a thin matmul takes longer when the system has to supply its result's pages. */
 static trainfit_status measure_fresh_pages(bench *b, double slice)
 {
     work thin = {.type = AS_FP32, .m = 2 * b->largest, .n = b->largest, .k = 8};
@@ -178,13 +178,13 @@ static void list_shapes(blas_type type, int largest, work shapes[SHAPES])
     _Static_assert(SHAPE_RATIO == 1 << 2, "each step is two bits");
 }
 
-static trainfit_status measure_products(bench *b, blas_type type, double from, double share)
+static trainfit_status measure_matmuls(bench *b, blas_type type, double from, double share)
 {
     profile *p = b->profile;
     work shapes[SHAPES];
     char doing[32];
     list_shapes(type, b->largest, shapes);
-    snprintf(doing, sizeof doing, "%s products", type_names[type]);
+    snprintf(doing, sizeof doing, "%s matmuls", type_names[type]);
     TRY(fill_operands(b, type, (int64_t)b->largest * b->largest * (int64_t)sizeof(double)));
     /* Every shape once is worth more than some of them thrice. */
     double deadline = (b->round ? 1 : from + share) * b->seconds;
@@ -199,15 +199,15 @@ static trainfit_status measure_products(bench *b, blas_type type, double from, d
         double seconds = 0;
         TRY(tell(b, from + share * i / SHAPES, doing));
         TRY(time_work(b, *w, share * b->seconds / SHAPES / 2 / ROUNDS, &seconds));
-        product_rate *rate = &p->products[p->product_count++];
-        *rate = (product_rate){"", w->m, w->n, w->k, flops_of(w) / seconds};
+        matmul_rate *rate = &p->matmuls[p->matmul_count++];
+        *rate = (matmul_rate){"", w->m, w->n, w->k, flops_of(w) / seconds};
         copy_string(rate->type, sizeof rate->type, type_names[type]);
         best = fmax(best, rate->flops_per_second);
 
         reading r = read_device(b->device);
         p->power_watts = fmax(p->power_watts, r.level[POWER]);
         if (r.throttled == 1)
-            add_note(&p->notes, NOTE_WARNING,
+            add_note(&p->notes, NOTE_WARNING, "throttled",
                      "The GPU was slowed by heat or its power supply during calibration.");
     }
     return TRAINFIT_OK;
@@ -225,7 +225,7 @@ static trainfit_status measure_round(bench *b)
     double share = (1 - stream_share) / types;
     for (int type = 0, done = 0; type < BLAS_TYPES; type++)
         if (b->blas->has[type])
-            TRY(measure_products(b, type, stream_share + share * done++, share));
+            TRY(measure_matmuls(b, type, stream_share + share * done++, share));
     return TRAINFIT_OK;
 }
 
@@ -242,8 +242,8 @@ static void keep_medians(profile *p, const profile *second, const profile *third
     KEEP_MEDIAN(fresh_bytes_per_second);
     for (int32_t i = 0; i < p->stream_count; i++)
         KEEP_MEDIAN(streams[i].bytes_per_second);
-    for (int32_t i = 0; i < p->product_count; i++)
-        KEEP_MEDIAN(products[i].flops_per_second);
+    for (int32_t i = 0; i < p->matmul_count; i++)
+        KEEP_MEDIAN(matmuls[i].flops_per_second);
     p->power_watts = fmax(p->power_watts, fmax(second->power_watts, third->power_watts));
 }
 
@@ -257,8 +257,8 @@ static trainfit_status measure_again(bench first)
         b.round++;
         b.profile = p;
         p->power_watts = NAN;
-        p->products = calloc(MOST_PRODUCTS, sizeof *p->products);
-        status = p->products ? measure_round(&b) : out_of_memory(b.err);
+        p->matmuls = calloc(MOST_MATMULS, sizeof *p->matmuls);
+        status = p->matmuls ? measure_round(&b) : out_of_memory(b.err);
         copy_notes(&first.profile->notes, &p->notes);
     }
     if (status == TRAINFIT_OK && !b.skipped)
@@ -274,11 +274,11 @@ static trainfit_status measure_all(bench *b)
     if (!b->skipped && now(b) * ROUNDS < b->seconds)
         TRY(measure_again(*b));
     if (b->too_few)
-        add_note(&b->profile->notes, NOTE_WARNING,
-                 "Only small products were measured in the time, so plans will be far too slow; "
+        add_note(&b->profile->notes, NOTE_WARNING, "short_calibration",
+                 "Only small matmuls were measured in the time, so plans will be far too slow; "
                  "calibrate again with more --seconds, or on a quieter machine.");
     else if (b->skipped)
-        add_note(&b->profile->notes, NOTE_ASSUMPTION,
+        add_note(&b->profile->notes, NOTE_ASSUMPTION, "short_calibration",
                  "%d large shapes did not fit in the time, and take their neighbours' rates; "
                  "--seconds allows more.",
                  b->skipped);
@@ -297,7 +297,7 @@ static void describe_device(const device *d, const reading *before, profile *p)
     p->memory_bytes = isnan(before->total_bytes) ? 0 : (int64_t)before->total_bytes;
     p->power_watts = NAN;
     if (before->level[UTILIZATION] > idle_percent)
-        add_note(&p->notes, NOTE_WARNING,
+        add_note(&p->notes, NOTE_WARNING, "busy_gpu",
                  "The GPU was %.0f%% busy before calibration began, so its rates may be too low.",
                  before->level[UTILIZATION]);
 }
@@ -332,8 +332,8 @@ static trainfit_status open_blas(bench *b, const job *options)
 trainfit_status benchmark_device(const job *options, trainfit_progress_fn *progress, void *context,
                                  profile *out, trainfit_error *err)
 {
-    out->products = calloc(MOST_PRODUCTS, sizeof *out->products);
-    if (!out->products)
+    out->matmuls = calloc(MOST_MATMULS, sizeof *out->matmuls);
+    if (!out->matmuls)
         return out_of_memory(err);
     bench b = {.profile = out,
                .seconds = options->seconds,

@@ -155,13 +155,14 @@ static void project(calibration *c)
     c->total_seconds = c->steps.summary.mean * steps;
     c->total_joules = c->steps.call_joules * steps;
     if (j->total_steps)
-        add_note(said, NOTE_ASSUMPTION,
+        add_note(said, NOTE_ASSUMPTION, "run_model",
                  "The run is its steps alone, with no validation or checkpoints, and backward "
                  "takes twice the forward pass's FLOPs.");
     if (!j->warmup)
-        add_note(said, NOTE_WARNING, "One step is mostly start-up cost; run ten or more.");
+        add_note(said, NOTE_WARNING, "short_run",
+                 "One step is mostly start-up cost; run ten or more.");
     if (!isfinite(c->last_loss))
-        add_note(said, NOTE_WARNING, "The last loss is not a finite number.");
+        add_note(said, NOTE_WARNING, "diverged", "The last loss is not a finite number.");
 }
 
 trainfit_status calibrate_model(const trainfit_trainer *trainer, const job *options,

@@ -49,7 +49,7 @@ class Trace:
 
     @property
     def forward_flops_per_item(self) -> float:
-        """Products, convolutions, attention and bias additions."""
+        """Matmuls, convolutions, attention and bias additions."""
         flops = ctypes.c_double()
         call("trace_forward_flops", self._handle, ctypes.byref(flops))
         return flops.value

@@ -13,20 +13,20 @@
 #include "spec/settle.h"
 #include "trainers/simulate.h"
 
-static void list(const trace *t, int64_t batch)
+static void list(const program *prog, int64_t batch)
 {
-    int64_t *freed = calloc((size_t)t->op_count + 1, sizeof *freed);
+    int64_t *freed = calloc((size_t)prog->op_count + 1, sizeof *freed);
     if (!freed)
         return;
     int64_t live = 0;
-    for (int32_t i = 0; i < t->tensor_count; i++)
-        if (t->tensors[i].dies == NEVER && t->tensors[i].place == ON_DEVICE)
-            live += round_up(size_at(t->tensors[i].bytes, batch), 512);
-    for (int32_t op = 0, next = 0; op < t->op_count; live -= freed[op++]) {
-        const trace_tensor *first = NULL;
-        for (; next < t->tensor_count && t->tensors[next].born == op; next++) {
-            const trace_tensor *made = &t->tensors[next];
-            if (made->dies == NEVER || made->role == ROLE_SCRATCH || op < t->step_begin)
+    for (int32_t i = 0; i < prog->tensor_count; i++)
+        if (prog->tensors[i].dies == NEVER && prog->tensors[i].place == ON_DEVICE)
+            live += round_up(size_at(prog->tensors[i].bytes, batch), 512);
+    for (int32_t op = 0, next = 0; op < prog->op_count; live -= freed[op++]) {
+        const program_tensor *first = NULL;
+        for (; next < prog->tensor_count && prog->tensors[next].born == op; next++) {
+            const program_tensor *made = &prog->tensors[next];
+            if (made->dies == NEVER || made->role == ROLE_SCRATCH || op < prog->step_begin)
                 continue;
             int64_t rounded = round_up(size_at(made->bytes, batch), 512);
             live += rounded;
@@ -36,15 +36,15 @@ static void list(const trace *t, int64_t batch)
         if (!first)
             continue;
         char path[256];
-        trace_module_path(t, first->module, path, sizeof path);
-        printf("%-9s %15lld %13lld %s %s %s\n", phase_name(t->ops[op].phase).text, (long long)live,
-               (long long)size_at(first->bytes, batch), dtype_name(first->type).text, first->name,
-               path);
+        program_module_path(prog, first->module, path, sizeof path);
+        printf("%-9s %15lld %13lld %s %s %s\n", phase_name(prog->ops[op].phase).text,
+               (long long)live, (long long)size_at(first->bytes, batch),
+               dtype_name(first->type).text, first->name, path);
     }
     free(freed);
 }
 
-static trainfit_status run(int argc, char **argv, trace *t, trainfit_error *err)
+static trainfit_status run(int argc, char **argv, program *prog, trainfit_error *err)
 {
     static model m;
     job j;
@@ -60,20 +60,20 @@ static trainfit_status run(int argc, char **argv, trace *t, trainfit_error *err)
     j.seq = j.seq ? j.seq : min64(2048, m.max_positions);
     arena work = {0};
     spec s = usual_spec_of(&j);
-    trainfit_status status = simulate(trainer_of(&s), &m, &s, EVERY_LAYER, &work, t, err);
+    trainfit_status status = simulate(trainer_of(&s), &m, &s, EVERY_LAYER, &work, prog, err);
     arena_free(&work);
     if (status == TRAINFIT_OK)
-        list(t, j.batch);
+        list(prog, j.batch);
     return status;
 }
 
 int main(int argc, char **argv)
 {
-    trace t = {0};
+    program prog = {0};
     trainfit_error err = {"usage: list_ops MODEL [option=value ...]"};
-    bool done = argc > 1 && run(argc, argv, &t, &err) == TRAINFIT_OK;
+    bool done = argc > 1 && run(argc, argv, &prog, &err) == TRAINFIT_OK;
     if (!done)
         fprintf(stderr, "%s\n", err.message);
-    trace_free(&t);
+    program_free(&prog);
     return done ? 0 : 2;
 }

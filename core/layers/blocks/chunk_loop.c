@@ -11,17 +11,17 @@
 
 typedef struct {
     int64_t heads, chunks, rows, key_width, value_width; /* `heads` is over the batch */
-    dtype type;                                          /* of the products */
+    dtype type;                                          /* of the matmuls */
 } loop_sizes;
 
-static void products(graph *g, const loop_sizes *s, int64_t count, int64_t inner)
+static void matmuls(graph *g, const loop_sizes *s, int64_t count, int64_t inner)
 {
     if (count <= 0)
         return;
     const int64_t dims[DIMS] = {size_mul(s->heads, count), s->rows, s->value_width, inner};
-    trace_op *op = launch(g, OP_MATMUL, s->type);
+    program_op *op = launch(g, OP_MATMUL, s->type);
     set_dims(g, op, dims, DIM_GROUPS);
-    /* In PyTorch's trace a product comes with casts, views and sums: about so many calls in all. */
+    /* In PyTorch's trace a matmul comes with casts, views and sums: about so many calls in all. */
     int64_t calls = g->autocast ? 6 : 4;
     op->extra_launches = (uint16_t)min64(size_mul(count, calls) - 1, UINT16_MAX);
     int64_t each = size_add(size_mul(inner, s->rows + s->value_width), s->rows * s->value_width);
@@ -48,8 +48,8 @@ static void loop_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDG
     gradients_by_chunk(g, n, grads, 0);
     if (grads[0] && s->chunks > 1)
         kernel(g, "gradient", grads[0]->l.size, F32, grad, NULL); /* the next chunk's zeros */
-    products(g, s, 6 * s->chunks - 4, s->key_width);
-    products(g, s, 2 * s->chunks, s->rows);
+    matmuls(g, s, 6 * s->chunks - 4, s->key_width);
+    matmuls(g, s, 2 * s->chunks, s->rows);
 }
 
 /* A node has three inputs at most, so two more nodes stand for the rest. */
@@ -67,7 +67,7 @@ static tensor *with_inputs(graph *g, const loop_sizes *s, tensor *result, tensor
     return output(n, view_of(g, result, result->l));
 }
 
-/* Under autocast each product saves its own copies of its operands. Otherwise they are views of
+/* Under autocast each matmul saves its own copies of its operands. Otherwise they are views of
  * the inputs, apart from S and `new`. */
 static void save_operands(graph *g, node *n, const loop_sizes *s, const chunk_inputs *in)
 {
@@ -107,8 +107,8 @@ tensor *chunk_loop(graph *g, const chunk_inputs *in)
         n->context = s;
         save_operands(g, n, s, in);
     }
-    products(g, s, 3 * s->chunks, s->key_width);
-    products(g, s, s->chunks, s->rows);
+    matmuls(g, s, 3 * s->chunks, s->key_width);
+    matmuls(g, s, s->chunks, s->rows);
     /* The last update of S holds the old one, both terms, their sum and the chunk's own tensors. */
     int64_t row_bytes = g->autocast ? 2 * s->key_width + 8 * s->value_width : 4 * s->value_width;
     tensor *own = allocate(g, "last chunk", BATCHED(s->heads, s->rows, row_bytes), U8);

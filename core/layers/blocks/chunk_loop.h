@@ -1,5 +1,5 @@
 /* The delta rule's Python loop over chunks, as one operator, so that a plan's cost does not grow
- * with the sequence. Its products and what it saves are summed over the chunks. */
+ * with the sequence. Its matmuls and what it saves are summed over the chunks. */
 #pragma once
 
 #include "torch/graph.h"

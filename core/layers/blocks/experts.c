@@ -1,4 +1,4 @@
-/* Routed experts: transformers 5's grouped products, and transformers 4's loop over linear layers.
+/* Routed experts: transformers 5's grouped matmuls, and transformers 4's loop over linear layers.
  * Every token goes to the same number of them, so the sum of their rows is known in advance. */
 #include "layers/blocks/experts.h"
 
@@ -55,7 +55,7 @@ static void declare_linear(graph *g, experts *e)
     for (int i = 0; i < e->group_count; i++) {
         parameter **first = g->parameters_end;
         int32_t module = e->group_modules[i] = add_module(g, e->module, names[i]);
-        g->trace->modules[module].extra_copies =
+        g->program->modules[module].extra_copies =
             (uint16_t)min64(share_of(e, i, count) - 1, UINT16_MAX);
         e->groups[i] = (own->new_expert ? own->new_expert : new_expert)(g, module, e->model);
         if (share_of(e, i, count) > 1)
@@ -98,7 +98,7 @@ static tensor *apply_gate(graph *g, const experts *e, tensor *projected)
 static tensor *grouped_linear(graph *g, tensor *x, tensor *weight, tensor *biases)
 {
     tensor *y =
-        is_quantized(weight) ? quantized_linear(g, x, weight, NULL) : grouped_product(g, x, weight);
+        is_quantized(weight) ? quantized_linear(g, x, weight, NULL) : grouped_mm(g, x, weight);
     y = biases ? add_in_place(g, y, biases) : y;
     keep(g, x);
     return y;

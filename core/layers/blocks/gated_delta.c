@@ -25,7 +25,7 @@ static tensor *in_chunks(graph *g, tensor *x, int64_t chunk)
 }
 
 /* From [B, T, H, width] to fp32 [B, H, whole chunks, width]. */
-static void widen_and_pad(graph *g, tensor *x[OPERANDS], int64_t padded)
+static void upcast_and_pad(graph *g, tensor *x[OPERANDS], int64_t padded)
 {
     for (int i = 0; i < OPERANDS; i++)
         x[i] = cast_contiguous(g, transpose(g, x[i], 1, 2), F32);
@@ -45,7 +45,7 @@ static tensor *delta_rule(graph *g, tensor *const given[OPERANDS], int64_t chunk
     int64_t length = dim(given[QUERY], 1);
     tensor *x[OPERANDS];
     memcpy(x, given, sizeof x);
-    widen_and_pad(g, x, round_up(length, chunk));
+    upcast_and_pad(g, x, round_up(length, chunk));
     tensor *v_beta = in_chunks(g, mul(g, x[VALUE], x[BETA]), chunk);
     tensor *k_beta = in_chunks(g, mul(g, x[KEY], x[BETA]), chunk);
     tensor *query = in_chunks(g, x[QUERY], chunk);

@@ -7,8 +7,8 @@ typedef struct {
     int32_t module;
     router router;
     experts experts;
-    block shared;                            /* may have no `self` */
-    linear_layer shared_gate, narrow, widen; /* and these no weight */
+    block shared;                                     /* may have no `self` */
+    linear_layer shared_gate, to_latent, from_latent; /* and these no weight */
 } mixture;
 
 static tensor *linear_if_present(graph *g, const linear_layer *layer, tensor *x)
@@ -26,8 +26,8 @@ static attended mixture_forward(graph *g, const void *self, const layer_call *ca
     tensor *rows = flatten_rows(g, x);
     tensor *shared = b->shared_gate.weight ? run_block(g, b->shared, call, rows).output : NULL;
     routing chosen = route(g, &b->router, style->routes_unflattened ? x : rows);
-    tensor *y = run_experts(g, &b->experts, linear_if_present(g, &b->narrow, rows), chosen);
-    y = linear_if_present(g, &b->widen, y);
+    tensor *y = run_experts(g, &b->experts, linear_if_present(g, &b->to_latent, rows), chosen);
+    y = linear_if_present(g, &b->from_latent, y);
     if (shared) {
         tensor *gate = map_saving_result(g, "sigmoid", linear(g, &b->shared_gate, rows));
         y = add(g, y, mul(g, gate, shared));
@@ -57,9 +57,9 @@ block new_mixture(graph *g, int32_t parent, const char *name, const model *m)
     if (gated)
         b->shared_gate = new_linear(g, b->module, "shared_expert_gate", m->hidden, 1, false);
     if (m->experts.latent) {
-        b->narrow =
+        b->to_latent =
             new_linear(g, b->module, "fc1_latent_proj", m->hidden, m->experts.latent, m->mlp_bias);
-        b->widen =
+        b->from_latent =
             new_linear(g, b->module, "fc2_latent_proj", m->experts.latent, m->hidden, m->mlp_bias);
     }
     return (block){b, mixture_forward};

@@ -21,7 +21,7 @@ static attended mlp(graph *g, const void *self, const layer_call *call, tensor *
         mixed = fuses(g, FUSE_MLP) ? fused_gate(g, halves[0], halves[1])
                                    : mul(g, halves[1], activate(g, b->activation, halves[0]));
     } else if (b->gate.weight) {
-        mixed = gated_product(g, b->activation, &b->gate, &b->up, x);
+        mixed = gated_activation(g, b->activation, &b->gate, &b->up, x);
     } else {
         mixed = activate(g, b->activation, linear(g, &b->up, x));
     }

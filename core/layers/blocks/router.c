@@ -15,7 +15,7 @@ router new_bare_router(graph *g, int32_t parent, const char *name, const model *
 tensor *fp32_scores(graph *g, const router *r, tensor *rows)
 {
     tensor *wide = cast(g, rows, F32);
-    tensor *scores = linear_product(g, wide, cast(g, r->gate.weight, F32), NULL);
+    tensor *scores = linear_matmul(g, wide, cast(g, r->gate.weight, F32), NULL);
     keep(g, wide);
     return scores;
 }

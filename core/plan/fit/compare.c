@@ -121,7 +121,7 @@ static trainfit_status rank_gpus(comparison *c)
     qsort(c->found, (size_t)listed, sizeof *c->found, order);
     for (int i = 0; i < listed; i++)
         add_candidate(f, c->found[i]);
-    add_note(&f->notes, NOTE_ASSUMPTION,
+    add_note(&f->notes, NOTE_ASSUMPTION, "gpu_ranking",
              "GPUs are ranked by %s%s. Offloading and changes to what is trained are searched only "
              "for one named GPU.",
              *j->prices ? "the run's cost" : "the run's time",

@@ -196,16 +196,16 @@ static void note_search(fit_search *f)
     for (const candidate *c = f->candidates; c < f->candidates + f->count; c++) {
         const variation *v = &c->outcome.variation;
         if (isnan(c->outcome.sample_seconds))
-            add_note(&f->notes, NOTE_WARNING,
+            add_note(&f->notes, NOTE_WARNING, "no_speed",
                      "With no speed for this job here, the fewest changes come first.");
         if (!s->settled.maximize &&
             v->batch * v->grad_accum * v->gpus != s->own.batch * s->own.grad_accum * s->own.gpus)
-            add_note(&f->notes, NOTE_WARNING,
+            add_note(&f->notes, NOTE_WARNING, "global_batch",
                      "Where the GPUs do not divide the global batch, it grows to the next that "
                      "they do.");
     }
     if (!f->compares_gpus && !s->settled.maximize && !s->settled.host_memory)
-        add_note(&f->notes, NOTE_ASSUMPTION,
+        add_note(&f->notes, NOTE_ASSUMPTION, "host_memory",
                  "A machine has %d times its GPUs' memory to offload to (--host-memory).",
                  HOST_TIMES_GPU);
 }
@@ -215,7 +215,7 @@ static trainfit_status count_parameters(search_space *s)
 {
     const subject *of = &s->basis->subject;
     spec own = usual_spec_of(&s->settled);
-    trace_inventory counts;
+    program_inventory counts;
     trainfit_error ignored;
     if (of->recorded)
         return TRAINFIT_OK;

@@ -61,7 +61,7 @@ trainfit_status find_limit(fit_search *f)
     if (count_changes(&s->own, &frugal) && found < most)
         TRY(add_limit(f, frugal, most, &found));
     if (by_length && found == most)
-        add_note(&f->notes, NOTE_ASSUMPTION,
+        add_note(&f->notes, NOTE_ASSUMPTION, "context_length",
                  "The search stops at the model's context of %s tokens.",
                  grouped_label((double)most).text);
     return TRAINFIT_OK;

@@ -7,7 +7,7 @@
 
 enum { LARGEST_SPLIT = 4096 };
 
-/* Traces differ only between one micro-step and several. */
+/* Programs differ only between one micro-step and several. */
 typedef struct {
     const search_space *space;
     ranking by;
@@ -48,7 +48,7 @@ static trainfit_status try_on(trial *t, planner *p, variation v, outcome *best, 
         return TRAINFIT_OK;
     }
     TRY(planner_simulate(p, &h, v.batch, &s));
-    const trace_inventory *n = &s->trace->inventory;
+    const program_inventory *n = &s->program->inventory;
     seen->hopeless &= n->local_weight_bytes + n->reference_bytes + n->state_bytes -
                           simulation_totals(s, v.batch).paged_bytes >
                       h.usable_bytes;

@@ -93,7 +93,7 @@ int64_t least_weight_bytes(const search_space *s, const variation *v)
 {
     if (v->offload == OFFLOAD_ALL)
         return 0;
-    const trace_inventory *n = &s->counts;
+    const program_inventory *n = &s->counts;
     int64_t base = n->parameters - (s->own.method == METHOD_FULL ? 0 : n->trainable_parameters);
     int64_t narrow = v->quant == s->own.quant ? n->quantized_parameters : base;
     bool shards_weights = v->sharding == SHARDING_FSDP1 || v->sharding == SHARDING_FSDP2 ||
@@ -118,8 +118,9 @@ trainfit_status fits_machine(planner *p, const hardware *h, bool *fits)
         simulation *s = NULL;
         host_memory host;
         TRY(planner_simulate(p, h, j->batch, &s));
-        TRY(sum_host_memory(s->trace, j->batch, &host, p->err));
-        *fits = size_mul(host.training_bytes, min64(j->gpus, j->gpus_per_node)) <= host_capacity(j, h);
+        TRY(sum_host_memory(s->program, j->batch, &host, p->err));
+        *fits =
+            size_mul(host.training_bytes, min64(j->gpus, j->gpus_per_node)) <= host_capacity(j, h);
     }
     return *fits ? surely_fits(p, h, j->batch, fits) : TRAINFIT_OK;
 }

@@ -22,7 +22,7 @@ typedef struct {
     job settled; /* the user's own */
     variation own;
     hardware hardware;
-    trace_inventory counts; /* of the user's own job; zero if they are not known */
+    program_inventory counts; /* of the user's own job; zero if they are not known */
     trainfit_error *err;
 } search_space;
 

@@ -10,7 +10,7 @@ typedef struct {
 
 static bool is_timed(const step_view *v, int32_t op)
 {
-    return v->pace && op >= v->trace->step_begin && v->trace->ops[op].phase <= PHASE_OPTIMIZER;
+    return v->pace && op >= v->program->step_begin && v->program->ops[op].phase <= PHASE_OPTIMIZER;
 }
 
 static double weight_of(const step_view *v, const op_range *pass, int32_t op)
@@ -21,19 +21,19 @@ static double weight_of(const step_view *v, const op_range *pass, int32_t op)
 
 static void find_passes(const step_view *v, op_range *ranges, memory_curve *out)
 {
-    const trace *t = v->trace;
-    int32_t begin = t->step_begin;
-    for (int32_t op = 0; op < t->step_begin; op++)
+    const program *prog = v->program;
+    int32_t begin = prog->step_begin;
+    for (int32_t op = 0; op < prog->step_begin; op++)
         if (v->held[op].allocated >= v->run.peak_allocated)
             begin = 0;
-    while (begin < t->op_count) {
+    while (begin < prog->op_count) {
         op_range *r = &ranges[out->pass_count];
         drawn_pass *pass = &out->passes[out->pass_count++];
-        *r = (op_range){begin, pass_end(t, begin), 0};
-        pass->phase = t->ops[begin].phase;
+        *r = (op_range){begin, pass_end(prog, begin), 0};
+        pass->phase = prog->ops[begin].phase;
         pass->runs = op_runs(v, begin);
-        pass->and_others = out->pass_count == MOST_PASSES && r->end < t->op_count;
-        r->end = pass->and_others ? t->op_count : r->end;
+        pass->and_others = out->pass_count == MOST_PASSES && r->end < prog->op_count;
+        r->end = pass->and_others ? prog->op_count : r->end;
         for (int32_t op = r->begin; op < r->end; op++)
             r->weight += weight_of(v, r, op);
         pass->seconds = is_timed(v, begin) ? r->weight : NAN;

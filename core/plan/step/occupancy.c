@@ -53,7 +53,7 @@ static void release(follower *f, block *b, memory_part part, int64_t bytes)
     take_stock(f, part, -bytes);
 }
 
-static void follow_scratch(follower *f, const trace_op *op)
+static void follow_scratch(follower *f, const program_op *op)
 {
     block *held[MOST_BUFFERS];
     int count = 0;
@@ -65,13 +65,13 @@ static void follow_scratch(follower *f, const trace_op *op)
 
 static void follow_event(follower *f, event e)
 {
-    const trace *t = f->view->trace;
+    const program *prog = f->view->program;
     if (e.kind == EVENT_SCRATCH) {
-        follow_scratch(f, &t->ops[e.op]);
+        follow_scratch(f, &prog->ops[e.op]);
     } else if (e.kind == EVENT_WORKSPACE) {
         hold(f, PART_OTHER, f->settled ? 0 : f->workspace_bytes, STREAM_COMPUTE);
     } else if (e.kind != EVENT_ALLOCATE_ONCE || !f->settled) {
-        const trace_tensor *tensor = &t->tensors[e.slot];
+        const program_tensor *tensor = &prog->tensors[e.slot];
         block **b = &f->blocks[e.slot];
         int64_t bytes = tensor_bytes(tensor, f->batch);
         if (e.kind != EVENT_FREE) {
@@ -110,12 +110,12 @@ static bool follow_steps(follower *f, int steps, int64_t capacity)
     f->reached = 0;
     f->settled = false;
     int32_t step_begin = line->passages[line->step_begin].first;
-    follow_events(f, 0, step_begin, v->trace->step_begin);
+    follow_events(f, 0, step_begin, v->program->step_begin);
     int64_t while_loading = f->highest;
     for (int step = 0; step < steps; step++) {
-        f->reached = v->trace->step_begin;
+        f->reached = v->program->step_begin;
         f->settled = step > 0;
-        follow_events(f, step_begin, line->event_count, v->trace->op_count);
+        follow_events(f, step_begin, line->event_count, v->program->op_count);
     }
     allocator_destroy(&f->allocator);
     return max64(while_loading, f->highest) >= v->run.peak_allocated;
@@ -126,9 +126,9 @@ trainfit_status follow_memory(step_view *v, const hardware *h, int64_t capacity)
     follower f = {.view = v,
                   .batch = v->planner.job.batch,
                   .workspace_bytes = architecture_of(h)->workspace_bytes,
-                  .blocks = calloc((size_t)v->trace->tensor_count + 1, sizeof(block *)),
+                  .blocks = calloc((size_t)v->program->tensor_count + 1, sizeof(block *)),
                   .on_cpu = v->simulation->timeline.memory == CPU_MEMORY};
-    v->held = calloc((size_t)v->trace->op_count, sizeof *v->held);
+    v->held = calloc((size_t)v->program->op_count, sizeof *v->held);
     f.failed = !f.blocks || !v->held;
     v->first_step = !f.failed && !follow_steps(&f, 2, capacity);
     if (v->first_step && !f.failed)

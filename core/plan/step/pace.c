@@ -22,7 +22,7 @@ static trainfit_status cost_of_phase(const step_view *v, phase which, const gpu 
     return TRAINFIT_OK;
 }
 
-static double launches_of(const trace_op *op)
+static double launches_of(const program_op *op)
 {
     return op->kind == OP_ALLOCATE || uses_link(op) ? 0 : 1 + op->extra_launches;
 }
@@ -31,16 +31,16 @@ static double launches_of(const trace_op *op)
 static double pace_phase(step_view *v, phase which, const step_cost *cost, const gpu *g,
                          const cluster *links)
 {
-    const trace *t = v->trace;
+    const program *prog = v->program;
     double alone[BOUNDS] = {0};
     double launches = 0;
-    for (int32_t i = t->step_begin; i < t->op_count; i++) {
-        if (t->ops[i].phase != which)
+    for (int32_t i = prog->step_begin; i < prog->op_count; i++) {
+        if (prog->ops[i].phase != which)
             continue;
-        op_cost one = estimate_op(&t->ops[i], v->planner.job.batch, g, links);
+        op_cost one = estimate_op(&prog->ops[i], v->planner.job.batch, g, links);
         v->pace[i] = (op_pace){.alone = one.seconds, .limit = one.limit};
         alone[one.limit] += one.seconds * op_runs(v, i);
-        launches += launches_of(&t->ops[i]) * op_runs(v, i);
+        launches += launches_of(&prog->ops[i]) * op_runs(v, i);
     }
     double shown[BOUNDS] = {0};
     double waiting = 0;
@@ -51,11 +51,11 @@ static double pace_phase(step_view *v, phase which, const step_cost *cost, const
             waiting += cost->seconds_bound_by[b];
     }
     double given = 0;
-    for (int32_t i = t->step_begin; i < t->op_count; i++) {
-        if (t->ops[i].phase != which)
+    for (int32_t i = prog->step_begin; i < prog->op_count; i++) {
+        if (prog->ops[i].phase != which)
             continue;
         v->pace[i].busy = v->pace[i].alone * shown[v->pace[i].limit];
-        v->pace[i].waiting = launches > 0 ? waiting * launches_of(&t->ops[i]) / launches : 0;
+        v->pace[i].waiting = launches > 0 ? waiting * launches_of(&prog->ops[i]) / launches : 0;
         given += op_seconds(v, i) * op_runs(v, i);
     }
     return given;
@@ -70,7 +70,7 @@ trainfit_status pace_operators(step_view *v, const hardware *h)
     v->repeats = v->simulation->workload.micro_steps - v->simulation->workload.accumulates;
     if (!(whole.seconds > 0))
         return TRAINFIT_OK;
-    v->pace = calloc((size_t)v->trace->op_count, sizeof *v->pace);
+    v->pace = calloc((size_t)v->program->op_count, sizeof *v->pace);
     if (!v->pace)
         return out_of_memory(v->planner.err);
 
@@ -82,7 +82,7 @@ trainfit_status pace_operators(step_view *v, const hardware *h)
         given += pace_phase(v, which, &cost, h->gpu, &links);
     }
     /* What the time model counts once for a step belongs to no phase. */
-    for (int32_t i = 0; given > 0 && i < v->trace->op_count; i++) {
+    for (int32_t i = 0; given > 0 && i < v->program->op_count; i++) {
         v->pace[i].busy *= whole.seconds / given;
         v->pace[i].waiting *= whole.seconds / given;
     }

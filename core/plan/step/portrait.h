@@ -24,7 +24,7 @@ typedef struct {
 } memory_curve;
 
 typedef enum {
-    WORK_PRODUCTS,
+    WORK_MATMULS,
     WORK_ATTENTION,
     WORK_ELEMENTWISE,
     WORK_DEQUANTIZING,

@@ -5,12 +5,12 @@
 
 enum { MOST_PATTERNS = 512 };
 
-static work_kind work_of(const trace_op *op)
+static work_kind work_of(const program_op *op)
 {
     if (uses_link(op))
         return has_dims(op) ? WORK_COMMUNICATION : WORK_OFFLOAD;
-    if (is_attention(op) || is_product(op))
-        return is_product(op) ? WORK_PRODUCTS : WORK_ATTENTION;
+    if (is_attention(op) || is_matmul_or_convolution(op))
+        return is_matmul_or_convolution(op) ? WORK_MATMULS : WORK_ATTENTION;
     return op->kind == OP_DEQUANTIZE ? WORK_DEQUANTIZING : WORK_ELEMENTWISE;
 }
 
@@ -36,14 +36,15 @@ static int slowest_first(const void *a, const void *b)
     return x->seconds > y->seconds ? -1 : 1;
 }
 
-static void list_modules(const trace *t, const double *seconds, module_time *all, time_shares *out)
+static void list_modules(const program *prog, const double *seconds, module_time *all,
+                         time_shares *out)
 {
     int count = 0;
-    for (int32_t module = 0; module < t->module_count; module++) {
+    for (int32_t module = 0; module < prog->module_count; module++) {
         if (seconds[module] == 0)
             continue;
         module_time one = {"", 0};
-        trace_module_path(t, module, one.path, sizeof one.path);
+        program_module_path(prog, module, one.path, sizeof one.path);
         star_indices(one.path);
         int at = 0;
         while (at < count && strcmp(all[at].path, one.path) != 0)
@@ -63,13 +64,13 @@ static void list_modules(const trace *t, const double *seconds, module_time *all
 
 static void add_operators(const step_view *v, double *by_module, time_shares *out)
 {
-    const trace *t = v->trace;
+    const program *prog = v->program;
     phase pass = PHASE_FORWARD;
-    for (int32_t i = t->step_begin, end = i; i < t->op_count; i++) {
-        const trace_op *op = &t->ops[i];
+    for (int32_t i = prog->step_begin, end = i; i < prog->op_count; i++) {
+        const program_op *op = &prog->ops[i];
         if (i == end) {
             pass = op->phase;
-            end = pass_end(t, i);
+            end = pass_end(prog, i);
         }
         double seconds = op_seconds(v, i) * op_runs(v, i);
         *(op->recomputed ? &out->recomputing : &out->by_phase[pass]) += seconds;
@@ -83,12 +84,12 @@ static void add_operators(const step_view *v, double *by_module, time_shares *ou
 trainfit_status share_out_time(const step_view *v, time_shares *out)
 {
     *out = (time_shares){0};
-    double *by_module = calloc((size_t)v->trace->module_count + 1, sizeof *by_module);
+    double *by_module = calloc((size_t)v->program->module_count + 1, sizeof *by_module);
     module_time *patterns = calloc(MOST_PATTERNS, sizeof *patterns);
     bool allocated = by_module && patterns;
     if (allocated) {
         add_operators(v, by_module, out);
-        list_modules(v->trace, by_module, patterns, out);
+        list_modules(v->program, by_module, patterns, out);
     }
     free(by_module);
     free(patterns);

@@ -21,14 +21,14 @@ typedef struct {
 typedef struct {
     planner planner;
     simulation *simulation;
-    const trace *trace;
+    const program *program;
     replay_result run;
 
     occupancy *held; /* of each operator */
     bool first_step; /* `held` is of the first step, because no later one reaches the peak */
 
     op_pace *pace;  /* of each operator; NULL if there is no speed */
-    double repeats; /* of the trace's last micro-step */
+    double repeats; /* of the program's last micro-step */
     double seconds; /* what the operators' runs add up to, which is the planner's step time */
 } step_view;
 
@@ -39,19 +39,19 @@ void step_view_free(step_view *v);
 
 /* The end of the pass that starts at that operator. Updates in the midst of a backward pass belong
  * to it, as the gradients that a fused loss works out belong to the forward pass. */
-int32_t pass_end(const trace *t, int32_t begin);
+int32_t pass_end(const program *prog, int32_t begin);
 
 /* A name for an operator: its kind, or for an elementwise one what its output says made it. */
-const char *op_title(const trace *t, int32_t op, list_item *storage);
+const char *op_title(const program *prog, int32_t op, list_item *storage);
 
-static inline bool is_repeated(const trace *t, int32_t op)
+static inline bool is_repeated(const program *prog, int32_t op)
 {
-    return op >= t->micro_begin && op < t->micro_end;
+    return op >= prog->micro_begin && op < prog->micro_end;
 }
 
 static inline double op_runs(const step_view *v, int32_t op)
 {
-    return is_repeated(v->trace, op) ? v->repeats : 1;
+    return is_repeated(v->program, op) ? v->repeats : 1;
 }
 
 static inline double op_seconds(const step_view *v, int32_t op)

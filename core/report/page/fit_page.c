@@ -92,9 +92,9 @@ static void split_notes(const notes *search, const notes *shown, notes *cautions
     for (int32_t i = 0; i < search->count; i++) {
         const note *n = &search->items[i];
         int32_t before = assumed->count;
-        add_note(assumed, n->kind, "%s", n->sentence);
+        keep_note(assumed, *n);
         if (assumed->count > before)
-            add_note(cautions, n->kind, "%s", n->sentence);
+            keep_note(cautions, *n);
     }
 }
 

@@ -25,9 +25,13 @@ static void end_list(text_writer *w)
 
 void write_time_section(text_writer *w, const plan *p, const time_shares *shares)
 {
-    static const char *const works[WORK_KINDS] = {
-        "matrix products",        "fused attention", "elementwise and the like", "dequantizing",
-        "waiting for other GPUs", "offloading",      "waiting for launches"};
+    static const char *const works[WORK_KINDS] = {"matmuls",
+                                                  "fused attention",
+                                                  "elementwise and the like",
+                                                  "dequantizing",
+                                                  "waiting for other GPUs",
+                                                  "offloading",
+                                                  "waiting for launches"};
     char about[160];
     snprintf(about, sizeof about, "Of an estimated %s for each optimizer step%s.",
              duration_label(p->step.seconds).text,

@@ -31,7 +31,7 @@ def _launcher(kernel: Any, grid: Any) -> Callable[..., None]:
             notes.leave_out("The buffer with which Triton times a kernel's variants.", "256 MiB")
         kernel = kernel.fn
     if "tl.dot" in getattr(kernel, "src", ""):
-        notes.leave_out("The matrix products inside Triton kernels.", "nothing", time="other")
+        notes.leave_out("The matmuls inside Triton kernels.", "nothing", time="other")
     return _launch
 
 
@@ -60,7 +60,7 @@ class _NativeLibrary:
         def launch(*_: Any) -> int:
             if name.startswith("cigemm"):
                 session.current().notes.leave_out(
-                    "8-bit layers' products, and the outlying columns that they keep in 16 bits.",
+                    "8-bit layers' matmuls, and the outlying columns that they keep in 16 bits.",
                     "1 activations",
                     time="other",
                 )
@@ -114,7 +114,7 @@ def adapt_bitsandbytes(module: ModuleType) -> None:
     patch(module.functional.CUBLAS_Context, _instance=None)
     patch(module._ops, register_kernel=lambda name, _: functools.partial(kernels.__setitem__, name))
     _load_again("bitsandbytes.backends.default.ops")
-    # Its fused product for few rows hides the arithmetic, and saves only one weight's copy.
+    # Its fused matmul for few rows hides the arithmetic, and saves only one weight's copy.
     patch(_load_again("bitsandbytes.backends.cuda.ops"), _gemm_4bit_custom_max_m=0)
     library = kernels_for("bitsandbytes")
     for name, kernel in kernels.items():

@@ -20,7 +20,7 @@ _DTYPES = {
 }
 _OTHERS_BY_SIZE = {1: "fp8", 2: "int16", 4: "int32", 8: "int64"}
 
-# For each product, the position of its left operand; an addend comes before that.
+# For each matmul, the position of its left operand; an addend comes before that.
 _PRODUCTS = {
     "mm": 0,
     "bmm": 0,

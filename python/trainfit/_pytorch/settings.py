@@ -76,7 +76,7 @@ def has_rnn(model: torch.nn.Module) -> bool:
 
 @contextlib.contextmanager
 def without_fused_rnns(model: torch.nn.Module) -> Iterator[None]:
-    """A fused recurrent layer is one operator, which hides its products and what it saves."""
+    """A fused recurrent layer is one operator, which hides its matmuls and what it saves."""
     with contextlib.ExitStack() as stack:
         if has_rnn(model):
             stack.enter_context(patched(torch.backends.mkldnn, "enabled", False))

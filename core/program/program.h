@@ -1,9 +1,11 @@
-/* A training run as operators in order, and the tensors that they allocate and free.
+/* A training run as operators in order, and the tensors that they allocate and free. A trainer's
+ * file writes one, and so do a dry run and a stored trace.
  *
- * A trace is a set-up (loading the model) and then one optimizer step, which the run repeats.
+ * Its schedule is a set-up (loading the model) and then one optimizer step, which the run repeats.
  * A tensor that the step allocates and never frees, such as optimizer state, is allocated by the
- * first step only. Sizes are linear in the batch, so one trace answers for every batch from 2 up;
- * batch 1 has its own, because PyTorch skips some copies there. */
+ * first step only. A repeated micro-step or layer is stored once. Sizes are linear in the batch, so
+ * one program answers for every batch from 2 up; batch 1 has its own, because PyTorch skips some
+ * copies there. */
 #pragma once
 
 #include <string.h>
@@ -12,7 +14,7 @@
 
 /* Each _NAMES list follows its enum, and is how trace files spell it. */
 
-/* TF32 is the type of a product, never of a tensor. */
+/* TF32 is the type of a matmul, never of a tensor. */
 typedef enum {
     BOOL,
     U8,
@@ -74,8 +76,8 @@ typedef enum {
     OP_DEQUANTIZE,
     OP_TRANSFER,           /* between the host and the device */
     OP_HOST,               /* the host's own work, which the device waits for */
-    OP_MATMUL,             /* `groups` products of [m, k] and [k, n] */
-    OP_CONVOLUTION,        /* as those products: m places, n channels out, and k in a window */
+    OP_MATMUL,             /* `groups` matmuls of [m, k] and [k, n] */
+    OP_CONVOLUTION,        /* as those matmuls: m places, n channels out, and k in a window */
     OP_SOFTMAX_BACKWARD,   /* `groups` × m rows of n */
     OP_EMBEDDING_BACKWARD, /* m indices into k rows of n */
     /* Collectives, among `groups` ranks that are m apart. Their traffic is the whole tensor. */
@@ -106,7 +108,7 @@ typedef struct {
     int32_t module;
     union {
         float unmasked; /* attention: the share of query-key pairs that the kernel computes */
-        float biased;   /* a product: its bias additions, as a multiple of `groups` × m × n */
+        float biased;   /* a matmul: its bias additions, as a multiple of `groups` × m × n */
         float overlap;  /* what a link carries: the share of its phase's computing that hides it */
     };
     uint8_t kind;            /* op_kind */
@@ -118,7 +120,7 @@ typedef struct {
     bool grouped : 1;        /* attention: several query heads share each key and value head */
     bool waits : 1;          /* the host waits for its result */
 
-} trace_op;
+} program_op;
 
 enum { NEVER = INT32_MAX, NO_MODULE = -1 };
 
@@ -141,15 +143,15 @@ typedef struct {
     uint8_t place;       /* tensor_place */
     unsigned rule : 4;   /* size_rule */
     unsigned stream : 4; /* tensor_stream */
-} trace_tensor;
+} program_tensor;
 
 typedef struct {
     const char *name; /* NULL for an item of a list, which has its index */
     int32_t parent, index;
     int32_t folded;        /* so many more layers like its own follow, and are not stored */
     uint16_t extra_copies; /* it stands for so many more modules like it */
-    bool never_runs;       /* as a tower does not, on text */
-} trace_module;
+    bool never_runs;       /* as a vision encoder does not, on text */
+} program_module;
 
 /* Counts of the model's parameters, which its tensors' sizes do not give. */
 typedef struct {
@@ -160,7 +162,7 @@ typedef struct {
 
     /* What one GPU keeps of those; and of a reference model, which is in none of the others. */
     int64_t local_weight_bytes, local_gradient_bytes, state_bytes, reference_bytes;
-} trace_inventory;
+} program_inventory;
 /* clang-format off */
 #define INVENTORY_FIELDS(X)                                                                        \
     X(parameters) X(trainable_parameters) X(quantized_parameters) X(idle_parameters)               \
@@ -177,9 +179,9 @@ typedef struct {
 } segment;
 
 typedef struct {
-    trace_op *ops;
-    trace_tensor *tensors; /* in order of birth */
-    trace_module *modules;
+    program_op *ops;
+    program_tensor *tensors; /* in order of birth */
+    program_module *modules;
     int32_t op_count, tensor_count, module_count;
     int32_t op_capacity, tensor_capacity, module_capacity;
 
@@ -187,18 +189,18 @@ typedef struct {
     /* The step's last micro-step, which stands for all but the first when there are several. */
     int32_t micro_begin, micro_end;
     int64_t micro_repeats;
-    trace_inventory inventory;
+    program_inventory inventory;
 
     segment *repeated; /* those that run more than once, in order */
     int32_t repeated_count, repeated_capacity;
-} trace;
+} program;
 
 static inline int64_t size_at(scaled_size size, int64_t batch)
 {
     return size_add(size.fixed, size_mul(size.per_sample, batch));
 }
 
-static inline int64_t tensor_bytes(const trace_tensor *t, int64_t batch)
+static inline int64_t tensor_bytes(const program_tensor *t, int64_t batch)
 {
     int64_t bytes = size_at(t->bytes, batch);
     if (t->rule != SIZE_DOUBLING)
@@ -209,7 +211,7 @@ static inline int64_t tensor_bytes(const trace_tensor *t, int64_t batch)
     return rounded;
 }
 
-static inline int64_t dim_at(const trace_op *op, op_dim which, int64_t batch)
+static inline int64_t dim_at(const program_op *op, op_dim which, int64_t batch)
 {
     return op->batch_dim == which ? size_mul(op->dim[which], batch) : op->dim[which];
 }
@@ -222,23 +224,23 @@ static inline int dtype_bytes(dtype type)
     return bytes[type];
 }
 
-static inline bool is_attention(const trace_op *op)
+static inline bool is_attention(const program_op *op)
 {
     return op->kind >= OP_FLASH;
 }
 
-static inline bool is_product(const trace_op *op)
+static inline bool is_matmul_or_convolution(const program_op *op)
 {
     return op->kind == OP_MATMUL || op->kind == OP_CONVOLUTION;
 }
 
-static inline bool uses_link(const trace_op *op)
+static inline bool uses_link(const program_op *op)
 {
     return op->kind == OP_TRANSFER || op->kind == OP_HOST ||
            (op->kind >= OP_ALL_GATHER && op->kind <= OP_ALL_REDUCE);
 }
 
-static inline bool has_dims(const trace_op *op)
+static inline bool has_dims(const program_op *op)
 {
     return op->kind >= OP_MATMUL;
 }
@@ -253,7 +255,7 @@ static inline list_item phase_name(phase which)
     return item_at(PHASE_NAMES, which);
 }
 
-static inline bool same_work(const trace_op *a, const trace_op *b)
+static inline bool same_work(const program_op *a, const program_op *b)
 {
     return a->traffic.fixed == b->traffic.fixed && a->traffic.per_sample == b->traffic.per_sample &&
            a->kind == b->kind && a->type == b->type && a->phase == b->phase &&
@@ -262,37 +264,37 @@ static inline bool same_work(const trace_op *a, const trace_op *b)
            a->extra_launches == b->extra_launches;
 }
 
-static inline bool same_size(const trace_tensor *a, const trace_tensor *b)
+static inline bool same_size(const program_tensor *a, const program_tensor *b)
 {
     return a->bytes.fixed == b->bytes.fixed && a->bytes.per_sample == b->bytes.per_sample &&
            a->rule_bytes == b->rule_bytes && a->rule == b->rule && a->stream == b->stream;
 }
 
 /* How many of the model's modules a stored one stands for. */
-static inline int64_t module_runs(const trace *t, int32_t module)
+static inline int64_t module_runs(const program *prog, int32_t module)
 {
-    return module == NO_MODULE ? 1 : 1 + t->modules[module].folded;
+    return module == NO_MODULE ? 1 : 1 + prog->modules[module].folded;
 }
 
 /* The first tensor that is born at that operator or later. */
-int32_t first_born(const trace *t, int32_t op);
+int32_t first_born(const program *prog, int32_t op);
 
 /* The segment that starts at `op`, and stops at `end` at the latest. */
-segment segment_at(const trace *t, int32_t op, int32_t end);
+segment segment_at(const program *prog, int32_t op, int32_t end);
 
 #define FOR_SEGMENTS(s, t, first, end)                                                             \
     for (segment s = segment_at(t, first, end); (s).ops; (s) = segment_at(t, (s).op + (s).ops, end))
 
 /* These append an item for the caller to fill in; NULL when memory runs out. */
-trace_op *trace_add_op(trace *t);
-trace_tensor *trace_add_tensor(trace *t);
-trace_module *trace_add_module(trace *t);
+program_op *program_add_op(program *prog);
+program_tensor *program_add_tensor(program *prog);
+program_module *program_add_module(program *prog);
 
 /* PyTorch's dotted name for a module, such as "model.layers.3.mlp". */
-void trace_module_path(const trace *t, int32_t module, char *path, size_t size);
+void program_module_path(const program *prog, int32_t module, char *path, size_t size);
 
 /* From that operator on, makes each sample `factor` of them. With `fixed`, that is all there are,
  * whatever the batch. */
-void multiply_batch(trace *t, int32_t first_op, int64_t factor, bool fixed);
+void multiply_batch(program *prog, int32_t first_op, int64_t factor, bool fixed);
 
-void trace_free(trace *t);
+void program_free(program *prog);
