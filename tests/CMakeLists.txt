@@ -8,12 +8,15 @@ target_link_libraries(trainfit_internals INTERFACE trainfit_core)
 # Otherwise every test would compile the whole library again as it links.
 target_link_options(trainfit_internals INTERFACE $<$<C_COMPILER_ID:GNU>:-fno-lto>)
 
-add_library(test_support STATIC support.c machines.c standin_gpu.c synthetic_record.c)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC support .)
 target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIRS})
-target_compile_definitions(test_support PUBLIC TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_compile_definitions(test_support PUBLIC TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
+                           SANITIZED=$<BOOL:${TRAINFIT_SANITIZE}>)
 target_link_libraries(test_support PUBLIC trainfit_internals ${CMOCKA_LINK_LIBRARIES} Threads::Threads)
 
-file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+file(GLOB test_sources CONFIGURE_DEPENDS planning/test_*.c measuring/test_*.c)
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -52,6 +55,8 @@ foreach(script test_manual compat/test_compatibility)
   get_filename_component(name ${script} NAME)
   add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py ${PROJECT_BINARY_DIR})
 endforeach()
+
+add_test(NAME test_architecture COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_architecture.py)
 
 if(NOT APPLE)
   foreach(part core host)

@@ -7,6 +7,7 @@
 #include "formats/csv.h"
 #include "host/files/file.h"
 #include "host/local/local.h"
+#include "plan/make_plan.h"
 #include "spec/option_table.h"
 
 typedef struct {

@@ -1,13 +1,7 @@
 /* PEFT's LoRA: which modules get an adapter, and what it adds to their forward pass. */
 #pragma once
 
-#include "torch/graph.h"
-
-/* Both are NULL on a module that is not a target. */
-typedef struct {
-    tensor *a, *b;
-    tensor *magnitude; /* with --dora */
-} adapter;
+#include "layers/adapter.h"
 
 typedef enum { ADAPT_LINEAR, ADAPT_HEAD, ADAPT_EMBEDDING } adaptable;
 

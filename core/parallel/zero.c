@@ -2,7 +2,6 @@
  * Facts from deepspeed 0.20: runtime/zero/stage_1_and_2.py, stage3.py and config.py. */
 #include "parallel/strategy.h"
 #include "torch/offload.h"
-#include "torch/optimizer_state.h"
 
 enum { MOST_SUB_GROUPS = 1000 };
 

@@ -71,9 +71,6 @@ typedef struct {
     notes arithmetic;
 } plan;
 
-/* `given` is the basis's job, with any more flags. `out` borrows the basis, must be zeroed, and is
- * the caller's to plan_free, also on failure. */
-trainfit_status make_plan(const basis *b, const job *given, plan *out, trainfit_error *err);
 void plan_free(plan *p);
 
 const char *part_name(memory_part part);

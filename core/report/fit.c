@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "configs/import.h"
+#include "plan/make_plan.h"
 #include "report/report.h"
 
 enum { INDENT = 4 };

@@ -1,7 +1,7 @@
 /* The words that `fit`'s text and its page share. */
 #pragma once
 
-#include "plan/fit/fit.h"
+#include "fit/fit.h"
 #include "plan/plan.h"
 #include "report/text_writer.h"
 

@@ -116,15 +116,13 @@ static void put_speed(json_place in, const plan *p)
 
 static void put_fitting_gpus(json_place in, const plan *p)
 {
-    job there = p->job;
     for (const fitting_gpu *f = p->fitting; f < p->fitting + p->fitting_count; f++) {
         json_place entry = put_object(in, NULL);
-        there.precision = f->precision;
         put_string(entry, "id", f->gpu->id);
         put_integer(entry, "memory_bytes", f->gpu->memory_bytes);
         put_string(entry, "precision",
                    option_applies(p->subject, OPTION(precision))
-                       ? job_choice(&there, precision).text
+                       ? item_at(OPTION(precision)->values, f->precision).text
                        : NULL);
         put_rates(entry, p, f->step_seconds);
     }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/units.h"
+#include "fit/changes.h"
 #include "formats/json_writer.h"
-#include "plan/fit/changes.h"
 #include "plan/plan.h"
 #include "report/text_writer.h"
 

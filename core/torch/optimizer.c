@@ -1,5 +1,7 @@
+#include "torch/optimizer.h"
+
 #include "torch/offload.h"
-#include "torch/optimizer_state.h"
+#include "torch/optimizer_matrix.h"
 #include "torch/parameters.h"
 #include "torch/selection.h"
 
@@ -8,17 +10,6 @@ enum { SMALLEST_QUANTIZED = 4096, SMALLEST_PAGED = 100000 };
 enum { BITSANDBYTES_BLOCK = 256, TORCHAO_BLOCK = 128 };
 
 static const char *const moments[] = {"exp_avg", "exp_avg_sq"};
-
-int64_t add_state(graph *g, const char *name, int64_t count, dtype type)
-{
-    tensor *state = with_role(g, allocate(g, name, FIXED(count), type), ROLE_STATE);
-    keep_forever(g, state);
-    program_inventory *sums = &g->program->inventory;
-    tally(g, g->module, &sums->all_state_bytes, bytes_of(state));
-    if (g->place != ON_HOST)
-        tally(g, g->module, &sums->state_bytes, bytes_of(state));
-    return bytes_of(state);
-}
 
 /* Each of these makes a tensor's state, and returns its size. */
 

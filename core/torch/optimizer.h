@@ -1,14 +1,6 @@
 #pragma once
 
-#include "torch/graph.h"
-
-/* What an optimizer updates: a parameter, or this GPU's share of some. */
-typedef struct {
-    int32_t module;
-    shape size;
-    dtype type;
-    bool embedding;
-} trained_tensor;
+#include "torch/optimizer_state.h"
 
 trained_tensor whole_tensor(const parameter *p);
 

@@ -1,5 +1,4 @@
-/* Optimizers that treat a weight as a matrix: transformers' Adafactor, and torch.optim.Muon. */
-#include "torch/optimizer_state.h"
+#include "torch/optimizer_matrix.h"
 
 /* A parameter or its gradient, for its traffic; its memory is counted elsewhere. */
 static tensor stand_in(const trained_tensor *t)

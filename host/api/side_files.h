@@ -1,8 +1,8 @@
 /* The files that a command writes beside its answer, which they leave as it would be without. */
 #pragma once
 
+#include "fit/fit.h"
 #include "host/files/file_kind.h"
-#include "plan/fit/fit.h"
 #include "plan/plan.h"
 #include "report/text_writer.h"
 

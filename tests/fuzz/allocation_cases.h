@@ -1,7 +1,7 @@
 /* Small uses of each public function. None allocates, but through the library. */
 #pragma once
 
-#include "../machines.h"
+#include "../support/machines.h"
 
 #define OUTPUT "written"
 

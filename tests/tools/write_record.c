@@ -3,7 +3,7 @@
  *     write_record FILE DAYS */
 #include <stdlib.h>
 
-#include "../synthetic_record.h"
+#include "synthetic_record.h"
 
 int main(int argc, char **argv)
 {

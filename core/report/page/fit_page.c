@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "plan/make_plan.h"
 #include "report/fit.h"
 #include "report/page/page.h"
 #include "report/page/plan_parts.h"

@@ -1,7 +1,7 @@
 /* A result as one HTML page, which has no script and asks for nothing else. */
 #pragma once
 
-#include "plan/fit/fit.h"
+#include "fit/fit.h"
 #include "plan/plan.h"
 #include "report/text_writer.h"
 

@@ -1,4 +1,4 @@
-#include "plan/fit/variation.h"
+#include "fit/variation.h"
 
 #include <string.h>
 
@@ -56,8 +56,10 @@ static void assume_the_worse_trainer(const search_space *s, const variation *v, 
         settled->sync_each_batch = false;
 }
 
-bool realize(const search_space *s, const variation *v, job *given, job *settled)
+const realization *realize(const search_space *s, const variation *v)
 {
+    job *given = &s->scratch->given;
+    job *settled = &s->scratch->settled;
     job *wanted = settled;
     *wanted = s->settled;
 #define TO_JOB(field) wanted->field = v->field;
@@ -74,14 +76,14 @@ bool realize(const search_space *s, const variation *v, job *given, job *settled
         option_text(option_named(knob), wanted, value);
         if (!can_change(&s->basis->subject, wanted, knob) ||
             job_set(given, knob, value, NULL) != TRAINFIT_OK)
-            return false;
+            return NULL;
     }
     *settled = *given;
     if (subject_settle(&s->basis->subject, settled, NULL, NULL) != TRAINFIT_OK)
-        return false;
+        return NULL;
     assume_the_worse_trainer(s, v, settled);
     variation result = variation_of(settled);
-    return count_changes(v, &result) == 0 && v->gpus == result.gpus;
+    return count_changes(v, &result) == 0 && v->gpus == result.gpus ? s->scratch : NULL;
 }
 
 hardware hardware_for(const search_space *s, const variation *v)

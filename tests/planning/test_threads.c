@@ -89,6 +89,44 @@ static void lay_out_targets(void)
     }
 }
 
+/* As small as musl's, and as a browser's. A sanitizer needs several times the room. */
+static void start_on_small_stack(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    pthread_attr_t small;
+    assert_int_equal(pthread_attr_init(&small), 0);
+    assert_int_equal(pthread_attr_setstacksize(&small, SANITIZED ? 8 * MIB : 128 * KIB), 0);
+    assert_int_equal(pthread_create(thread, &small, run, argument), 0);
+    pthread_attr_destroy(&small);
+}
+
+static void *plan_every_model(void *planned)
+{
+    trainfit_result *models = NULL;
+    trainfit_models(&models, NULL);
+    for (size_t i = 0; i < trainfit_result_length(models, "models"); i++) {
+        char path[64];
+        char request[256];
+        trainfit_result *result = NULL;
+        snprintf(path, sizeof path, "models.%zu.name", i);
+        snprintf(request, sizeof request, "%s gpu=t4 method=qlora checkpointing reentrant",
+                 string_at(models, path));
+        *(size_t *)planned += try_plan(request, &result, NULL) == TRAINFIT_OK;
+        trainfit_result_free(result);
+    }
+    trainfit_result_free(models);
+    return NULL;
+}
+
+static void every_model_is_planned_on_a_small_stack(void **state)
+{
+    (void)state;
+    pthread_t thread;
+    size_t planned = 0;
+    start_on_small_stack(&thread, plan_every_model, &planned);
+    pthread_join(thread, NULL);
+    assert_true(planned >= 60);
+}
+
 static void threads_get_the_answers_that_one_gets(void **state)
 {
     (void)state;
@@ -98,7 +136,7 @@ static void threads_get_the_answers_that_one_gets(void **state)
     lay_out_targets();
     for (size_t t = 0; t < THREADS; t++) {
         together[t].first = t / 2 * QUESTIONS / 2; /* both like and unlike questions meet */
-        assert_int_equal(pthread_create(&threads[t], NULL, ask_everything, &together[t]), 0);
+        start_on_small_stack(&threads[t], ask_everything, &together[t]);
     }
     for (size_t t = 0; t < THREADS; t++)
         pthread_join(threads[t], NULL);
@@ -137,7 +175,10 @@ static void another_thread_stops_a_long_fit(void **state)
     const char *deep =
         scratch_file("{\"model_type\": \"gpt2\", \"n_embd\": 768, \"n_layer\": 2000}");
     assert_int_equal(pthread_create(&thread, NULL, interrupt_soon, running), 0);
-    assert_int_equal(trainfit_fit(deep, running, &result, NULL), TRAINFIT_STOPPED);
+    trainfit_status status = TRAINFIT_OK;
+    while ((status = trainfit_fit(deep, running, &result, NULL)) == TRAINFIT_OK)
+        trainfit_result_free(result);
+    assert_int_equal(status, TRAINFIT_STOPPED);
     pthread_join(thread, NULL);
     assert_null(result);
     trainfit_options_free(running);
@@ -146,6 +187,7 @@ static void another_thread_stops_a_long_fit(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_model_is_planned_on_a_small_stack),
         cmocka_unit_test(threads_get_the_answers_that_one_gets),
         cmocka_unit_test(another_thread_stops_a_long_fit),
     };

@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "base/strings.h"
+#include "fit/fit.h"
+#include "fit/methods.h"
 #include "hardware/prices.h"
-#include "plan/fit/fit.h"
-#include "plan/fit/methods.h"
 
 enum { LISTED = 10, MOST_GPUS = 1024, COUNTS = 11 };
 

@@ -1,7 +1,7 @@
 /* The settings that make a job fit, as changes to the user's own. */
 #pragma once
 
-#include "plan/fit/trial.h"
+#include "fit/trial.h"
 
 typedef enum {
     AS_ASKED, /* the same training, on the hardware that was named */
@@ -21,6 +21,7 @@ enum { MOST_CANDIDATES = 12 };
 
 typedef struct {
     search_space space;
+    realization scratch;
     hardware_sources sources;
     bool compares_gpus;
     candidate candidates[MOST_CANDIDATES]; /* best first within each kind */

@@ -1,4 +1,4 @@
-#include "plan/fit/trial.h"
+#include "fit/trial.h"
 
 #include <stdlib.h>
 
@@ -12,7 +12,6 @@ typedef struct {
     const search_space *space;
     ranking by;
     planner planners[2];
-    job given, settled;
 } trial;
 
 double score_of(const search_space *s, const variation *v, double sample_seconds, ranking by)
@@ -27,10 +26,11 @@ double score_of(const search_space *s, const variation *v, double sample_seconds
 /* The planner for the variation; NULL if that is ruled out. */
 static planner *planner_for(trial *t, const variation *v)
 {
-    if (!realize(t->space, v, &t->given, &t->settled))
+    const realization *made = realize(t->space, v);
+    if (!made)
         return NULL;
     planner *p = &t->planners[v->grad_accum > 1];
-    p->job = t->settled;
+    p->job = made->settled;
     return p;
 }
 

@@ -1,11 +1,11 @@
-#include "plan/fit/fit.h"
+#include "fit/fit.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/units.h"
-#include "plan/fit/methods.h"
+#include "fit/methods.h"
 #include "plan/resolve.h"
 #include "spec/resolve.h"
 
@@ -122,10 +122,8 @@ static trainfit_status add_more_gpus(fit_search *f)
     frugal.checkpointing = true;
     frugal.sharding = leanest_sharding(s);
     outcome probe = NO_OUTCOME;
-    job given;
-    job settled;
     TRY(run_trial(s, frugal, BY_SPEED, &probe, 1, NULL));
-    if (!isfinite(probe.score) && realize(s, &frugal, &given, &settled))
+    if (!isfinite(probe.score) && realize(s, &frugal))
         return TRAINFIT_OK;
     for (int64_t gpus = 2 * s->own.gpus; gpus <= most && f->count == before; gpus *= 2)
         TRY(add_fastest(f, on_gpus(s, s->own, gpus), MORE_GPUS, 1));
@@ -230,6 +228,7 @@ static trainfit_status open_space(const basis *b, fit_search *f, trainfit_error 
     search_space *s = &f->space;
     job *j = &s->settled;
     s->basis = b;
+    s->scratch = &f->scratch;
     s->err = err;
     *j = b->job;
     copy_notes(&f->notes, &b->notes);
@@ -251,9 +250,9 @@ static trainfit_status open_space(const basis *b, fit_search *f, trainfit_error 
         return refuse(
             err,
             "fit needs to know the GPU's memory; give --gpu NAME, --gpu any or --gpu-memory SIZE");
-    job on_it = *j;
+    f->scratch.settled = *j;
     return b->subject.recorded ? TRAINFIT_OK
-                               : resolve_for_hardware(&on_it, &s->hardware, NULL, err);
+                               : resolve_for_hardware(&f->scratch.settled, &s->hardware, NULL, err);
 }
 
 trainfit_status find_fits(const basis *b, bool first_only, fit_search *f, trainfit_error *err)

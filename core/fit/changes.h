@@ -1,7 +1,7 @@
 /* A candidate as the user would write it. */
 #pragma once
 
-#include "plan/fit/fit.h"
+#include "fit/fit.h"
 
 enum { MOST_WORDS = 40 };
 

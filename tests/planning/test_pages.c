@@ -5,6 +5,7 @@
 
 #include "host/files/file.h"
 #include "host/monitor/history.h"
+#include "plan/make_plan.h"
 #include "plan/step/grid.h"
 #include "plan/step/portrait.h"
 #include "support.h"

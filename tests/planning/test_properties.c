@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "plan/plan.h"
+#include "plan/make_plan.h"
 #include "random_job.h"
 
 enum { JOBS = 60, REQUEST = 2 * RANDOM_JOB };

@@ -1,4 +1,4 @@
-#include "plan/fit/changes.h"
+#include "fit/changes.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -30,21 +30,22 @@ void list_changes(const fit_search *f, const candidate *c, change_list *out)
 {
     const search_space *s = &f->space;
     const training_file *file = s->basis->subject.file;
-    job wanted;
+    const realization *made = realize(s, &c->outcome.variation);
+    const job *wanted = &made->settled;
     char knob[32];
     char value[OPTION_TEXT];
-    realize(s, &c->outcome.variation, &out->given, &wanted);
+    out->given = made->given;
     for (const char *list = KNOBS; next_item(&list, '|', knob, sizeof knob);) {
-        bool implied = strcmp(knob, "quant") == 0 && wanted.method == METHOD_QLORA &&
-                       is_changed(s, &wanted, "method") && !job_given(&s->settled, quant);
-        if (!is_changed(s, &wanted, knob) || implied)
+        bool implied = strcmp(knob, "quant") == 0 && wanted->method == METHOD_QLORA &&
+                       is_changed(s, wanted, "method") && !job_given(&s->settled, quant);
+        if (!is_changed(s, wanted, knob) || implied)
             continue;
-        option_text(option_named(knob), &wanted, value);
+        option_text(option_named(knob), wanted, value);
         add_flag(out, knob, value);
         if (file && strcmp(knob, "gpu") != 0)
-            training_change(file, &wanted, knob, &out->lines);
+            training_change(file, wanted, knob, &out->lines);
     }
-    if (*wanted.prices && (wanted.samples || wanted.tokens || wanted.steps)) {
+    if (*wanted->prices && (wanted->samples || wanted->tokens || wanted->steps)) {
         snprintf(value, sizeof value, "%.15g", c->price);
         job_set(&out->given, "price", value, NULL);
         add_flag(out, "price", value);

@@ -1,11 +1,4 @@
-#include "plan/fit/methods.h"
-
-static bool is_possible(const search_space *s, const variation *v)
-{
-    job given;
-    job settled;
-    return realize(s, v, &given, &settled);
-}
+#include "fit/methods.h"
 
 variation with_best_kernels(const search_space *s, variation v)
 {
@@ -18,7 +11,7 @@ variation with_best_kernels(const search_space *s, variation v)
             other.loss = LOSS_FUSED;
         if (choices[i].kernels)
             other.fused_kernels = FUSE_NORM | FUSE_ROPE | FUSE_MLP;
-        if (is_possible(s, &other))
+        if (realize(s, &other))
             return other;
     }
     return v;
@@ -63,11 +56,11 @@ static trainfit_status each_optimizer(walk *w, variation v)
 {
     static const int kinds[] = {OPTIMIZER_ADAMW, OPTIMIZER_ADAMW_8BIT};
     int own = v.optimizer;
-    if (is_possible(w->space, &v))
+    if (realize(w->space, &v))
         TRY(each_saver(w, v));
     for (size_t i = 0; i < COUNT(kinds) && own < OPTIMIZER_SGD; i++) {
         v.optimizer = kinds[i];
-        if (v.optimizer != own && is_possible(w->space, &v))
+        if (v.optimizer != own && realize(w->space, &v))
             TRY(each_saver(w, v));
     }
     return TRAINFIT_OK;

@@ -17,20 +17,27 @@ typedef struct {
     bool checkpointing, activation_offload;
 } variation;
 
+/* A variation as a whole job. At 40 KiB, it is kept off the stack. */
+typedef struct {
+    job given; /* the user's, with a flag added for each change */
+    job settled;
+} realization;
+
 typedef struct {
     const basis *basis;
     job settled; /* the user's own */
     variation own;
     hardware hardware;
     program_inventory counts; /* of the user's own job; zero if they are not known */
+    realization *scratch;
     trainfit_error *err;
 } search_space;
 
 variation variation_of(const job *j);
 
-/* The user's job as it is given, with a flag added for each change; and as that settles. False if
- * the model, the options or the config's tool rule it out. */
-bool realize(const search_space *s, const variation *v, job *given, job *settled);
+/* In the space's scratch, until the next call. NULL if the model, the options or the config's tool
+ * rule it out. */
+const realization *realize(const search_space *s, const variation *v);
 
 /* Whether the knob of that name differs between the user's job and `wanted`, a settled one. */
 bool is_changed(const search_space *s, const job *wanted, const char *knob);

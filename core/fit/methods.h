@@ -1,7 +1,7 @@
 /* The choices of methods that are worth a trial. */
 #pragma once
 
-#include "plan/fit/trial.h"
+#include "fit/trial.h"
 
 /* Runs the trial of one, and says how it went. */
 typedef trainfit_status method_fn(void *context, const variation *v, trial_summary *summary);

@@ -1,7 +1,7 @@
 /* One choice of methods, tried at every split of its batch and with either allocator. */
 #pragma once
 
-#include "plan/fit/variation.h"
+#include "fit/variation.h"
 
 typedef enum {
     BY_SPEED,   /* where each change has to be worth half a percent */

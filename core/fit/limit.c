@@ -1,17 +1,19 @@
 /* --maximize: a length or batch that fits while the next does not. */
 #include "base/units.h"
-#include "plan/fit/fit.h"
-#include "plan/fit/methods.h"
+#include "fit/fit.h"
+#include "fit/methods.h"
 #include "plan/plan.h"
 
 static trainfit_status try_exactly(const search_space *s, const variation *v, outcome *if_it_fits,
                                    bool *fits)
 {
-    job given;
-    planner p = {.subject = &s->basis->subject, .err = s->err};
-    step_cost cost;
+    const realization *made = realize(s, v);
     *fits = false;
-    if (!realize(s, v, &given, &p.job) || !planner_supports(&p, &s->hardware))
+    if (!made)
+        return TRAINFIT_OK;
+    planner p = {.subject = &s->basis->subject, .job = made->settled, .err = s->err};
+    step_cost cost;
+    if (!planner_supports(&p, &s->hardware))
         return TRAINFIT_OK;
     trainfit_status status = fits_machine(&p, &s->hardware, fits);
     if (status == TRAINFIT_OK && *fits)

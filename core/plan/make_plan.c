@@ -1,0 +1,242 @@
+#include "plan/make_plan.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "plan/advice.h"
+#include "plan/bounds.h"
+#include "plan/explain.h"
+#include "plan/methods.h"
+#include "plan/resolve.h"
+#include "plan/search.h"
+
+static void fill_memory(plan *p, simulation *s, const replay_result *run)
+{
+    const program *prog = s->program;
+    const hardware *h = &p->hardware;
+    p->inventory = prog->inventory;
+    p->tensors = simulation_totals(s, p->job.batch);
+    p->allocated_bytes = run->peak_allocated;
+    p->allocated_phase = phase_at(&s->timeline, run->peak);
+    p->reserved_bytes = run->peak_reserved;
+
+    /* Paged state stays on the device as far as there is room for it. */
+    int64_t room = h->bounded ? max64(0, h->usable_bytes - p->reserved_bytes) : TOO_LARGE;
+    int64_t resident = min64(room, p->tensors.paged_bytes);
+    p->device_bytes = size_add(p->reserved_bytes + context_bytes(h), resident);
+    if (resident < p->tensors.paged_bytes && room > 0)
+        leave_out(&p->notes, "paged_state", (gap_bounds){0},
+                  "%s of paged optimizer state moves to the host and back in each step, which is "
+                  "slow and is not in the step time.",
+                  bytes_label(p->tensors.paged_bytes - resident).text);
+
+    p->at_peak[PART_OTHER] = p->allocated_bytes;
+    int64_t by_role[ROLES];
+    sum_roles_at(&s->timeline, run->peak, p->job.batch, by_role);
+    for (tensor_role role = 0; role < ROLES; role++) {
+        p->at_peak[PART_OTHER] -= by_role[role];
+        p->at_peak[part_of(role)] += by_role[role];
+    }
+    p->checkpoint_bytes = p->inventory.trainable_bytes;
+    p->resumable_checkpoint_bytes = size_add(p->checkpoint_bytes, p->inventory.all_state_bytes);
+}
+
+static double total_cost(const plan *p)
+{
+    const double joules_in_kwh = 3.6e6;
+    const job *j = &p->job;
+    if (isnan(j->price) && isnan(j->energy_price))
+        return NAN;
+    double rent = isnan(j->price) ? 0 : j->price * (double)j->gpus * p->total_seconds / 3600;
+    double power = isnan(j->energy_price) ? 0 : j->energy_price * p->energy_joules / joules_in_kwh;
+    return rent + power;
+}
+
+static void note_speed(plan *p)
+{
+    const gpu *g = p->hardware.gpu;
+    const program_op *unrated = p->step.unrated;
+    if (p->job.left_out.other_job)
+        return;
+    if (unrated && uses_link(unrated))
+        add_note(&p->notes, NOTE_WARNING, "no_speed",
+                 "There is no speed: the rate of %s's links is not known.", g->id);
+    else if (unrated && (g->measured || !isnan(g->half_flops)))
+        add_note(&p->notes, NOTE_WARNING, "no_speed",
+                 "There is no speed: %s has no rate for %s matmuls%s.",
+                 g->measured ? "the profile" : "the catalogue", dtype_name(unrated->type).text,
+                 g->measured ? "" : "; 'trainfit calibrate' and --profile give one");
+    if (unrated)
+        return;
+    const char *energy = isnan(p->step.joules) ? "" : "; energy is unvalidated";
+    if (g->measured)
+        add_note(&p->notes, NOTE_ASSUMPTION, "time_source",
+                 "Time is from the rates that %s reached, with no data loading%s.",
+                 *g->measured->library ? g->measured->library : "the profile", energy);
+    else
+        add_note(&p->notes, NOTE_ASSUMPTION, "time_source",
+                 "Time is from datasheets, with no data loading%s.", energy);
+    int version = architectures[g->architecture].flash_version;
+    if (p->job.attention == ATTENTION_FLASH && p->job.flash_version == FLASH_NEWEST && version)
+        add_note(&p->notes, NOTE_ASSUMPTION, "flash_version",
+                 "flash-attn is version %d; --flash-version 2 is slower here.", version);
+    note_links(p);
+    if (p->flops.convolution > 0)
+        add_note(&p->notes, NOTE_ASSUMPTION, "convolution_rate",
+                 "Convolutions run as fast as matmuls of their size.");
+}
+
+static trainfit_status fill_speed(planner *search, plan *p)
+{
+    const job *j = &p->job;
+    const gpu *g = p->hardware.gpu;
+    double steps = j->steps && !j->left_out.other_job ? (double)j->steps : NAN;
+    TRY(planner_time(search, &p->hardware, &p->step, &p->flops));
+    p->train_flops =
+        (p->flops.matmul + p->flops.convolution + p->flops.attention) * (double)j->gpus * steps;
+
+    p->mfu = NAN;
+    if (g) {
+        dtype type = dtype_bytes(p->flops.main_type) > 2 ? p->flops.main_type : F16;
+
+        p->mfu = p->flops.model / p->step.seconds / peak_flops(g, type);
+        note_speed(p);
+    }
+    p->total_seconds = p->step.seconds * steps;
+    p->energy_joules = p->step.joules * (double)j->gpus * steps;
+    p->cost = total_cost(p);
+    return TRAINFIT_OK;
+}
+
+static trainfit_status fill_fit(planner *search, plan *p)
+{
+    const hardware *h = &p->hardware;
+    p->max_batch = p->recommended_batch = UNKNOWN;
+    TRY(judge(search, h, p->job.batch, &p->verdict));
+    if (p->job.left_out.unbounded)
+        return TRAINFIT_OK;
+    const recording *r = p->subject->recorded;
+    if (h->bounded && (!r || r->scales)) {
+        TRY(find_max_batch(search, h, &p->max_batch));
+        TRY(find_recommended_batch(search, h, p->max_batch, &p->recommended_batch));
+    }
+    verdict for_one = VERDICT_NO;
+    if (p->max_batch == 0)
+        TRY(judge(search, h, 1, &for_one));
+    if (for_one == VERDICT_UNKNOWN)
+        p->max_batch = p->recommended_batch = UNKNOWN;
+    planner_forget_other_batches(search);
+    if (r && r->kernels == FOR_CPU)
+        return TRAINFIT_OK;
+    return find_fitting_gpus(search, &p->sources.catalogue, &p->fitting, &p->fitting_count);
+}
+
+/* Of a job that runs as planned, the gap that adds most; of one that does not, that which could
+ * save most. With no verdict to blame them for, only gaps without a bound count. */
+static trainfit_status weigh_gaps(planner *search, plan *p)
+{
+    const hardware *h = &p->hardware;
+    bounded_job b = {.planner = search, .hardware = h, .batch = p->job.batch};
+    replay_result run = {.ran = true};
+    TRY(planner_simulate(search, h, b.batch, &b.simulation));
+    if (h->bounded)
+        TRY(planner_replay(search, h, b.batch, h->usable_bytes, &run));
+    unsigned saves = p->job.left_out.saves;
+    p->added_bytes = most_added(&b, all_left_out(&p->job));
+    p->least_bytes = saves ? least_needed(&b, saves) : p->allocated_bytes;
+    p->added_by_note = calloc((size_t)p->notes.count + 1, sizeof *p->added_by_note);
+    if (!p->added_by_note)
+        return out_of_memory(search->err);
+
+    int64_t heaviest = h->bounded ? 0 : TOO_LARGE - 1;
+    for (int32_t i = 0; i < p->notes.count; i++) {
+        const note *n = &p->notes.items[i];
+        int64_t added = p->added_by_note[i] = most_added(&b, n->gap);
+        int64_t weight = run.ran || added == TOO_LARGE ? added : (int64_t)n->gap.saves;
+        if (p->verdict <= VERDICT_UNKNOWN && weight > heaviest) {
+            heaviest = weight;
+            p->unknown_because = n->sentence;
+        }
+    }
+    if (p->verdict == VERDICT_UNKNOWN && h->bounded && !p->unknown_because)
+        p->unknown_because = "Its tensors fit, but fragmentation takes the rest. It runs on "
+                             "Windows, where the driver reserves no memory, and not on Linux.";
+    return TRAINFIT_OK;
+}
+
+static void note_quadratic_attention(plan *p, const simulation *s)
+{
+    if (!option_applies(p->subject, OPTION(attention)) || p->job.attention == ATTENTION_EAGER)
+        return;
+    for (int32_t i = 0; i < s->workload.count; i++)
+        if (is_attention(s->workload.groups[i].op))
+            return;
+    bool avoidable = p->job.attention == ATTENTION_SDPA && s->kernels != FOR_MATH &&
+                     s->kernels != FOR_CPU && !emulates_bf16(&p->job, &p->hardware);
+    add_note(&p->notes, NOTE_WARNING, "attention_kernel",
+             "PyTorch has no fused attention kernel for this job here, so memory grows with the "
+             "square of --seq.%s",
+             avoidable ? " Expanding K and V (--attention sdpa-efficient) avoids that." : "");
+}
+
+static trainfit_status fill(planner *search, plan *p)
+{
+    simulation *s = NULL;
+    replay_result run;
+    int64_t capacity = 0;
+    TRY(planner_simulate(search, &p->hardware, p->job.batch, &s));
+    TRY(planner_replay_own(search, &p->hardware, &run, &capacity));
+    if (!run.ran)
+        return refuse(search->err, "this job's memory overflows 63 bits; lower --batch or --seq");
+    fill_memory(p, s, &run);
+    TRY(sum_host_memory(s->program, p->job.batch, &p->host, search->err));
+    note_methods(p);
+    TRY(fill_speed(search, p));
+    note_quadratic_attention(p, s);
+    TRY(fill_fit(search, p));
+    TRY(weigh_gaps(search, p));
+    give_advice(p);
+    return p->job.explain ? explain_plan(p, s, &run, search->err) : TRAINFIT_OK;
+}
+
+static trainfit_status settle_on_hardware(plan *p, trainfit_error *err)
+{
+    const hardware *h = &p->hardware;
+    if (h->gpu)
+        copy_string(p->job.gpu, sizeof p->job.gpu, h->gpu->id);
+    if (!p->subject->recorded)
+        return resolve_for_hardware(&p->job, h, &p->notes, err);
+    const char *traced_for = recording_mismatch(p->subject->recorded, h);
+    if (traced_for) {
+        leave_out(
+            &p->notes, "traced_elsewhere", ANOTHER_JOB,
+            "The step was traced for %s, and runs otherwise here; trace it again for this device.",
+            traced_for);
+        p->job.left_out = p->notes.left_out;
+    }
+    return TRAINFIT_OK;
+}
+
+trainfit_status make_plan(const basis *b, const job *given, plan *out, trainfit_error *err)
+{
+    out->subject = &b->subject;
+    out->job = *given;
+    copy_notes(&out->notes, &b->notes);
+    TRY(subject_settle(out->subject, &out->job, &out->notes, err));
+    out->subject_notes = out->notes.count;
+    TRY(resolve_length(&out->job, out->subject->has_tokens, &out->notes, err));
+    TRY(choose_hardware(&out->job, &out->sources, &out->hardware, &out->notes, err));
+
+    planner search = {.subject = out->subject,
+                      .job = out->job,
+                      .detail = out->job.explain ? EVERY_LAYER : FOLDED_LAYERS,
+                      .err = err};
+    TRY(settle_on_hardware(out, err));
+    search.job.left_out = out->job.left_out;
+    trainfit_status status = fill(&search, out);
+    planner_free(&search);
+    TRY(status);
+    bool lost = out->notes.lost || out->advice.lost || out->arithmetic.lost;
+    return lost ? out_of_memory(err) : TRAINFIT_OK;
+}

@@ -1,0 +1,8 @@
+/* Asks a planner all that a plan says. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* `given` is the basis's job, with any more flags. `out` borrows the basis, must be zeroed, and is
+ * the caller's to plan_free, also on failure. */
+trainfit_status make_plan(const basis *b, const job *given, plan *out, trainfit_error *err);
