@@ -27,6 +27,15 @@ HUGE_PLANS = [
     "llama-3.1-405b --sharding ddp",
     "deepseek-v3 --sharding fsdp2 --quant none",
 ]
+MOST_LAYERS = 4096
+# A job, where it does not fit, and where it does.
+REMEDIES = [
+    ("llama-3.1-8b --method lora --checkpointing", "--gpu t4", "--gpu h100"),
+    ("llama-3.1-8b --gpu h100", "--batch 8", "--batch 1"),
+    ("llama-3.1-8b", "--gpu rtx4090", "--gpu h100"),
+    ("llama-3.1-70b --gpu h100 --sharding fsdp2", "--gpus 1", "--gpus 32"),
+    ("qwen3-30b-a3b --method lora", "--gpu l4", "--gpu h200"),
+]
 LARGE = "llama-3.1-70b --gpu h100 --gpus 8"
 SEARCHES = [
     "",
@@ -77,9 +86,9 @@ def against_python(args: argparse.Namespace, plan: list[str]) -> Iterator[Ratio]
     if args.tracer:
         tracer = [args.python, args.tracer, args.model, *JOB]
         theirs, ours = median_ms(tracer, plan, rounds=5, repeat=41)
-        yield Ratio("tracing in PyTorch / plan", theirs, ours, "ms", least=2000)
+        yield Ratio("tracing in PyTorch / plan", theirs, ours, "ms", least=4000)
     theirs, ours = median_ms([sys.executable, "-S", "-c", "pass"], plan, rounds=301)
-    yield Ratio("python3 -S -c pass / plan", theirs, ours, "ms", least=1)
+    yield Ratio("plan / python3 -S -c pass", ours, theirs, "ms", most=0.25)
 
 
 def with_more_layers(args: argparse.Namespace) -> Iterator[Ratio]:
@@ -87,7 +96,7 @@ def with_more_layers(args: argparse.Namespace) -> Iterator[Ratio]:
     layers = config["num_hidden_layers"]
     with tempfile.TemporaryDirectory() as folder:
         plans = {}
-        for times in (1, 10, 100):
+        for times in (1, 10, 100, MOST_LAYERS // layers):
             file = Path(folder, f"{times}.json")
             file.write_text(json.dumps(config | {"num_hidden_layers": layers * times}))
             plans[times] = [args.program, "plan", str(file), *ON_H100]
@@ -97,8 +106,19 @@ def with_more_layers(args: argparse.Namespace) -> Iterator[Ratio]:
             for times in (1, 10):
                 name = f"{layers * times * 10} layers / {layers * times}, {where}"
                 more, fewer = commands[times * 10], commands[times]
-                yield time_ratio(name, more, fewer, most=12)
-                yield Ratio(name, peak_mib(more), peak_mib(fewer), "MiB", most=12)
+                yield time_ratio(name, more, fewer, most=10)
+                yield Ratio(name, peak_mib(more), peak_mib(fewer), "MiB", most=10)
+            deepest = commands[MOST_LAYERS // layers]
+            name = f"{MOST_LAYERS} layers / their limit, {where}"
+            taken = statistics.median(seconds(deepest) for _ in range(5)) * 1e3
+            yield Ratio(name, taken, 500, "ms", most=1)
+            yield Ratio(name, peak_mib(deepest), 100e6 / 2**20, "MiB", most=1)
+
+
+def with_a_remedy(program: str) -> Iterator[Ratio]:
+    for job, too_small, enough in REMEDIES:
+        fails, fits = ([program, "plan", *f"{job} {on}".split()] for on in (too_small, enough))
+        yield time_ratio(f"{job} {too_small}, not fitting / {enough}", fails, fits, most=4)
 
 
 def larger_questions(program: str, plan: list[str]) -> Iterator[Ratio]:
@@ -132,6 +152,7 @@ def main() -> int:
     parts = (
         against_python(args, plan),
         with_more_layers(args),
+        with_a_remedy(args.program),
         larger_questions(args.program, plan),
     )
     met = [show(ratio) for part in parts for ratio in part]
