@@ -6,11 +6,12 @@
 #include "configs/import.h"
 #include "spec/option_table.h"
 
-static void add_flag(change_list *out, const char *name, const char *value)
+static void add_flag(change_list *out, const option *o, const char *value)
 {
-    bool is_switch = option_named(name)->type == OPTION_SWITCH;
+    bool is_switch = o->type == OPTION_SWITCH;
     bool off = is_switch && strcmp(value, "false") == 0;
-    snprintf(out->words[out->word_count++], sizeof out->words[0], "--%s%s", off ? "no-" : "", name);
+    snprintf(out->words[out->word_count++], sizeof out->words[0], "--%s%s", off ? "no-" : "",
+             o->name);
     if (!is_switch)
         copy_string(out->words[out->word_count++], sizeof out->words[0], value);
 }
@@ -32,23 +33,23 @@ void list_changes(const fit_search *f, const candidate *c, change_list *out)
     const training_file *file = s->basis->subject.file;
     const realization *made = realize(s, &c->outcome.variation);
     const job *wanted = &made->settled;
-    char knob[32];
+    const option *knobs[MOST_KNOBS];
     char value[OPTION_TEXT];
     out->given = made->given;
-    for (const char *list = KNOBS; next_item(&list, '|', knob, sizeof knob);) {
-        bool implied = strcmp(knob, "quant") == 0 && wanted->method == METHOD_QLORA &&
-                       is_changed(s, wanted, "method") && !job_given(&s->settled, quant);
-        if (!is_changed(s, wanted, knob) || implied)
+    bool quant_implied = wanted->method == METHOD_QLORA && s->settled.method != METHOD_QLORA &&
+                         !job_given(&s->settled, quant);
+    for (int i = 0, count = changed_knobs(s, wanted, knobs); i < count; i++) {
+        if (knobs[i] == OPTION(quant) && quant_implied)
             continue;
-        option_text(option_named(knob), wanted, value);
-        add_flag(out, knob, value);
-        if (file && strcmp(knob, "gpu") != 0)
-            training_change(file, wanted, knob, &out->lines);
+        option_text(knobs[i], wanted, value);
+        add_flag(out, knobs[i], value);
+        if (file && knobs[i] != OPTION(gpu))
+            training_change(file, wanted, knobs[i]->name, &out->lines);
     }
     if (*wanted->prices && (wanted->samples || wanted->tokens || wanted->steps)) {
         snprintf(value, sizeof value, "%.15g", c->price);
         job_set(&out->given, "price", value, NULL);
-        add_flag(out, "price", value);
+        add_flag(out, OPTION(price), value);
     }
     list_alterations(&s->own, &c->outcome.variation, out);
 }

@@ -4,12 +4,11 @@
 
 #include "configs/import.h"
 #include "memory/host_memory.h"
-#include "spec/option_table.h"
 
 /* clang-format off */
 #define FIELDS(X)                                                                                  \
-    X(gpus) X(lora_rank) X(seq) X(batch) X(grad_accum) X(method) X(quant) X(loss) X(fused_kernels) \
-    X(optimizer) X(sharding) X(offload) X(allocator) X(checkpointing) X(activation_offload)
+    X(gpus) X(method) X(quant) X(lora_rank) X(seq) X(batch) X(grad_accum) X(checkpointing) X(loss) \
+    X(fused_kernels) X(optimizer) X(sharding) X(offload) X(activation_offload) X(allocator)
 /* clang-format on */
 
 variation variation_of(const job *j)
@@ -28,22 +27,25 @@ int count_changes(const variation *own, const variation *v)
            (v->method != own->method && v->quant != own->quant);
 }
 
-bool is_changed(const search_space *s, const job *wanted, const char *knob)
+int changed_knobs(const search_space *s, const job *wanted, const option *out[MOST_KNOBS])
 {
-    char before[OPTION_TEXT];
-    char after[OPTION_TEXT];
-    option_text(option_named(knob), &s->settled, before);
-    option_text(option_named(knob), wanted, after);
-    return strcmp(before, after) != 0;
+    int count = 0;
+    if (strcmp(s->settled.gpu, wanted->gpu) != 0)
+        out[count++] = OPTION(gpu);
+#define LIST_IF_OTHER(field)                                                                       \
+    if (s->settled.field != wanted->field)                                                         \
+        out[count++] = OPTION(field);
+    FIELDS(LIST_IF_OTHER)
+    return count;
 }
 
-static bool can_change(const subject *of, const job *wanted, const char *knob)
+static bool can_change(const subject *of, const job *wanted, const option *knob)
 {
-    if (strcmp(knob, "gpu") == 0)
+    if (knob == OPTION(gpu))
         return true;
-    if (of->recorded && option_shapes_step(option_named(knob)))
+    if (of->recorded && option_shapes_step(knob))
         return false;
-    return !of->file || training_change(of->file, wanted, knob, NULL);
+    return !of->file || training_change(of->file, wanted, knob->name, NULL);
 }
 
 /* Flags do not say which trainer runs the job, so accumulation under FSDP is advised only if it
@@ -68,14 +70,12 @@ const realization *realize(const search_space *s, const variation *v)
         copy_string(wanted->gpu, sizeof wanted->gpu, v->gpu->id);
 
     *given = s->basis->job;
-    char knob[32];
+    const option *knobs[MOST_KNOBS];
     char value[OPTION_TEXT];
-    for (const char *list = KNOBS; next_item(&list, '|', knob, sizeof knob);) {
-        if (!is_changed(s, wanted, knob))
-            continue;
-        option_text(option_named(knob), wanted, value);
-        if (!can_change(&s->basis->subject, wanted, knob) ||
-            job_set(given, knob, value, NULL) != TRAINFIT_OK)
+    for (int i = 0, count = changed_knobs(s, wanted, knobs); i < count; i++) {
+        option_text(knobs[i], wanted, value);
+        if (!can_change(&s->basis->subject, wanted, knobs[i]) ||
+            job_set(given, knobs[i]->name, value, NULL) != TRAINFIT_OK)
             return NULL;
     }
     *settled = *given;

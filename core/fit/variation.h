@@ -3,13 +3,9 @@
 
 #include "plan/basis.h"
 #include "plan/verdict.h"
+#include "spec/option_table.h"
 
-/* What a search may turn, in the order in which changes are listed. */
-#define KNOBS                                                                                      \
-    "gpu|gpus|method|quant|lora-rank|seq|batch|grad-accum|checkpointing|loss|fused-kernels|"       \
-    "optimizer|sharding|offload|activation-offload|allocator"
-
-/* The knobs' values. */
+/* The values of the knobs that a search may turn. */
 typedef struct {
     const gpu *gpu; /* NULL for the user's own hardware */
     int64_t gpus, lora_rank, seq, batch, grad_accum;
@@ -39,8 +35,11 @@ variation variation_of(const job *j);
  * rule it out. */
 const realization *realize(const search_space *s, const variation *v);
 
-/* Whether the knob of that name differs between the user's job and `wanted`, a settled one. */
-bool is_changed(const search_space *s, const job *wanted, const char *knob);
+enum { MOST_KNOBS = 16 };
+
+/* The knobs that differ between the user's job and `wanted`, a settled one, in the order in which
+ * changes are listed. Returns their number. */
+int changed_knobs(const search_space *s, const job *wanted, const option *out[MOST_KNOBS]);
 
 /* Batch and accumulation count as one, and the hardware as none. */
 int count_changes(const variation *own, const variation *v);

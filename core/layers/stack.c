@@ -40,11 +40,10 @@ static bool picks_layers_by_name(const spec *s, const model *m)
     return has_layer_number(s->lora.targets) || has_layer_number(s->lora.trained_whole);
 }
 
-/* Gradients may end at the first layer, or at the first that is trained. */
 static bool alike(const stack_plan *p, int64_t earlier, int64_t later)
 {
     int64_t frozen = p->graph->spec->frozen_layers;
-    if (earlier == 0 || (earlier <= frozen && frozen <= later))
+    if (earlier < frozen && frozen <= later)
         return false;
     return !p->of.variant || p->of.variant(p->model, earlier) == p->of.variant(p->model, later);
 }
@@ -63,7 +62,9 @@ static fold best_fold_from(const stack_plan *p, int64_t first)
         s->activation_offload && s->checkpointing ? COUNT(p->graph->in_flight) + 1 : 1;
     fold best = {0};
     for (int64_t period = shortest, end = 0; period <= LONGEST_PERIOD && end < p->end; period++) {
-        end = first + period;
+        /* The layer before must be like them too: gradients may end there, and FSDP prefetches it.
+         */
+        end = first - 1 + period;
         while (end < p->end && alike(p, end - period, end))
             end++;
         fold f = {period, (end - first) / period - NEIGHBOURS};
@@ -83,7 +84,7 @@ layer_stack new_stack(graph *g, int32_t list, const model *m, int64_t count, lay
     } folds[MOST_FOLDS];
     int fold_count = 0;
     int64_t stored = count;
-    for (int64_t i = 0; i < p.end && fold_count < MOST_FOLDS; i++) {
+    for (int64_t i = 1; i < p.end && fold_count < MOST_FOLDS; i++) {
         fold f = best_fold_from(&p, i);
         if (!f.period)
             continue;
