@@ -59,7 +59,7 @@ static void load_partitions(graph *g, parallel *p)
 {
     program_inventory *sums = &g->program->inventory;
     zero *z = p->own = graph_alloc(g, &g->lasting, sizeof *z);
-    *z = (zero){.stage = g->spec->sharding - SHARDING_ZERO1 + 1,
+    *z = (zero){.stage = (int)g->spec->sharding - SHARDING_ZERO1 + 1,
                 .offloaded = g->spec->offload != OFFLOAD_NONE,
                 .width = dtype_bytes(g->spec->weight_type),
                 .bucket = NO_STORAGE,

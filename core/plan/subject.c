@@ -231,7 +231,7 @@ trainfit_status subject_open(subject *s, const char *target, const recording *re
         label_model(s);
     }
     TRY(apply_files(s, j, said, err));
-    if (!s->recorded && !s->file)
+    if (target && !s->recorded && !s->file)
         note_unsloth(target, said);
     s->left_out = said->left_out;
     return TRAINFIT_OK;

@@ -41,7 +41,7 @@ static void see_event(const timeline *line, const event *e, int32_t *in_slot, re
     const program_tensor *like = line->sizes[e->size].example;
     seen->bytes = tensor_bytes(like, BATCH);
     seen->role = like->role;
-    seen->stream = like->stream;
+    seen->stream = (int32_t)like->stream;
     assert_int_equal(*in_slot, 0);
     *in_slot = e->kind == EVENT_ALLOCATE ? out->count : 0;
 }
@@ -69,7 +69,7 @@ static void assert_same_requests(const program *a, const program *b, memory_kind
     request_list second = requests_of(b, memory);
     if (first.count != second.count)
         fail_msg("%s: %d requests, or %d", request, first.count, second.count);
-    for (int32_t i = 0; i < first.count; i++)
+    for (int32_t i = 0; i < min64(first.count, second.count); i++)
         if (memcmp(&first.items[i], &second.items[i], sizeof *first.items) != 0)
             fail_msg("%s: request %d differs", request, i);
     free(first.items);

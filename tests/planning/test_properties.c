@@ -191,9 +191,35 @@ static void a_saved_trace_gives_the_same_plan(const char *request, const trainfi
     trainfit_result_free(again);
 }
 
-static property *properties[] = {
-    memory_never_falls, the_parts_sum_to_the_peak, every_tensor_is_freed_once,
-    the_batches_and_gpus_named_are_those_of_replays, a_saved_trace_gives_the_same_plan};
+static const char *of_note(const trainfit_result *result, size_t position, const char *key)
+{
+    char path[64];
+    snprintf(path, sizeof path, "notes.%zu.%s", position, key);
+    return string_at(result, path);
+}
+
+static void the_verdict_follows_the_notes(const char *request, const trainfit_result *result)
+{
+    size_t count = trainfit_result_length(result, "notes");
+    HOLDS(count == trainfit_result_length(result, "assumptions") +
+                       trainfit_result_length(result, "not_modelled") +
+                       trainfit_result_length(result, "warnings"));
+    for (size_t i = 0; i < count; i++) {
+        const char *code = of_note(result, i, "code");
+        HOLDS(*code && strspn(code, "abcdefghijklmnopqrstuvwxyz0123456789_") == strlen(code));
+        if (strcmp(of_note(result, i, "weight"), "none") != 0)
+            HOLDS(says(result, "not_modelled", of_note(result, i, "text")));
+        if (strcmp(of_note(result, i, "weight"), "unbounded") == 0)
+            HOLDS(position_in("fits|tight", string_at(result, "fit.verdict")) < 0);
+    }
+}
+
+static property *properties[] = {the_verdict_follows_the_notes,
+                                 memory_never_falls,
+                                 the_parts_sum_to_the_peak,
+                                 every_tensor_is_freed_once,
+                                 the_batches_and_gpus_named_are_those_of_replays,
+                                 a_saved_trace_gives_the_same_plan};
 
 static void all_of_them(const char *request, const trainfit_result *result)
 {
@@ -208,8 +234,25 @@ static void random_jobs_have_every_property(void **state)
     for_random_jobs(seed ? strtoull(seed, NULL, 10) : 1, all_of_them);
 }
 
+static void each_weight_has_a_note(void **state)
+{
+    (void)state;
+    static const char request[] = "gemma-3-4b gpu=h200 method=lora gpus=2 images=1";
+    const trainfit_result *result = plan_of(request);
+    char weighed[256] = "";
+    for (size_t i = 0; i < trainfit_result_length(result, "notes"); i++) {
+        append_item(weighed, sizeof weighed, " ", of_note(result, i, "code"));
+        append_item(weighed, sizeof weighed, "=", of_note(result, i, "weight"));
+    }
+    assert_non_null(strstr(weighed, "images=unbounded"));
+    assert_non_null(strstr(weighed, "nccl_buffers=bounded"));
+    assert_non_null(strstr(weighed, "driver_overhead=none"));
+    the_verdict_follows_the_notes(request, result);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_jobs_have_every_property)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(each_weight_has_a_note),
+                                       cmocka_unit_test(random_jobs_have_every_property)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
