@@ -12,8 +12,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC support .)
 target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIRS})
-target_compile_definitions(test_support PUBLIC TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
-                           SANITIZED=$<BOOL:${TRAINFIT_SANITIZE}>)
+target_compile_definitions(test_support PUBLIC TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(test_support PUBLIC trainfit_internals ${CMOCKA_LINK_LIBRARIES} Threads::Threads)
 
 file(GLOB test_sources CONFIGURE_DEPENDS planning/test_*.c measuring/test_*.c)
@@ -24,6 +23,9 @@ foreach(source ${test_sources})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+if(TRAINFIT_SANITIZE)
+  target_compile_definitions(test_threads PRIVATE STACK_KIB=8192)
+endif()
 target_link_libraries(test_calibration PRIVATE example_mlp)
 
 foreach(tool list_ops options_page count_signals write_record confined)

@@ -62,8 +62,7 @@ static fold best_fold_from(const stack_plan *p, int64_t first)
         s->activation_offload && s->checkpointing ? COUNT(p->graph->in_flight) + 1 : 1;
     fold best = {0};
     for (int64_t period = shortest, end = 0; period <= LONGEST_PERIOD && end < p->end; period++) {
-        /* The layer before must be like them too: gradients may end there, and FSDP prefetches it.
-         */
+        /* From the layer before, as gradients may end there and FSDP prefetches it. */
         end = first - 1 + period;
         while (end < p->end && alike(p, end - period, end))
             end++;

@@ -13,6 +13,11 @@
     "{\"model_type\": \"mixtral\", \"num_hidden_layers\": 1, \"hidden_size\": 256, "               \
     "\"num_attention_heads\": 8, \"intermediate_size\": 512}"
 
+/* As small as musl's. A sanitizer needs several times the room. */
+#ifndef STACK_KIB
+#define STACK_KIB 128
+#endif
+
 enum { THREADS = 4 };
 
 /* A target that starts with a slash is a file of the test's own; none is the shared trace. */
@@ -89,12 +94,11 @@ static void lay_out_targets(void)
     }
 }
 
-/* As small as musl's, and as a browser's. A sanitizer needs several times the room. */
 static void start_on_small_stack(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     pthread_attr_t small;
     assert_int_equal(pthread_attr_init(&small), 0);
-    assert_int_equal(pthread_attr_setstacksize(&small, SANITIZED ? 8 * MIB : 128 * KIB), 0);
+    assert_int_equal(pthread_attr_setstacksize(&small, STACK_KIB * KIB), 0);
     assert_int_equal(pthread_create(thread, &small, run, argument), 0);
     pthread_attr_destroy(&small);
 }
