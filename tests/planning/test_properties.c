@@ -238,7 +238,7 @@ static void each_weight_has_a_note(void **state)
 {
     (void)state;
     static const char request[] = "gemma-3-4b gpu=h200 method=lora gpus=2 images=1";
-    const trainfit_result *result = plan_of(request);
+    trainfit_result *result = plan_of(request);
     char weighed[256] = "";
     for (size_t i = 0; i < trainfit_result_length(result, "notes"); i++) {
         append_item(weighed, sizeof weighed, " ", of_note(result, i, "code"));
@@ -248,6 +248,7 @@ static void each_weight_has_a_note(void **state)
     assert_non_null(strstr(weighed, "nccl_buffers=bounded"));
     assert_non_null(strstr(weighed, "driver_overhead=none"));
     the_verdict_follows_the_notes(request, result);
+    trainfit_result_free(result);
 }
 
 int main(void)

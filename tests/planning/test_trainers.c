@@ -113,9 +113,11 @@ static void a_run_may_have_several_models(void **state)
 static void the_plain_loop_is_the_default(void **state)
 {
     (void)state;
-    assert_string_equal(string_at(plan_of("gpt2"), "job.trainer"), "plain");
+    trainfit_result *unnamed = plan_of("gpt2");
+    assert_string_equal(string_at(unnamed, "job.trainer"), "plain");
     assert_int_equal(planned_integer("memory.peak_reserved_bytes", "gpt2 trainer=plain"),
-                     planned_integer("memory.peak_reserved_bytes", "gpt2"));
+                     integer_at(unnamed, "memory.peak_reserved_bytes"));
+    trainfit_result_free(unnamed);
 }
 
 int main(void)
