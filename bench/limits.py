@@ -80,6 +80,8 @@ def tree_cases(kind: str, readers: list[str]) -> Iterator[Case]:
 
 
 def json_cases() -> Iterator[Case]:
+    skips = {"quant_method": "awq", "modules_to_not_convert": ["norm"] * (NODES - 100)}
+    yield Case("json: the longest skip list", [CONFIG], None, config(quantization_config=skips))
     for what, quote in [("a comment", '/* " */ 0'), ("single quotes", "'\"'")]:
         text = config(f"[{quote},{listed('0', 7 * MIB)}]")
         yield Case(f"json: values hidden by {what}", [CONFIG], "1,000,000 values", text)

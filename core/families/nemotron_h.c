@@ -19,8 +19,10 @@ static void read_blocks(key_reader *r, model *m)
     const char *pattern = list ? "" : string_key(r, key, "");
     size_t count = list ? list_key(r, key, 1, MAX_LAYERS) : strlen(pattern);
     bool valid = count > 0 && count <= MAX_LAYERS && strspn(pattern, letters) == strlen(pattern);
+    const json_value *item = NULL;
     for (size_t i = 0; valid && i < count; i++) {
-        const char *name = list ? json_text(json_item(list, i)) : NULL;
+        item = json_next(list, item);
+        const char *name = json_text(item);
         int position = list ? position_in(names, name ? name : "")
                             : (int)(strchr(letters, pattern[i]) - letters);
         valid = position >= 0;

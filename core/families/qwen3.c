@@ -25,9 +25,10 @@ const family qwen3_family = {
 static void leave_dense(key_reader *r, model *m)
 {
     static const char key[] = "mlp_only_layers";
-    size_t count = key_value(r, key) ? list_key(r, key, 0, MAX_LAYERS) : 0;
-    for (size_t i = 0; i < count; i++) {
-        json_value *item = json_item(key_value(r, key), i);
+    const json_value *list = key_value(r, key);
+    if (!list || !list_key(r, key, 0, MAX_LAYERS))
+        return;
+    JSON_EACH (item, list) {
         int64_t layer = json_integer(item);
         if (!json_is(item, JSON_INTEGER))
             bad_key(r, key, "a list of layers' numbers");

@@ -53,8 +53,10 @@ void read_layer_types(config_reader *c, layer_kind other)
     const char *names =
         linear ? "full_attention|linear_attention" : "full_attention|sliding_attention";
     bool valid = json_is(types, JSON_LIST) && json_length(types) == (size_t)m->layers;
+    const json_value *item = NULL;
     for (int64_t i = 0; valid && i < m->layers; i++) {
-        const char *type = json_text(json_item(types, (size_t)i));
+        item = json_next(types, item);
+        const char *type = json_text(item);
         int position = type ? position_in(names, type) : -1;
         if (position > 0)
             m->kinds[i] = other;

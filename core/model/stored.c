@@ -44,8 +44,10 @@ static void read_skips(key_reader *q, const char *key, arena *memory, stored_qua
     if (count && !skips)
         q->status = out_of_memory(q->err);
     out->skips = skips;
-    for (size_t i = 0; skips && i < count; i++) {
-        json_value *name = json_item(key_value(q, key), i);
+    if (!skips)
+        return;
+    const json_value *names = key_value(q, key);
+    JSON_EACH (name, names) {
         if (!json_is(name, JSON_STRING)) {
             bad_key(q, key, "a list of modules' names");
             return;

@@ -188,8 +188,11 @@ static bool read_window(record_reader *r, json_value *line)
     tally *w = &r->window;
     bool whole =
         read_row(json_get(line, "run"), w->run, RUN_COLUMNS) && length_of(gpus) == (size_t)w->count;
-    for (int32_t i = 0; whole && i < w->count; i++)
-        whole = read_row(json_item(gpus, (size_t)i), w->gpus[i].column, GPU_COLUMNS);
+    json_value *row = NULL;
+    for (int32_t i = 0; whole && i < w->count; i++) {
+        row = json_next(gpus, row);
+        whole = read_row(row, w->gpus[i].column, GPU_COLUMNS);
+    }
     if (!whole || !(number_at(line, "at") >= 0 && w->run[RUN_SECONDS] >= 0))
         return false;
     r->window_start = number_at(line, "at");
