@@ -197,7 +197,19 @@ static trainfit_status fill(planner *search, plan *p)
     TRY(fill_fit(search, p));
     TRY(weigh_gaps(search, p));
     give_advice(p);
-    return p->job.explain ? explain_plan(p, s, &run, search->err) : TRAINFIT_OK;
+    return TRAINFIT_OK;
+}
+
+/* Only the job's own step is listed tensor by tensor, so the searches stay folded. */
+static trainfit_status explain(planner *listing, plan *p)
+{
+    simulation *s = NULL;
+    replay_result run;
+    int64_t capacity = 0;
+    listing->detail = EVERY_LAYER;
+    TRY(planner_simulate(listing, &p->hardware, p->job.batch, &s));
+    TRY(planner_replay_own(listing, &p->hardware, &run, &capacity));
+    return explain_plan(p, s, &run, listing->err);
 }
 
 static trainfit_status settle_on_hardware(plan *p, trainfit_error *err)
@@ -228,14 +240,15 @@ trainfit_status make_plan(const basis *b, const job *given, plan *out, trainfit_
     TRY(resolve_length(&out->job, out->subject->has_tokens, &out->notes, err));
     TRY(choose_hardware(&out->job, &out->sources, &out->hardware, &out->notes, err));
 
-    planner search = {.subject = out->subject,
-                      .job = out->job,
-                      .detail = out->job.explain ? EVERY_LAYER : FOLDED_LAYERS,
-                      .err = err};
+    planner search = {.subject = out->subject, .job = out->job, .err = err};
     TRY(settle_on_hardware(out, err));
     search.job.left_out = out->job.left_out;
     trainfit_status status = fill(&search, out);
     planner_free(&search);
+    if (status == TRAINFIT_OK && out->job.explain) {
+        status = explain(&search, out);
+        planner_free(&search);
+    }
     TRY(status);
     bool lost = out->notes.lost || out->advice.lost || out->arithmetic.lost;
     return lost ? out_of_memory(err) : TRAINFIT_OK;
