@@ -10,35 +10,16 @@ static void read_qwen2_vl_text(config_reader *c)
     finish_decoder(c);
 }
 
-const family qwen2_vl_text_family = {
-    .type = "qwen2_vl_text",
-    .config = {.hidden = 8192,
-               .layers = 80,
-               .vocab = 152064,
-               .inner = 29568,
-               .heads = 64,
-               .kv_heads = 8,
-               .max_positions = 32768,
-               .activation = "silu",
-               .heads_divide_hidden = true},
-    .read = read_qwen2_vl_text,
-    .style = {.multimodal_rope = true},
-};
+/* clang-format off */
+#define QWEN2_VL_TEXT(name) {.type = (name), .read = read_qwen2_vl_text,                           \
+    .config = {.hidden = 8192, .layers = 80, .vocab = 152064, .inner = 29568, .heads = 64,         \
+               .kv_heads = 8, .max_positions = 32768, .activation = "silu",                        \
+               .heads_divide_hidden = true},                                                       \
+    .style = {.multimodal_rope = true}}
+/* clang-format on */
 
-const family qwen2_5_vl_text_family = {
-    .type = "qwen2_5_vl_text",
-    .config = {.hidden = 8192,
-               .layers = 80,
-               .vocab = 152064,
-               .inner = 29568,
-               .heads = 64,
-               .kv_heads = 8,
-               .max_positions = 32768,
-               .activation = "silu",
-               .heads_divide_hidden = true},
-    .read = read_qwen2_vl_text,
-    .style = {.multimodal_rope = true},
-};
+const family qwen2_vl_text_family = QWEN2_VL_TEXT("qwen2_vl_text");
+const family qwen2_5_vl_text_family = QWEN2_VL_TEXT("qwen2_5_vl_text");
 
 static void read_qwen3_vl_text(config_reader *c)
 {

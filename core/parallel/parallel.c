@@ -176,8 +176,7 @@ void parallel_step(graph *g)
         g->parallel->strategy->step(g, g->parallel);
     else
         optimizer_step(g);
-    int64_t state_shards = s->mesh.tensor * (s->sharding == SHARDING_DDP ? 1 : s->mesh.data);
-    sums->all_state_bytes = size_mul(sums->all_state_bytes, state_shards);
+    sums->all_state_bytes = size_mul(sums->all_state_bytes, s->state_shards);
     if (s->sharding == SHARDING_DDP || s->sharding == SHARDING_ZERO1)
         sums->local_gradient_bytes = sums->gradient_bytes;
 }

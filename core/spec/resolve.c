@@ -52,6 +52,7 @@ spec spec_of(const job *j, run_conditions on)
               .fp32_embedding_state = j->fp32_embedding_state,
               .mesh = {job_data_ranks(j), j->tensor_parallel},
               .sharding = j->sharding,
+              .state_shards = job_state_shards(j),
               .offload = j->offload,
               .load_whole = j->load_whole,
               .fsdp = {j->reshard, accumulates_whole},

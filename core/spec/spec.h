@@ -74,6 +74,7 @@ typedef struct {
         int64_t data, tensor; /* the ranks along each axis */
     } mesh;
     sharding_kind sharding;
+    int64_t state_shards; /* the GPUs among which the optimizer's state is divided */
     offload_kind offload;
     bool load_whole;
     struct {

@@ -52,8 +52,7 @@ static void recompute(graph *g, checkpoint_frame *hooks)
     frame->input = unpack_saved(g, frame->input);
     g->frame = &frame->hooks;
     run_again(g, &frame->call, frame->input);
-    for (; g->pinned != pinned; g->pinned = g->pinned->next)
-        keep(g, g->pinned->item);
+    unpin_since(g, pinned);
     g->frame = NULL;
     g->muted = false;
 }
@@ -75,8 +74,7 @@ static void reentrant_backward(graph *g, node *n, tensor *grad, tensor *input_gr
     tensor *result = run_again(g, n->context, x);
     run_backward(g, result, grad);
     keep(g, result);
-    for (; g->pinned != pinned; g->pinned = g->pinned->next)
-        keep(g, g->pinned->item);
+    unpin_since(g, pinned);
 
     tensor *x_grad = view_of(g, x, contiguous_layout(x->l.size));
     x_grad->base = x_grad;

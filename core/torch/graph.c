@@ -205,6 +205,12 @@ void keep(graph *g, const tensor *t)
         keep_storage(g, t->storage);
 }
 
+void unpin_since(graph *g, const tensor_list *mark)
+{
+    for (; g->pinned != mark; g->pinned = g->pinned->next)
+        keep(g, g->pinned->item);
+}
+
 void keep_forever(graph *g, const tensor *t)
 {
     g->program->tensors[t->storage].dies = NEVER;

@@ -141,6 +141,9 @@ tensor *view_of(graph *g, tensor *t, layout l);
 void keep(graph *g, const tensor *t);
 void keep_storage(graph *g, int32_t storage);
 void keep_forever(graph *g, const tensor *t);
+
+/* Throws away the autograd graph that was built since `g->pinned` was `mark`. */
+void unpin_since(graph *g, const tensor_list *mark);
 tensor *with_role(graph *g, tensor *t, tensor_role role);
 
 /* ---- Modules ---- */

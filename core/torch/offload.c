@@ -51,8 +51,8 @@ tensor *unpack_saved(graph *g, tensor *t)
         t->is_parameter || t->base->is_parameter)
         return t;
     int32_t outer = g->module;
-    if (layer_of(g->program, outer) ==
-        NO_MODULE) /* a reentrant checkpoint's node is outside its layer */
+    /* A reentrant checkpoint's node is outside its layer. */
+    if (layer_of(g->program, outer) == NO_MODULE)
         g->module = g->program->tensors[t->storage].module;
     tensor *back = view_of(g, copy_to(g, t, ON_DEVICE, "reloaded"), t->l);
     g->module = outer;

@@ -72,8 +72,7 @@ static model_outputs preference_loss(graph *g, const network *net, const micro_b
     g->adapters_off = true;
     tensor_list *pinned = g->pinned;
     model_outputs reference = call_network(g, net, batch);
-    for (; g->pinned != pinned; g->pinned = g->pinned->next)
-        keep(g, g->pinned->item);
+    unpin_since(g, pinned);
     g->adapters_off = false;
     g->grad_enabled = recording;
     tensor *loss = add(g, policy.loss, reference.loss);
