@@ -77,21 +77,10 @@ static void read_launch(reader *r)
     }
 }
 
-void read_accelerate(reader *r)
+void read_launcher(reader *r, const document *launcher)
 {
-    if (r->status != TRAINFIT_OK || !*r->job->accelerate)
-        return;
     const document *own = r->doc;
-    document d = {0};
-    r->status = document_read(r->job->host, &d, r->job->accelerate, r->said, r->err);
-    if (r->status == TRAINFIT_OK && !document_has(&d, "distributed_type"))
-        r->status = refuse(r->err,
-                           "%s: not an accelerate config, as it has no distributed_type; is "
-                           "this the right file?",
-                           d.path);
-    r->doc = &d;
-    if (r->status == TRAINFIT_OK)
-        read_launch(r);
+    r->doc = launcher;
+    read_launch(r);
     r->doc = own;
-    document_free(&d);
 }

@@ -17,7 +17,7 @@ static void read_adapter(reader *r)
         not_modelled(r, "adapter", "the plan is for LoRA", ANOTHER_JOB);
     if (qlora && bits != 4 && !is_set(r, "gptq"))
         key_fault(r, "adapter", ": qlora needs 4-bit weights; add load_in_4bit: true");
-    if (!job_given(r->job, lora_rank) && !is_set(r, "lora_model_dir"))
+    if (!job_given(r->job, lora_rank) && !r->has_no_keys && !is_set(r, "lora_model_dir"))
         key_fault(r, "adapter", " needs a rank; add lora_r, or give --lora-rank");
     if (is_set(r, "lora_model_dir") && job_origin(r->job, lora_rank) != FROM_FLAG)
         not_modelled(r, "lora_model_dir", "the saved adapter's rank is not read; give --lora-rank",
@@ -236,6 +236,7 @@ static bool change_file(const change *c)
 
 const tool axolotl = {
     .name = "Axolotl",
+    .trainer = TRAINER_axolotl,
     .release = "0.21",
     .model_key = "base_model",
     .revision_key = "revision_of_model|model_revision",

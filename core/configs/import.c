@@ -72,6 +72,26 @@ trainfit_status training_open(document *d, training_file **out, named_model *mod
     return r.status;
 }
 
+trainfit_status training_of_trainer(trainer_kind trainer, training_file **out, trainfit_error *err)
+{
+    static const tool *const tools[] = {&transformers, &trl, &axolotl, &llama_factory, &torchtune};
+    for (size_t i = 0; i < COUNT(tools); i++) {
+        if (tools[i]->trainer != trainer)
+            continue;
+        training_file *f = *out = calloc(1, sizeof *f);
+        if (!f)
+            return out_of_memory(err);
+        f->tool = tools[i];
+        f->has_no_keys = true;
+    }
+    return TRAINFIT_OK;
+}
+
+bool training_has_keys(const training_file *f)
+{
+    return f && !f->has_no_keys;
+}
+
 void training_free(training_file *f)
 {
     if (f)
@@ -90,6 +110,22 @@ void training_blame(const training_file *f, const char *key, trainfit_error *err
 const char *training_tool(const training_file *f)
 {
     return f->tool->name;
+}
+
+static void read_accelerate(reader *r)
+{
+    if (r->status != TRAINFIT_OK || !*r->job->accelerate)
+        return;
+    document d = {0};
+    r->status = document_read(r->job->host, &d, r->job->accelerate, r->said, r->err);
+    if (r->status == TRAINFIT_OK && !document_has(&d, "distributed_type"))
+        r->status = refuse(r->err,
+                           "%s: not an accelerate config, as it has no distributed_type; is "
+                           "this the right file?",
+                           d.path);
+    if (r->status == TRAINFIT_OK)
+        read_launcher(r, &d);
+    document_free(&d);
 }
 
 static void spread_global_batch(reader *r)
@@ -111,7 +147,8 @@ trainfit_status training_apply(training_file *f, const model_facts *facts, job *
 {
     habits alone = {0};
     document none = {.text = ""};
-    reader r = {.doc = f ? &f->doc : &none,
+    reader r = {.doc = training_has_keys(f) ? &f->doc : &none,
+                .has_no_keys = !training_has_keys(f),
                 .facts = facts,
                 .job = j,
                 .habits = f ? &f->habits : &alone,
@@ -120,6 +157,8 @@ trainfit_status training_apply(training_file *f, const model_facts *facts, job *
     if (f) {
         f->facts = *facts;
         f->habits.precision_from = FROM_TOOL;
+        job_set_from(j, FROM_FILE, "trainer",
+                     item_at(OPTION(trainer)->values, f->tool->trainer).text, NULL);
         preset(j, f->tool->defaults);
         classify_keys(&r, f->tool->schema);
         take_each(&r, f->tool->keys);
@@ -127,8 +166,8 @@ trainfit_status training_apply(training_file *f, const model_facts *facts, job *
     }
     if (f && f->tool->release)
         add_note(said, NOTE_ASSUMPTION, "tool_defaults",
-                 "What the file leaves out has the defaults of %s %s.", f->tool->name,
-                 f->tool->release);
+                 "What the %s out has the defaults of %s %s.",
+                 f->has_no_keys ? "flags leave" : "file leaves", f->tool->name, f->tool->release);
     read_accelerate(&r);
     read_deepspeed(&r, f && f->tool->uses_trainer);
     spread_global_batch(&r);

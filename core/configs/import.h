@@ -19,6 +19,13 @@ bool is_training_config(const document *d);
 /* Takes over `d`, and zeroes it. `*out` is the caller's to training_free, also on failure. */
 trainfit_status training_open(document *d, training_file **out, named_model *model,
                               trainfit_error *err);
+/* An empty config of that tool, for a job that flags give. Leaves `*out` NULL for the plain loop.
+ */
+trainfit_status training_of_trainer(trainer_kind trainer, training_file **out, trainfit_error *err);
+
+/* Whether there is a file, or a command line, to speak of and to change. `f` may be NULL. */
+bool training_has_keys(const training_file *f);
+
 void training_free(training_file *f);
 
 /* Puts "file:line: key: " before the message in `err`. */

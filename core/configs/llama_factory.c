@@ -173,6 +173,7 @@ static bool change_file(const change *c)
 
 const tool llama_factory = {
     .name = "LLaMA-Factory",
+    .trainer = TRAINER_llama_factory,
     .release = "0.9.5",
     .model_key = "model_name_or_path",
     .revision_key = "model_revision",

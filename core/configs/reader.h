@@ -39,6 +39,7 @@ typedef struct {
     notes *said;
     trainfit_error *err;
     trainfit_status status;
+    bool has_no_keys; /* so none is missing */
 } reader;
 
 /* A request of training_change. */
@@ -51,6 +52,7 @@ typedef struct {
 
 typedef struct {
     const char *name, *release; /* whose defaults these are */
+    trainer_kind trainer;
     const char *model_key, *revision_key;
     const char *defaults; /* "option=value|..." */
     const char *keys;     /* "option=key|...": those that hold an option's value as it is */
@@ -66,10 +68,13 @@ struct training_file {
     document doc;
     const tool *tool;
     habits habits;
-    model_facts facts; /* once it is applied */
+    model_facts facts;     /* once it is applied */
+    bool has_no_keys;      /* it stands for --trainer, and the flags give the job */
+    struct launch *launch; /* the command line that it came from, or NULL */
 };
 
-extern const tool axolotl, llama_factory, llama_factory_v1, trl, torchtune, soup, peft_adapter;
+extern const tool transformers, axolotl, llama_factory, llama_factory_v1, trl, torchtune, soup,
+    peft_adapter;
 
 typedef struct {
     char text[VALUE_TEXT];

@@ -123,6 +123,7 @@ static bool change_file(const change *c)
 
 const tool soup = {
     .name = "Soup",
+    .trainer = TRAINER_transformers,
     .release = "0.77",
     .model_key = "base",
     .defaults = "method=qlora|quant=4bit|grad-accum=4|seq=2048|epochs=3|checkpointing=false|"

@@ -103,7 +103,7 @@ static void read_component_optimizer(reader *r)
         set_option(r, "optimizer", item_at(OPTION(optimizer)->values, chosen).text);
     else if (*class)
         other_optimizer(r, key);
-    else if (job_origin(r->job, optimizer) != FROM_FLAG)
+    else if (job_origin(r->job, optimizer) != FROM_FLAG && !r->has_no_keys)
         key_fault(r, key, " is missing; add it, or give --optimizer");
 }
 
@@ -168,7 +168,7 @@ static void read_file(reader *r)
         r->habits->evaluates_at_batch = true;
     }
     note_possible_images(r);
-    if (!job_given(r->job, batch))
+    if (!job_given(r->job, batch) && !r->has_no_keys)
         key_fault(r, "batch_size", " is missing; add it, or give --batch");
     if (is_on(r, "fsdp_cpu_offload", false))
         set_option(r, "offload", "all");
@@ -238,6 +238,7 @@ static bool change_file(const change *c)
 
 const tool torchtune = {
     .name = "torchtune",
+    .trainer = TRAINER_torchtune,
     .release = "0.6",
     .model_key = component,
     .defaults = "grad-accum=1|checkpointing=false|lora-rank=8|lora-alpha=16|lora-dropout=0|"

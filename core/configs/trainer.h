@@ -63,9 +63,11 @@ void read_gradient_sync(reader *r);
 void read_targets(reader *r, const char *key);
 void use_targets(reader *r, const char *names, const char *key);
 
-/* The Trainer's `deepspeed` key, or else --deepspeed; and --accelerate. */
+/* The Trainer's `deepspeed` key, or else --deepspeed. */
 void read_deepspeed(reader *r, bool linked);
-void read_accelerate(reader *r);
+
+/* An accelerate config. */
+void read_launcher(reader *r, const document *launcher);
 
 /* Sets --offload from the two devices that DeepSpeed may name. */
 void read_offload_devices(reader *r, const char *optimizer_key, const char *weights_key);

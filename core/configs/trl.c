@@ -25,6 +25,8 @@ static void read_task(reader *r)
     static const char of_pairs[] = "sigmoid|hinge|ipo|exo_pair|nca_pair|robust|bco_pair|sppo_hard|"
                                    "aot|aot_pair|aot_unpaired|apo_zero|apo_down|discopop|sft|"
                                    "sigmoid_norm|udpo";
+    if (job_origin(r->job, task) >= FROM_FILE) /* by a flag, or by the command */
+        return;
     key_name sign = first_key(r, "beta|max_prompt_length|precompute_ref_log_probs");
     bool paired = text_is(r, "loss_type", of_pairs) || strchr(text_of(r, "loss_type").text, ',');
     if (is_set(r, "loss_type") && !paired && !text_is(r, "loss_type", "nll|chunked_nll|dft"))
@@ -34,7 +36,7 @@ static void read_task(reader *r)
         set_option(r, "task", "reward");
     else if (paired || (document_value(r->doc, sign.text) && !is_set(r, "num_generations")))
         set_option(r, "task", "dpo");
-    if (job_origin(r->job, task) != FROM_FLAG)
+    if (!r->has_no_keys)
         add_note(r->said, NOTE_ASSUMPTION, "task_inferred",
                  "TRL's command chooses the task. From the file's keys it is taken to be %s; "
                  "--task says otherwise.",
@@ -176,6 +178,7 @@ static bool change_file(const change *c)
 
 const tool trl = {
     .name = "TRL",
+    .trainer = TRAINER_trl,
     .release = "1.20",
     .model_key = "model_name_or_path",
     .revision_key = "model_revision",

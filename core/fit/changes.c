@@ -30,7 +30,8 @@ static void list_alterations(const variation *own, const variation *v, change_li
 void list_changes(const fit_search *f, const candidate *c, change_list *out)
 {
     const search_space *s = &f->space;
-    const training_file *file = s->basis->subject.file;
+    const training_file *file =
+        training_has_keys(s->basis->subject.file) ? s->basis->subject.file : NULL;
     const realization *made = realize(s, &c->outcome.variation);
     const job *wanted = &made->settled;
     const option *knobs[MOST_KNOBS];

@@ -20,6 +20,10 @@ typedef struct {
 
 static void note_peak(player *p, const event *e)
 {
+    int64_t *of_phase = &p->result.phase_peaks[e->phase];
+    if (p->allocator.allocated <= *of_phase)
+        return;
+    *of_phase = p->allocator.allocated;
     if (p->allocator.allocated > p->result.peak_allocated) {
         p->result.peak_allocated = p->allocator.allocated;
         p->result.peak = p->now;

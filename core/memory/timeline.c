@@ -109,6 +109,7 @@ static void begin_passage(builder *b, int32_t runs, bool descends)
 
 static void add_event(builder *b, event e)
 {
+    e.phase = b->line->program->ops[e.op].phase;
     b->line->events[b->line->event_count++] = e;
 }
 
@@ -123,7 +124,8 @@ static event free_event(const builder *b, int32_t op, int32_t tensor, bool repea
 {
     const program *prog = b->line->program;
     const placed_tensor *p = &b->of[tensor];
-    event e = {op, p->slot, p->size, EVENT_FREE, (int8_t)(repeated && p->place != NO_ROW)};
+    event e = {op, p->slot, p->size, EVENT_FREE,
+               .per_layer = (int8_t)(repeated && p->place != NO_ROW)};
     if (repeated && p->place == LAYER_ABOVE) /* each run frees that of the layer above its own */
         e.slot -= p->born_in->runs - 1;
     else if (!repeated && p->place == FOLDED_LAYER &&
@@ -179,8 +181,8 @@ static void add_segment(builder *b, const segment *s)
             const placed_tensor *p = &b->of[born];
             event_kind kind = tensors[born].dies == NEVER ? EVENT_ALLOCATE_ONCE : EVENT_ALLOCATE;
             if (is_played(b->line, &tensors[born]))
-                add_event(b,
-                          (event){op, p->slot, p->size, kind, (int8_t)(p->place == FOLDED_LAYER)});
+                add_event(b, (event){op, p->slot, p->size, kind,
+                                     .per_layer = (int8_t)(p->place == FOLDED_LAYER)});
         }
         add_kernels_own(b, op);
         add_frees(b, op, s);

@@ -19,6 +19,7 @@ typedef struct {
     int32_t size;     /* the tensor's, among the timeline's `sizes` */
     uint8_t kind;     /* event_kind */
     int8_t per_layer; /* 1 if `slot` starts such a row */
+    uint8_t phase;    /* its operator's */
 } event;
 
 /* Events that are played `runs` times, once for each of some layers. */
@@ -70,5 +71,5 @@ void timeline_free(timeline *line);
 
 static inline phase phase_at(const timeline *line, moment when)
 {
-    return line->program->ops[line->events[when.event].op].phase;
+    return line->events[when.event].phase;
 }

@@ -168,6 +168,16 @@ void parallel_wrap(graph *g)
         load_reference(g);
 }
 
+void parallel_clip(graph *g)
+{
+    if (is_zero(g->spec->sharding)) /* which clips inside its own step */
+        return;
+    int64_t shards = is_fsdp(g->spec->sharding) ? g->spec->state_shards : 1;
+    int64_t bytes = g->program->inventory.gradient_bytes / shards;
+    launch(g, OP_POINTWISE, F32)->traffic.fixed = bytes;              /* the norms */
+    launch(g, OP_POINTWISE, F32)->traffic.fixed = size_mul(bytes, 2); /* the scaling */
+}
+
 void parallel_step(graph *g)
 {
     const spec *s = g->spec;

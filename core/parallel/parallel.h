@@ -10,6 +10,9 @@ void parallel_wrap(graph *g);
 void parallel_begin(graph *g);
 void parallel_end(graph *g);
 
+/* clip_grad_norm_, of the gradients as this rank has them after the last backward pass. */
+void parallel_clip(graph *g);
+
 /* Reduces what gradients are left, steps the optimizer, and frees the gradients. */
 void parallel_step(graph *g);
 

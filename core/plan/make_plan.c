@@ -1,6 +1,5 @@
 #include "plan/make_plan.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/units.h"
@@ -10,6 +9,7 @@
 #include "plan/methods.h"
 #include "plan/resolve.h"
 #include "plan/search.h"
+#include "plan/speed.h"
 
 static void fill_memory(plan *p, simulation *s, const replay_result *run)
 {
@@ -19,6 +19,7 @@ static void fill_memory(plan *p, simulation *s, const replay_result *run)
     p->tensors = simulation_totals(s, p->job.batch);
     p->allocated_bytes = run->peak_allocated;
     p->allocated_phase = phase_at(&s->timeline, run->peak);
+    memcpy(p->phase_bytes, run->phase_peaks, sizeof p->phase_bytes);
     p->reserved_bytes = run->peak_reserved;
 
     /* Paged state stays on the device as far as there is room for it. */
@@ -40,73 +41,6 @@ static void fill_memory(plan *p, simulation *s, const replay_result *run)
     }
     p->checkpoint_bytes = p->inventory.trainable_bytes;
     p->resumable_checkpoint_bytes = size_add(p->checkpoint_bytes, p->inventory.all_state_bytes);
-}
-
-static double total_cost(const plan *p)
-{
-    const double joules_in_kwh = 3.6e6;
-    const job *j = &p->job;
-    if (isnan(j->price) && isnan(j->energy_price))
-        return NAN;
-    double rent = isnan(j->price) ? 0 : j->price * (double)j->gpus * p->total_seconds / 3600;
-    double power = isnan(j->energy_price) ? 0 : j->energy_price * p->energy_joules / joules_in_kwh;
-    return rent + power;
-}
-
-static void note_speed(plan *p)
-{
-    const gpu *g = p->hardware.gpu;
-    const program_op *unrated = p->step.unrated;
-    if (p->job.left_out.other_job)
-        return;
-    if (unrated && uses_link(unrated))
-        add_note(&p->notes, NOTE_WARNING, "no_speed",
-                 "There is no speed: the rate of %s's links is not known.", g->id);
-    else if (unrated && (g->measured || !isnan(g->half_flops)))
-        add_note(&p->notes, NOTE_WARNING, "no_speed",
-                 "There is no speed: %s has no rate for %s matmuls%s.",
-                 g->measured ? "the profile" : "the catalogue", dtype_name(unrated->type).text,
-                 g->measured ? "" : "; 'trainfit calibrate' and --profile give one");
-    if (unrated)
-        return;
-    const char *energy = isnan(p->step.joules) ? "" : "; energy is unvalidated";
-    if (g->measured)
-        add_note(&p->notes, NOTE_ASSUMPTION, "time_source",
-                 "Time is from the rates that %s reached, with no data loading%s.",
-                 *g->measured->library ? g->measured->library : "the profile", energy);
-    else
-        add_note(&p->notes, NOTE_ASSUMPTION, "time_source",
-                 "Time is from datasheets, with no data loading%s.", energy);
-    int version = architectures[g->architecture].flash_version;
-    if (p->job.attention == ATTENTION_FLASH && p->job.flash_version == FLASH_NEWEST && version)
-        add_note(&p->notes, NOTE_ASSUMPTION, "flash_version",
-                 "flash-attn is version %d; --flash-version 2 is slower here.", version);
-    note_links(p);
-    if (p->flops.convolution > 0)
-        add_note(&p->notes, NOTE_ASSUMPTION, "convolution_rate",
-                 "Convolutions run as fast as matmuls of their size.");
-}
-
-static trainfit_status fill_speed(planner *search, plan *p)
-{
-    const job *j = &p->job;
-    const gpu *g = p->hardware.gpu;
-    double steps = j->steps && !j->left_out.other_job ? (double)j->steps : NAN;
-    TRY(planner_time(search, &p->hardware, &p->step, &p->flops));
-    p->train_flops =
-        (p->flops.matmul + p->flops.convolution + p->flops.attention) * (double)j->gpus * steps;
-
-    p->mfu = NAN;
-    if (g) {
-        dtype type = dtype_bytes(p->flops.main_type) > 2 ? p->flops.main_type : F16;
-
-        p->mfu = p->flops.model / p->step.seconds / peak_flops(g, type);
-        note_speed(p);
-    }
-    p->total_seconds = p->step.seconds * steps;
-    p->energy_joules = p->step.joules * (double)j->gpus * steps;
-    p->cost = total_cost(p);
-    return TRAINFIT_OK;
 }
 
 static trainfit_status fill_fit(planner *search, plan *p)

@@ -62,19 +62,3 @@ void note_methods(plan *p)
         add_note(&p->notes, NOTE_ASSUMPTION, "muon_parameters",
                  "Muon updates the layers' matrices, and fused AdamW the rest.");
 }
-
-void note_links(plan *p)
-{
-    const job *j = &p->job;
-    const gpu *g = p->hardware.gpu;
-    const char *link = has_fast_links(g) ? "their own links" : "PCIe";
-    if (j->gpus > j->gpus_per_node)
-        add_note(&p->notes, NOTE_ASSUMPTION, "interconnect",
-                 "Machines have %lld GPUs, which talk over %s, and %s Gbit/s of network "
-                 "(--gpus-per-node, --network).",
-                 (long long)j->gpus_per_node, link, grouped_label(j->network).text);
-    else if (j->gpus > 1)
-        add_note(&p->notes, NOTE_ASSUMPTION, "interconnect",
-                 "The GPUs are in one machine, and talk over %s at a nominal %s GB/s each way.",
-                 link, grouped_label(link_bytes_per_second(g) / 1e9).text);
-}

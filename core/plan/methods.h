@@ -4,6 +4,3 @@
 #include "plan/plan.h"
 
 void note_methods(plan *p);
-
-/* For a plan that has a speed. */
-void note_links(plan *p);

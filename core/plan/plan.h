@@ -46,14 +46,17 @@ typedef struct {
     program_inventory inventory;
     tensor_totals tensors;
     int64_t allocated_bytes, reserved_bytes, device_bytes;
+    int64_t communicator_bytes; /* NCCL's, which are among device_bytes */
     phase allocated_phase;
-    int64_t at_peak[PARTS]; /* these sum to allocated_bytes */
+    int64_t phase_bytes[PHASES]; /* the allocated peak of each; 0 if it allocates nothing */
+    int64_t at_peak[PARTS];      /* these sum to allocated_bytes */
     host_memory host;
     int64_t checkpoint_bytes, resumable_checkpoint_bytes;
 
     flop_counts flops;
     double train_flops;
     step_cost step;
+    double time_range[2]; /* factors on the time, between which most runs fall */
     double mfu, total_seconds, energy_joules, cost;
 
     verdict verdict;

@@ -16,7 +16,9 @@ bool option_applies(const subject *s, const option *o)
     static const char for_any_model[] =
         "trainer|method|grad-accum|precision|autocast|optimizer|keep-outputs|optimizer-in-backward|"
         "eval-batch|gpus|sharding|offload|reshard|sync-each-batch|load-whole|zero-bucket|"
-        "zero-live|zero-reuse|zero-sub-group";
+        "zero-live|zero-reuse|zero-sub-group|zero-overlap|zero-prefetch|zero-persist|shard-group|"
+        "load-on-first-rank|gather-on-save|reduce-precision|fsdp-wrap|fsdp-min-params|"
+        "fsdp-prefetch|fsdp-forward-prefetch|fsdp-orig-params";
     if (!option_shapes_step(o))
         return s->has_tokens || (o != OPTION(tokens) && o != OPTION(mean_seq));
     if (s->recorded)
@@ -230,6 +232,8 @@ trainfit_status subject_open(subject *s, const char *target, const recording *re
         TRY(open_model(s, target, j, said, err));
         label_model(s);
     }
+    if (!s->recorded && !s->file)
+        TRY(training_of_trainer(j->trainer, &s->file, err));
     TRY(apply_files(s, j, said, err));
     if (target && !s->recorded && !s->file)
         note_unsloth(target, said);

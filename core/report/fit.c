@@ -114,7 +114,8 @@ static trainfit_status report_candidate(const fit_search *f, const candidate *c,
 void fit_verdict_text(const fit_search *f, text_writer *w)
 {
     const search_space *s = &f->space;
-    const training_file *file = s->basis->subject.file;
+    const training_file *file =
+        training_has_keys(s->basis->subject.file) ? s->basis->subject.file : NULL;
     char where[200] = "";
     if (!f->compares_gpus && s->own.gpus > 1)
         snprintf(where, sizeof where, "%s x ", grouped_label((double)s->own.gpus).text);

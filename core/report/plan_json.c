@@ -63,6 +63,10 @@ static void put_memory(json_place in, const plan *p)
     put_string(in, "peak_phase", phase_name(p->tensors.peak_phase).text);
     put_integer(in, "peak_allocated_bytes", p->allocated_bytes);
     put_string(in, "peak_allocated_phase", phase_name(p->allocated_phase).text);
+    json_place phases = put_object(in, "phase_allocated_bytes");
+    for (phase one = 0; one < PHASES; one++)
+        put_integer_if(phases, phase_name(one).text, p->phase_bytes[one], p->phase_bytes[one]);
+    put_integer(in, "communicator_bytes", p->communicator_bytes);
     put_integer(in, "peak_reserved_bytes", p->reserved_bytes);
     put_integer(in, "peak_device_bytes", p->device_bytes);
     json_place at_peak = put_object(in, "at_peak");

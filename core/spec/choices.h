@@ -4,7 +4,14 @@
 #include <stdbool.h>
 
 /* Each has a file in core/trainers/, which defines train_<id>. The first is the default. */
-#define TRAINERS(ROW) ROW(plain, "plain")
+#define TRAINERS(ROW)                                                                              \
+    ROW(plain, "plain")                                                                            \
+    ROW(transformers, "transformers")                                                              \
+    ROW(trl, "trl")                                                                                \
+    ROW(axolotl, "axolotl")                                                                        \
+    ROW(llama_factory, "llama-factory")                                                            \
+    ROW(torchtune, "torchtune")                                                                    \
+    ROW(ms_swift, "ms-swift")
 
 #define TRAINER_VALUE(id, name) TRAINER_##id,
 typedef enum { TRAINERS(TRAINER_VALUE) } trainer_kind;
@@ -49,6 +56,10 @@ typedef enum {
     SHARDING_ZERO3
 } sharding_kind;
 typedef enum { OFFLOAD_NONE, OFFLOAD_OPTIMIZER, OFFLOAD_ALL } offload_kind;
+typedef enum { WRAP_LAYERS, WRAP_BY_SIZE, WRAP_NOTHING } wrap_policy;
+typedef enum { PREFETCH_BEFORE, PREFETCH_AFTER, PREFETCH_NOTHING } prefetch_kind;
+typedef enum { REDUCE_AUTO, REDUCE_16_BITS, REDUCE_FP32 } reduce_precision_kind;
+typedef enum { STORAGE_AUTO, STORAGE_UINT8, STORAGE_16_BITS, STORAGE_FP32 } quant_storage_kind;
 typedef enum { EXPERTS_FUSED, EXPERTS_LINEAR } experts_kind;
 typedef enum { ALLOCATOR_DEFAULT, ALLOCATOR_EXPANDABLE } allocator_kind;
 typedef enum { ADAPTER_FP32, ADAPTER_BF16, ADAPTER_FP16 } adapter_precision_kind;

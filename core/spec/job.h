@@ -6,7 +6,7 @@
 #include "base/host.h"
 #include "spec/choices.h"
 
-enum { OPTION_TEXT = 1024, MOST_OPTIONS = 128, MOST_REPEATS = 1000000 };
+enum { OPTION_TEXT = 1024, MOST_OPTIONS = 160, MOST_REPEATS = 1000000 };
 
 /* Where an option's value came from. A later one beats an earlier one. */
 typedef enum { FROM_DEFAULT, FROM_TOOL, FROM_FILE, FROM_FLAG } origin;
@@ -58,8 +58,10 @@ typedef struct trainfit_options {
 
     int64_t gpus, tensor_parallel, gpus_per_node, zero_bucket, zero_live, zero_reuse,
         zero_sub_group;
-    int sharding, offload;
-    bool reshard, sync_each_batch, load_whole;
+    int64_t shard_group, fsdp_min_params, zero_prefetch, zero_persist;
+    int sharding, offload, fsdp_wrap, fsdp_prefetch, reduce_precision, quant_storage;
+    bool reshard, sync_each_batch, load_whole, load_on_first_rank, gather_on_save;
+    bool fsdp_forward_prefetch, fsdp_orig_params, zero_overlap;
     double network; /* Gbit/s */
 
     char gpu[OPTION_TEXT];
@@ -114,10 +116,17 @@ static inline int64_t job_data_ranks(const job *j)
     return j->gpus / j->tensor_parallel;
 }
 
+/* Those of them among which one copy of the weights is sharded. */
+static inline int64_t job_shard_ranks(const job *j)
+{
+    return j->shard_group ? min64(j->shard_group, job_data_ranks(j)) : job_data_ranks(j);
+}
+
 /* The GPUs among which the optimizer's state is divided. */
 static inline int64_t job_state_shards(const job *j)
 {
-    return j->sharding == SHARDING_DDP ? j->tensor_parallel : j->gpus;
+    return j->sharding == SHARDING_DDP ? j->tensor_parallel
+                                       : job_shard_ranks(j) * j->tensor_parallel;
 }
 
 /* For each example. */

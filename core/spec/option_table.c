@@ -96,6 +96,11 @@ const option option_table[] = {
      .help = "Quantize the frozen linear layers with bitsandbytes. Not with --method full."},
     {ROW("double-quant", OPTION_SWITCH, double_quant), .initial = "true",
      .help = "Quantize the scales of 4-bit weights too."},
+    {ROW("quant-storage", OPTION_CHOICE, quant_storage), .initial = "auto",
+     .values = "auto|uint8|16bit|fp32",
+     .synonyms = "bfloat16=16bit|float16=16bit|bf16=16bit|fp16=16bit|float32=fp32",
+     .help = "The type that holds packed 4-bit weights, which decides how they are sharded. auto "
+             "is that of the other weights."},
     {ROW("kbit-upcast", OPTION_SWITCH, kbit_upcast), .initial = "true",
      .help = "Cast what is not quantized to fp32, as prepare_model_for_kbit_training does."},
 
@@ -114,6 +119,38 @@ const option option_table[] = {
     {ROW("load-whole", OPTION_SWITCH, load_whole), .initial = "false",
      .help = "Each GPU loads the whole model before it is sharded. ZeRO-3 always does so with "
              "quantized weights."},
+    {ROW("load-on-first-rank", OPTION_SWITCH, load_on_first_rank), .initial = "true",
+     .help = "Under FSDP, one process on each machine reads the weights into the host's memory, "
+             "and not every one."},
+    {ROW("gather-on-save", OPTION_SWITCH, gather_on_save), .initial = "true",
+     .help = "Saving gathers sharded weights into the first rank's host memory."},
+    {ROW("shard-group", OPTION_COUNT, shard_group), .values = "N", .most = 65536,
+     .help =
+         "Hybrid sharding: FSDP shards over groups of this many GPUs, and each group has a copy."},
+    {ROW("reduce-precision", OPTION_CHOICE, reduce_precision), .initial = "auto",
+     .values = "auto|16bit|fp32", .synonyms = "bf16=16bit|fp16=16bit",
+     .help = "The type in which FSDP reduces gradients, or ZeRO accumulates them. auto is that of "
+             "the computation."},
+    {ROW("fsdp-wrap", OPTION_CHOICE, fsdp_wrap), .initial = "layers", .values = "layers|size|none",
+     .help =
+         "What FSDP gathers at once: a layer, a module of --fsdp-min-params, or the whole model."},
+    {ROW("fsdp-min-params", OPTION_AMOUNT, fsdp_min_params), .initial = "1e8", .values = "N",
+     .help = "The fewest parameters that --fsdp-wrap size makes a unit of."},
+    {ROW("fsdp-prefetch", OPTION_CHOICE, fsdp_prefetch), .initial = "before",
+     .values = "before|after|none",
+     .help =
+         "When FSDP 1 gathers the next unit in backward: before or after this one's gradients."},
+    {ROW("fsdp-forward-prefetch", OPTION_SWITCH, fsdp_forward_prefetch), .initial = "false",
+     .help = "FSDP 1 gathers the next unit before it runs this one's forward pass."},
+    {ROW("fsdp-orig-params", OPTION_SWITCH, fsdp_orig_params), .initial = "false",
+     .help =
+         "FSDP 1's use_orig_params, with which frozen and trained weights share a flat tensor."},
+    {ROW("zero-overlap", OPTION_SWITCH, zero_overlap), .initial = "false",
+     .help = "DeepSpeed's overlap_comm in ZeRO-1 and 2. ZeRO-3 has it unless this is turned off."},
+    {ROW("zero-prefetch", OPTION_WHOLE, zero_prefetch), .initial = "50000000", .values = "N",
+     .help = "ZeRO-3's prefetch_bucket_size, in elements."},
+    {ROW("zero-persist", OPTION_WHOLE, zero_persist), .initial = "100000", .values = "N",
+     .help = "ZeRO-3's param_persistence_threshold: smaller tensors stay whole on each GPU."},
     {ROW("zero-bucket", OPTION_AMOUNT, zero_bucket), .initial = "5e8", .values = "N",
      .help = "DeepSpeed's reduce_bucket_size, in elements."},
     {ROW("zero-live", OPTION_WHOLE, zero_live), .initial = "1000000000", .values = "N",

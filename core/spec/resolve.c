@@ -27,7 +27,6 @@ static void resolve_types(const job *j, int precision, spec *s)
 
 spec spec_of(const job *j, run_conditions on)
 {
-    bool accumulates_whole = is_fsdp(j->sharding) && !j->sync_each_batch && j->grad_accum > 1;
     spec s = {.trainer = j->trainer,
               .task = j->task,
               .library = behaviours_of(j),
@@ -55,8 +54,8 @@ spec spec_of(const job *j, run_conditions on)
               .state_shards = job_state_shards(j),
               .offload = j->offload,
               .load_whole = j->load_whole,
-              .fsdp = {j->reshard, accumulates_whole},
-              .zero = {j->zero_bucket, j->zero_live, j->zero_reuse, j->zero_sub_group}};
+              .fsdp = fsdp_spec_of(j),
+              .zero = zero_spec_of(j)};
     if (job_has_adapters(j)) {
         s.lora.rank = j->lora_rank;
         s.lora.dropout = j->lora_dropout > 0;

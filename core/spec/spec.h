@@ -4,6 +4,7 @@
 
 #include "program/program.h"
 #include "spec/choices.h"
+#include "spec/sharding.h"
 
 /* The fused kernels that scaled_dot_product_attention has on a class of device. */
 typedef enum {
@@ -77,13 +78,8 @@ typedef struct {
     int64_t state_shards; /* the GPUs among which the optimizer's state is divided */
     offload_kind offload;
     bool load_whole;
-    struct {
-        bool reshard;
-        bool keeps_whole_gradients; /* under no_sync */
-    } fsdp;
-    struct {
-        int64_t bucket, live, reuse, sub_group; /* in elements */
-    } zero;
+    fsdp_spec fsdp;
+    zero_spec zero;
 } spec;
 
 static inline bool has_adapters(const spec *s)

@@ -123,6 +123,12 @@ void drop_graph(graph *g)
     arena_reset(g->passing);
 }
 
+void clip_gradients(graph *g)
+{
+    g->phase = PHASE_OPTIMIZER;
+    parallel_clip(g);
+}
+
 void step_optimizer(graph *g)
 {
     g->phase = PHASE_OPTIMIZER;

@@ -37,6 +37,8 @@ void drop_graph(graph *g);
 
 /* ---- After the micro-steps ---- */
 
+void clip_gradients(graph *g);
+
 /* optimizer.step() and zero_grad(). */
 void step_optimizer(graph *g);
 
