@@ -1,116 +1,21 @@
-/* Fits the constants of core/time/constants.c, and judges them on runs that they were not fitted
+/* Fits the constants of time and of its range, and judges them on runs that they were not fitted
  * to.
  *
- *     build/bench_fit_time path/to/published.csv path/to/matmul.csv path/to/models
+ *     build/bench_fit_time REFERENCE [--write core/time/fitted.h] [--without IDS] [--amend IDS
+ * FLAGS]
  *
- * Each source of runs is left out in turn, the constants are fitted to the others, and its runs are
- * predicted. Exits with 1 if the library's constants or its time range are not those found here. */
+ * Each source of runs is left out in turn, everything is fitted to the others, and its runs are
+ * predicted. It prints the tables of the docs. Without options, it exits with 1 if the library's
+ * constants are not those found here. IDS are the beginnings of runs' ids, with commas. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "measurements.h"
-#include "time/kernels.h"
+#include "fit.h"
 
-/* What a constant is expected to be before any run is seen, and by what factor that may be off. */
 typedef struct {
-    const char *name;
-    size_t offset;
-    double prior, spread, most;
-} free_constant;
-
-#define COMMON(field) #field, offsetof(time_constants, field)
-#define WATTS(architecture)                                                                        \
-#architecture, offsetof(time_constants, of[architecture].watts_per_tflops)
-
-/* The others are estimates that these runs say nothing about. */
-static const free_constant constants[] = {
-    {WATTS(ARCH_VOLTA), 4, 1.5, INFINITY},
-    {WATTS(ARCH_TURING), 4, 1.5, INFINITY},
-    {WATTS(ARCH_AMPERE_HBM), 2, 1.5, INFINITY},
-    {WATTS(ARCH_AMPERE), 4, 1.5, INFINITY},
-    {WATTS(ARCH_ADA), 2, 1.5, INFINITY},
-    {WATTS(ARCH_HOPPER), 1.5, 1.5, INFINITY},
-    {WATTS(ARCH_BLACKWELL_HBM), 1, 1.5, INFINITY},
-    {WATTS(ARCH_CDNA3), 1, 1.5, INFINITY},
-    {COMMON(sustained), 2, 1.3, 3},
-    {COMMON(tail_seconds), 8e-9, 1.3, INFINITY},
-    {COMMON(flash), 0.85, 1.15, 1},
-    {COMMON(newer_flash), 1, 1.15, INFINITY},
-    {COMMON(attention_start_keys), 200, 1.5, INFINITY},
-    {COMMON(efficient), 0.55, 1.3, 1},
-    {COMMON(bandwidth), 0.85, 1.1, 0.95},
-    {COMMON(dequantize), 0.5, 1.4, 0.95},
-    {COMMON(fast_link), 0.75, 1.2, 1},
-    {COMMON(pcie_ring), 0.4, 1.4, 1},
-    {COMMON(interference), 0.2, 1.6, 1},
-    {COMMON(host_bandwidth), 140e9, 1.5, INFINITY},
-    {COMMON(host_process_bandwidth), 30e9, 1.5, INFINITY},
-};
-
-static double *value_of(time_constants *c, const free_constant *which)
-{
-    return (double *)((char *)c + which->offset);
-}
-
-/* The logarithm of the measured time over the planned one. */
-static double run_miss(const measured_run *run, const time_constants *c)
-{
-    return log(run->step_seconds / planned_seconds(run, c));
-}
-
-static double ceiling_miss(const measured_ceiling *ceiling, const time_constants *c)
-{
-    gpu g = *ceiling->gpu;
-    g.trial_constants = c;
-    return log(ceiling_flops(&g) / ceiling->flops);
-}
-
-/* Squares, which grow only linearly beyond the usual size, so that an odd machine cannot rule. */
-static double penalty(double miss, double usual)
-{
-    return 2 * (hypot(1, miss / usual) - 1);
-}
-
-static double misfit(const measurements *m, time_constants *c, const char *left_out)
-{
-    const double usual_run_miss = 0.1;
-    const double usual_ceiling_miss = 0.05;
-    double sum = 0;
-    for (const free_constant *one = constants; one < constants + COUNT(constants); one++)
-        sum += pow(log(*value_of(c, one) / one->prior) / log(one->spread), 2);
-    for (int i = 0; i < m->ceiling_count; i++)
-        sum += penalty(ceiling_miss(&m->ceilings[i], c), usual_ceiling_miss);
-    /* Runs on one machine share its faults, so n of them count as the root of n. */
-    for (const measured_run *run = m->runs; run < m->runs + m->run_count; run++)
-        if (strcmp(run->source, left_out) != 0)
-            sum += penalty(run_miss(run, c), usual_run_miss) / sqrt(run->on_its_machine);
-    return sum;
-}
-
-/* One constant at a time, in ever smaller steps. */
-static time_constants fit(const measurements *m, const char *left_out)
-{
-    time_constants c = fitted_constants;
-    for (const free_constant *one = constants; one < constants + COUNT(constants); one++)
-        *value_of(&c, one) = one->prior;
-    double best = misfit(m, &c, left_out);
-    for (double step = 0.16; step > 0.002;) {
-        double before = best;
-        for (size_t move = 0; move < 2 * COUNT(constants); move++) {
-            const free_constant *one = &constants[move / 2];
-            time_constants tried = c;
-            double *value = value_of(&tried, one);
-            *value = fmin(one->most, *value * exp(move % 2 ? step : -step));
-            double result = misfit(m, &tried, left_out);
-            c = result < best ? tried : c;
-            best = fmin(best, result);
-        }
-        step /= best < before ? 1 : 2;
-    }
-    return c;
-}
+    double miss, range[2];
+} judged_run;
 
 static int ascending(const void *a, const void *b)
 {
@@ -124,63 +29,151 @@ static double quantile(double *values, int count, double share)
     return values[(int)place] + (values[(int)ceil(place)] - values[(int)place]) * fmod(place, 1);
 }
 
-/* As errors in speed. */
-static void print_errors(const char *name, const double *misses, int count)
+static bool is_held(const judged_run *run)
 {
-    double errors[MOST_MEASUREMENTS];
+    return exp(run->miss) >= run->range[0] && exp(run->miss) <= run->range[1];
+}
+
+/* As errors in speed, and without the end of the row. */
+static void print_errors(const char *name, double *misses, int count)
+{
     for (int i = 0; i < count; i++)
-        errors[i] = 100 * fabs(expm1(misses[i]));
-    printf("%-22s%3d  median %4.1f%%  p90 %4.1f%%  worst %4.1f%%\n", name, count,
-           quantile(errors, count, 0.5), quantile(errors, count, 0.9), quantile(errors, count, 1));
+        misses[i] = 100 * fabs(expm1(misses[i]));
+    printf("| %s | %d | %.1f%% | %.0f%% | %.0f%% |", name, count, quantile(misses, count, 0.5),
+           quantile(misses, count, 0.9), quantile(misses, count, 1));
 }
 
-static bool agrees(const char *name, double found, double shipped)
+static void print_row(const char *name, const measurements *m, const judged_run *judged,
+                      source_set sources)
 {
-    bool close = fabs(shipped / found - 1) < 0.02;
-    printf("%-24s%10.3g%s\n", name, found, close ? "" : "  which the library does not have");
-    return close;
-}
-
-static void leave_each_source_out(const measurements *m, double *misses)
-{
-    for (int first = 0, end = 0; first < m->run_count; first = end) {
-        const char *source = m->runs[first].source;
-        time_constants c = fit(m, source);
-        for (; end < m->run_count && strcmp(m->runs[end].source, source) == 0; end++) {
-            misses[end] = run_miss(&m->runs[end], &c);
-            printf("  %-14s%+6.1f%%  (fitted %+.1f%%)\n", m->runs[end].id, 100 * expm1(misses[end]),
-                   100 * expm1(run_miss(&m->runs[end], &fitted_constants)));
-        }
-        print_errors(source, misses + first, end - first);
+    double misses[MOST_MEASUREMENTS];
+    double ends[2][MOST_MEASUREMENTS];
+    int count = 0;
+    int held = 0;
+    for (int i = 0; i < m->run_count; i++) {
+        if (!is_among(&m->runs[i], sources))
+            continue;
+        held += is_held(&judged[i]);
+        ends[0][count] = judged[i].range[0];
+        ends[1][count] = judged[i].range[1];
+        misses[count++] = judged[i].miss;
     }
+    print_errors(name, misses, count);
+    printf(" %d | %.2f to %.2f |\n", held, quantile(ends[0], count, 0.5),
+           quantile(ends[1], count, 0.5));
+}
+
+static void judge_runs(const measurements *m, source_set sources, const time_constants *c,
+                       judged_run *judged)
+{
+    for (int i = 0; i < m->run_count; i++) {
+        if (!is_among(&m->runs[i], sources))
+            continue;
+        judged[i].miss = run_miss(&m->runs[i], c);
+        range_of(&m->runs[i], c, judged[i].range);
+    }
+}
+
+static void print_tables(const measurements *m, const time_constants *found)
+{
+    const source_set every = ~0U;
+    static judged_run unseen[MOST_MEASUREMENTS];
+    static judged_run fitted[MOST_MEASUREMENTS];
+    judge_runs(m, every, found, fitted);
+    for (int source = 0; source < m->source_count; source++) {
+        time_constants c = fit_range(m, 1U << source);
+        judge_runs(m, 1U << source, &c, unseen);
+    }
+    puts("| Run | Left out | Its range | Fitted |\n|---|---|---|---|");
+    for (int i = 0; i < m->run_count; i++)
+        printf("| %s | %+.1f%% | %.2f to %.2f%s | %+.1f%% |\n", m->runs[i].id,
+               100 * expm1(unseen[i].miss), unseen[i].range[0], unseen[i].range[1],
+               is_held(&unseen[i]) ? "" : ", missed", 100 * expm1(fitted[i].miss));
+
+    puts("\n| Source left out | Runs | Median error | 90th percentile | Worst | In range | Median "
+         "range |\n|---|---|---|---|---|---|---|");
+    for (int source = 0; source < m->source_count; source++)
+        print_row(m->sources[source], m, unseen, 1U << source);
+    print_row("**All**", m, unseen, every);
+    print_row("Fitted to all", m, fitted, every);
+    double misses[MOST_MEASUREMENTS];
+    for (int i = 0; i < m->ceiling_count; i++)
+        misses[i] = ceiling_miss(&m->ceilings[i], found);
+    print_errors("Ceilings of matmuls, fitted", misses, m->ceiling_count);
+    puts(" | |\n\n| Doubt | Spread |\n|---|---|");
+    for (doubt d = 0; d < DOUBTS; d++)
+        printf("| %s | %.2f |\n", doubt_words(d), found->spread[d]);
+    puts("");
+}
+
+static const free_constant *const lists[] = {rate_constants, range_constants};
+
+static void print_constants(FILE *to, time_constants *found)
+{
+    fputs("/* Written by bench/fit_time, from the runs in docs/accuracy.md. */\n#pragma once\n\n"
+          "/* clang-format off */\n#define FITTED_CONSTANTS \\\n",
+          to);
+    for (size_t i = 0; i < COUNT(lists); i++)
+        for (const free_constant *one = lists[i]; one->name; one++)
+            fprintf(to, "    .%s = %.3g, \\\n", one->name, *value_of(found, one));
+    fputs("    .has_runs = {", to);
+    for (architecture_id a = 0; a < ARCHITECTURES; a++)
+        fprintf(to, "%s%d", a ? ", " : "", found->has_runs[a]);
+    fputs("},\n/* clang-format on */\n", to);
+}
+
+static bool is_shipped(time_constants *found)
+{
+    time_constants shipped = fitted_constants;
+    bool same = memcmp(found->has_runs, shipped.has_runs, sizeof shipped.has_runs) == 0;
+    for (size_t i = 0; i < COUNT(lists); i++)
+        for (const free_constant *one = lists[i]; one->name; one++)
+            same &= fabs(*value_of(&shipped, one) / *value_of(found, one) - 1) < 0.02;
+    if (!same)
+        fputs("The library has other constants; --write core/time/fitted.h stores these.\n",
+              stderr);
+    return same;
+}
+
+static bool write_constants(const char *path, time_constants *found)
+{
+    FILE *to = fopen(path, "w");
+    if (to)
+        print_constants(to, found);
+    if (to && fclose(to) == 0)
+        return true;
+    perror(path);
+    return false;
 }
 
 int main(int argc, char **argv)
 {
     static measurements m;
-    trainfit_error err = {"usage: bench_fit_time PUBLISHED.csv MATMUL.csv MODELS_FOLDER"};
-    if (argc != 4 || read_measurements(argv[1], argv[2], argv[3], &m, &err) != TRAINFIT_OK) {
+    row_changes changes = {"", "", ""};
+    const char *path = NULL;
+    int at = 2;
+    for (; at + 1 < argc; at += 2) {
+        if (strcmp(argv[at], "--write") == 0) {
+            path = argv[at + 1];
+        } else if (strcmp(argv[at], "--without") == 0) {
+            changes.without = argv[at + 1];
+        } else if (strcmp(argv[at], "--amend") == 0 && at + 2 < argc) {
+            changes.amended = argv[++at];
+            changes.flags = argv[at + 1];
+        } else {
+            break;
+        }
+    }
+    trainfit_error err = {
+        "usage: bench_fit_time REFERENCE [--write FILE] [--without IDS] [--amend IDS FLAGS]"};
+    if (at != argc || read_measurements(argv[1], changes, &m, &err) != TRAINFIT_OK) {
         fprintf(stderr, "%s\n", err.message);
         return 2;
     }
-    double held_out[MOST_MEASUREMENTS];
-    double misses[MOST_MEASUREMENTS];
-    leave_each_source_out(&m, held_out);
-    print_errors("\nHeld out, in all     ", held_out, m.run_count);
-    for (int i = 0; i < m.run_count; i++)
-        misses[i] = run_miss(&m.runs[i], &fitted_constants);
-    print_errors("Fitted to all", misses, m.run_count);
-    for (int i = 0; i < m.ceiling_count; i++)
-        misses[i] = ceiling_miss(&m.ceilings[i], &fitted_constants);
-    print_errors("Matmul ceilings", misses, m.ceiling_count);
-
-    bool same = agrees("\nusual_time_range[0]     ", exp(quantile(held_out, m.run_count, 0.1)),
-                       usual_time_range[0]);
-    same &= agrees("usual_time_range[1]", exp(quantile(held_out, m.run_count, 0.9)),
-                   usual_time_range[1]);
-    time_constants found = fit(&m, "");
-    time_constants shipped = fitted_constants;
-    for (const free_constant *one = constants; one < constants + COUNT(constants); one++)
-        same &= agrees(one->name, *value_of(&found, one), *value_of(&shipped, one));
-    return same ? 0 : 1;
+    time_constants found = fit_range(&m, 0);
+    print_tables(&m, &found);
+    print_constants(stdout, &found);
+    if (path)
+        return write_constants(path, &found) ? 0 : 2;
+    return argc > 2 || is_shipped(&found) ? 0 : 1;
 }

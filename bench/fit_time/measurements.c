@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "formats/csv.h"
@@ -12,7 +13,8 @@
 
 typedef struct {
     csv_row names, row;
-    const char *models;
+    const char *reference;
+    row_changes changes;
 } place;
 
 static const char *cell(const place *at, const char *column)
@@ -23,19 +25,32 @@ static const char *cell(const place *at, const char *column)
     return "";
 }
 
-/* By how its ids begin, so that IBM's three tables are one source. */
-static const char *source_of(const char *id)
+/* An id is its table's name and a number. A table whose name extends an earlier one's, as IBM's
+ * fmsliger does fms, is of the same source. */
+static trainfit_status find_source(measured_run *run, measurements *m, trainfit_error *err)
 {
-    static const char *const sources[] = {"fms", "fitcheck", "canift", "fsdpq", "lfactory", "stas"};
-    for (size_t i = 0; i < COUNT(sources); i++)
-        if (strncmp(id, sources[i], strlen(sources[i])) == 0)
-            return sources[i];
-    return "other";
+    for (run->source = 0; run->source < m->source_count; run->source++)
+        if (strncmp(run->id, m->sources[run->source], strlen(m->sources[run->source])) == 0)
+            return TRAINFIT_OK;
+    if (m->source_count == MOST_SOURCES)
+        return refuse(err, "there are over %d sources", MOST_SOURCES);
+    char *name = m->sources[m->source_count++];
+    copy_string(name, sizeof *m->sources, run->id);
+    name[strcspn(name, "-")] = '\0';
+    return TRAINFIT_OK;
+}
+
+static bool is_listed(const char *id, const char *list)
+{
+    char item[CSV_CELL];
+    while (next_item(&list, ',', item, sizeof item))
+        if (strncmp(item, id, strlen(item)) == 0)
+            return true;
+    return false;
 }
 
 static trainfit_status read_flags(const char *flags, job *out, trainfit_error *err)
 {
-    job_init(out, FOR_PLAN, &local_host);
     char flag[64];
     char value[CSV_CELL];
     while (next_item(&flags, ' ', flag, sizeof flag)) {
@@ -50,22 +65,31 @@ static trainfit_status read_flags(const char *flags, job *out, trainfit_error *e
 static trainfit_status add_run(const place *at, measurements *m, trainfit_error *err)
 {
     double tokens_per_second = 0;
-    if (!parse_number(cell(at, "tokens_per_second_per_gpu"), &tokens_per_second))
+    if (!parse_number(cell(at, "tokens_per_second_per_gpu"), &tokens_per_second) ||
+        is_listed(cell(at, "id"), at->changes.without))
         return TRAINFIT_OK;
+    if (m->run_count == MOST_MEASUREMENTS)
+        return refuse(err, "there are over %d runs", MOST_MEASUREMENTS);
     measured_run *run = &m->runs[m->run_count++];
     copy_string(run->id, sizeof run->id, cell(at, "id"));
-    run->source = source_of(run->id);
+    TRY(find_source(run, m, err));
 
     job j;
     char folder[2 * CSV_CELL];
-    snprintf(folder, sizeof folder, "%s/%s", at->models, cell(at, "model"));
+    snprintf(folder, sizeof folder, "%s/models/%s", at->reference, cell(at, "model"));
+    if (access(folder, F_OK) != 0)
+        snprintf(folder, sizeof folder, "%s/../models/%s", at->reference, cell(at, "model"));
+    job_init(&j, FOR_PLAN, &local_host);
     TRY(read_flags(cell(at, "options"), &j, err));
+    if (is_listed(run->id, at->changes.amended))
+        TRY(read_flags(at->changes.flags, &j, err));
     TRY(basis_open(&run->basis, folder, NULL, &j, err));
     TRY(make_plan(&run->basis, &run->basis.job, &run->plan, err));
     run->step_seconds = tokens_per_second_per_gpu(&run->plan.job, 1) / tokens_per_second;
 
     simulation *s = NULL;
     run->planner = (planner){.subject = &run->basis.subject, .job = run->plan.job, .err = err};
+    run->planner.job.seq = job_usual_seq(&run->plan.job);
     TRY(planner_simulate(&run->planner, &run->plan.hardware, run->plan.job.batch, &s));
     run->workload = &s->workload;
     return TRAINFIT_OK;
@@ -91,10 +115,12 @@ static trainfit_status add_ceiling(const place *at, measurements *m, trainfit_er
 
 typedef trainfit_status add_fn(const place *at, measurements *m, trainfit_error *err);
 
-static trainfit_status read_table(const char *path, add_fn *add, place *at, measurements *m,
+static trainfit_status read_table(const char *name, add_fn *add, place *at, measurements *m,
                                   trainfit_error *err)
 {
     char *text = NULL;
+    char path[2 * CSV_CELL];
+    snprintf(path, sizeof path, "%s/%s", at->reference, name);
     TRY(read_text_file(path, CONFIG_LIMIT_MIB, &text, err));
     csv in = csv_open(text);
     trainfit_status status =
@@ -108,15 +134,16 @@ static trainfit_status read_table(const char *path, add_fn *add, place *at, meas
     return status;
 }
 
-trainfit_status read_measurements(const char *runs, const char *ceilings, const char *models,
-                                  measurements *out, trainfit_error *err)
+trainfit_status read_measurements(const char *reference, row_changes changes, measurements *out,
+                                  trainfit_error *err)
 {
-    place at = {.models = models};
+    place at = {.reference = reference, .changes = changes};
     TRY(catalogue_load(&out->catalogue, err));
-    TRY(read_table(runs, add_run, &at, out, err));
-    TRY(read_table(ceilings, add_ceiling, &at, out, err));
+    TRY(read_table("published.csv", add_run, &at, out, err));
+    TRY(read_table("published-2.csv", add_run, &at, out, err));
+    TRY(read_table("../devices/matmul.csv", add_ceiling, &at, out, err));
     if (!out->run_count || !out->ceiling_count)
-        return refuse(err, "found no speeds in %s, or no ceilings in %s", runs, ceilings);
+        return refuse(err, "found no speeds or no ceilings in %s", reference);
     for (measured_run *a = out->runs; a < out->runs + out->run_count; a++)
         for (const measured_run *b = out->runs; b < out->runs + out->run_count; b++)
             a->on_its_machine +=
@@ -124,10 +151,10 @@ trainfit_status read_measurements(const char *runs, const char *ceilings, const 
     return TRAINFIT_OK;
 }
 
-double planned_seconds(const measured_run *run, const time_constants *c)
+step_cost planned_step(const measured_run *run, const time_constants *c)
 {
     gpu g = *run->plan.hardware.gpu;
     g.trial_constants = c;
     cluster machines = cluster_of(&run->plan.job);
-    return estimate_step(run->workload, run->plan.job.batch, &g, &machines).seconds;
+    return estimate_step(run->workload, run->plan.job.batch, &g, &machines);
 }

@@ -3,11 +3,14 @@
 
 #include "plan/plan.h"
 
-enum { MOST_MEASUREMENTS = 256 };
+enum { MOST_MEASUREMENTS = 256, MOST_SOURCES = 32 };
+
+/* One bit for each source. */
+typedef uint32_t source_set;
 
 typedef struct {
     char id[32];
-    const char *source;
+    int source;
     int on_its_machine; /* the runs of its source on its GPU */
     double step_seconds;
     basis basis;
@@ -21,16 +24,29 @@ typedef struct {
     double flops;
 } measured_ceiling;
 
-/* A source's runs are next to each other. */
 typedef struct {
     measured_run runs[MOST_MEASUREMENTS];
     measured_ceiling ceilings[MOST_MEASUREMENTS];
-    int run_count, ceiling_count;
+    char sources[MOST_SOURCES][32];
+    int run_count, ceiling_count, source_count;
     catalogue catalogue;
 } measurements;
 
-/* `out` must be zeroed, and lasts as long as the program. */
-trainfit_status read_measurements(const char *runs, const char *ceilings, const char *models,
-                                  measurements *out, trainfit_error *err);
+/* For runs whose flags do not describe them. Both lists are of the beginnings of ids, with commas.
+ */
+typedef struct {
+    const char *without;         /* runs to pass over */
+    const char *amended, *flags; /* runs that get these flags too */
+} row_changes;
 
-double planned_seconds(const measured_run *run, const time_constants *c);
+/* Reads published.csv and published-2.csv in that folder, and ../devices/matmul.csv. `out` must be
+ * zeroed, and lasts as long as the program. */
+trainfit_status read_measurements(const char *reference, row_changes changes, measurements *out,
+                                  trainfit_error *err);
+
+static inline bool is_among(const measured_run *run, source_set sources)
+{
+    return sources >> run->source & 1;
+}
+
+step_cost planned_step(const measured_run *run, const time_constants *c);

@@ -31,6 +31,56 @@ static double total_cost(const plan *p)
     return rent + power;
 }
 
+static bool has_note(const plan *p, const char *code)
+{
+    for (const note *n = p->notes.items; n < p->notes.items + p->notes.count; n++)
+        if (n->code && strcmp(n->code, code) == 0)
+            return true;
+    return false;
+}
+
+/* NVIDIA's other generations run the same libraries as those with runs, and a calibrated CPU has
+ * been checked against steps of its own. */
+static double device_reliance(const gpu *g, const time_constants *c)
+{
+    if (c->has_runs[g->architecture])
+        return 0;
+    bool related =
+        g->architecture == ARCH_CPU ? g->measured != NULL : strcmp(g->vendor, "NVIDIA") == 0;
+    return related ? 0.5 : 1;
+}
+
+reliance reliance_of(const plan *p, const step_cost *step, const time_constants *c)
+{
+    const job *j = &p->job;
+    reliance rests = step->rests;
+    rests.on[DOUBT_ANY_RUN] = 1;
+    rests.on[DOUBT_EXPERTS] = p->inventory.idle_parameters > 0;
+    rests.on[DOUBT_MEAN_LENGTH] = job_usual_seq(j) < j->seq;
+    rests.on[DOUBT_CEILING] =
+        !j->mean_seq && (has_note(p, "sequence_length") || has_note(p, "uncapped_length"));
+    rests.on[DOUBT_DEVICE] = device_reliance(p->hardware.gpu, c);
+    /* What can do without a layer's tensors runs other kernels in it. */
+    rests.on[DOUBT_LEFT_OUT] = (j->left_out.saves & SAVES_LAYERS) != 0;
+    return rests;
+}
+
+static void fill_range(plan *p)
+{
+    enum { MOST_NAMED = 3 };
+    const time_constants *c = constants_of(p->hardware.gpu);
+    reliance rests = reliance_of(p, &p->step, c);
+    time_range(&rests, c, p->time_range);
+    doubt widening[DOUBTS];
+    int count = widening_doubts(&rests, c, widening);
+    char list[128] = "";
+    for (int i = 0; i < count && i < MOST_NAMED; i++)
+        append_item(list, sizeof list, "; ", doubt_words(widening[i]));
+    if (count)
+        add_note(&p->notes, NOTE_ASSUMPTION, "time_range", "The time's range is wider for: %s.",
+                 list);
+}
+
 static void note_speed(plan *p)
 {
     const gpu *g = p->hardware.gpu;
@@ -59,6 +109,11 @@ static void note_speed(plan *p)
     if (p->job.attention == ATTENTION_FLASH && p->job.flash_version == FLASH_NEWEST && version)
         add_note(&p->notes, NOTE_ASSUMPTION, "flash_version",
                  "flash-attn is version %d; --flash-version 2 is slower here.", version);
+    if (version && p->job.attention == ATTENTION_SDPA &&
+        p->step.rests.on[DOUBT_EFFICIENT_ATTENTION] > 0.1 && dtype_bytes(p->flops.main_type) == 2)
+        add_note(&p->notes, NOTE_ASSUMPTION, "masked_attention",
+                 "Masked attention is timed as the memory-efficient kernel; where PyTorch takes "
+                 "cuDNN's, it is probably faster.");
     note_links(p);
     if (p->flops.convolution > 0)
         add_note(&p->notes, NOTE_ASSUMPTION, "convolution_rate",
@@ -74,12 +129,14 @@ trainfit_status fill_speed(planner *search, plan *p)
     p->train_flops =
         (p->flops.matmul + p->flops.convolution + p->flops.attention) * (double)j->gpus * steps;
 
-    p->mfu = NAN;
+    p->mfu = p->time_range[0] = p->time_range[1] = NAN;
     if (g) {
         dtype type = dtype_bytes(p->flops.main_type) > 2 ? p->flops.main_type : F16;
 
         p->mfu = p->flops.model / p->step.seconds / peak_flops(g, type);
         note_speed(p);
+        if (!isnan(p->step.seconds))
+            fill_range(p);
     }
     p->total_seconds = p->step.seconds * steps;
     p->energy_joules = p->step.joules * (double)j->gpus * steps;

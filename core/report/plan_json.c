@@ -105,11 +105,11 @@ static void put_speed(json_place in, const plan *p)
     put_rates(in, p, p->step.seconds);
     put_real(in, "mfu", p->mfu);
     put_string(in, "bound_by", isnan(p->step.seconds) ? NULL : bound_name(p->step.mostly));
-    put_real(in, "step_seconds_low", p->step.seconds * usual_time_range[0]);
-    put_real(in, "step_seconds_high", p->step.seconds * usual_time_range[1]);
+    put_real(in, "step_seconds_low", p->step.seconds * p->time_range[0]);
+    put_real(in, "step_seconds_high", p->step.seconds * p->time_range[1]);
     put_real(in, "total_seconds", p->total_seconds);
-    put_real(in, "total_seconds_low", p->total_seconds * usual_time_range[0]);
-    put_real(in, "total_seconds_high", p->total_seconds * usual_time_range[1]);
+    put_real(in, "total_seconds_low", p->total_seconds * p->time_range[0]);
+    put_real(in, "total_seconds_high", p->total_seconds * p->time_range[1]);
     put_real(in, "power_watts", p->step.joules / p->step.seconds);
     put_real(in, "energy_joules", p->energy_joules);
     put_real(in, "cost", p->cost);

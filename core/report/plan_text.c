@@ -5,6 +5,7 @@
 
 #include "base/strings.h"
 #include "base/units.h"
+#include "report/range_label.h"
 #include "report/report.h"
 #include "spec/option_table.h"
 
@@ -67,24 +68,13 @@ static void write_memory(text_writer *w, const plan *p)
     }
 }
 
-label likely_label(double seconds)
-{
-    label low = duration_label(seconds * usual_time_range[0]);
-    label high = duration_label(seconds * usual_time_range[1]);
-    char *unit = strchr(low.text, ' ');
-    if (unit && strchr(high.text, ' ') && strcmp(unit, strchr(high.text, ' ')) == 0)
-        *unit = '\0';
-    append_item(low.text, sizeof low.text, " to ", high.text);
-    return low;
-}
-
 static void write_run(text_writer *w, const plan *p)
 {
     char list[400] = "";
     char item[80];
     if (!isnan(p->total_seconds))
         snprintf(list, sizeof list, "%s (%s) for ", duration_label(p->total_seconds).text,
-                 likely_label(p->total_seconds).text);
+                 range_label(p, p->total_seconds).text);
     snprintf(item, sizeof item, "%s step%s", grouped_label((double)p->job.steps).text,
              p->job.steps == 1 ? "" : "s");
     append_item(list, sizeof list, "", item);
@@ -135,7 +125,7 @@ static void write_speed(text_writer *w, const plan *p)
             snprintf(mfu, sizeof mfu, " %.0f%% MFU,", p->mfu * 100);
         char range[48] = "";
         if (p->verdict != VERDICT_NO)
-            snprintf(range, sizeof range, " (%s)", likely_label(p->step.seconds).text);
+            snprintf(range, sizeof range, " (%s)", range_label(p, p->step.seconds).text);
         write_heading(w, "Speed");
         write_wrapped(w, MARGIN, "%s a step%s, %s %s/s%s,%s bound by %s%s",
                       duration_label(p->step.seconds).text, range,

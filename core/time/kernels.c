@@ -5,7 +5,7 @@
 #include "hardware/profile.h"
 #include "time/workload.h"
 
-static bool on_tensor_cores(const gpu *g, dtype type)
+bool on_tensor_cores(const gpu *g, dtype type)
 {
     if (type == TF32 || type == BF16)
         return type == BF16 ? g->has_bf16 : architectures[g->architecture].tf32;
@@ -22,7 +22,7 @@ double peak_flops(const gpu *g, dtype type)
 /* Power goes as the cube of the clock. fmin passes over a limit that is not known. */
 static double short_clock(const gpu *g)
 {
-    double wanted = constants_of(g)->of[g->architecture].watts_per_tflops * g->half_flops / 1e12;
+    double wanted = constants_of(g)->watts_per_tflops[g->architecture] * g->half_flops / 1e12;
     return cbrt(fmin(1, g->tdp_watts / wanted));
 }
 
@@ -36,31 +36,42 @@ kernel_rates rates_of(const gpu *g, bool flash_2)
     const time_constants *c = constants_of(g);
     const architecture_constants *own = &c->of[g->architecture];
     double clock = short_clock(g);
-    /* Without its tensor cores a GPU draws less, and keeps the higher clock. */
-    return (kernel_rates){g, c, own->matmul * pow(clock, c->sustained), own->fp32_matmul * clock,
-                          flash_2};
+    double sustained = pow(clock, c->sustained);
+    int64_t multiprocessors =
+        g->multiprocessors ? g->multiprocessors : architectures[g->architecture].multiprocessors;
+    return (kernel_rates){
+        .gpu = g,
+        .constants = c,
+        .tensor_share = own->matmul * sustained,
+        /* Without its tensor cores a GPU draws less, and keeps the higher clock. */
+        .fp32_share = own->fp32_matmul * clock,
+        .clock = clock,
+        /* A profile's rates are those of a short load already. */
+        .light_load_gain = g->measured ? 1 : clock / sustained,
+        .cached_bytes = (double)multiprocessors * own->cache_mib * MIB * c->cache_hits,
+        .flash_2 = flash_2};
 }
 
-static double datasheet_rate(const kernel_rates *r, dtype type)
+double datasheet_rate(const kernel_rates *r, dtype type)
 {
     return peak_flops(r->gpu, type) *
            (on_tensor_cores(r->gpu, type) ? r->tensor_share : r->fp32_share);
 }
 
-static list_item measured_type(const gpu *g, dtype type)
+list_item measured_type(const gpu *g, dtype type)
 {
     return dtype_name(type == TF32 && !on_tensor_cores(g, TF32) ? F32 : type);
 }
 
-/* Tensor cores load 16 bytes at a time. The batch's rows are never the contiguous dimension. */
-static double alignment_share(const kernel_rates *r, const program_op *op)
+bool is_unaligned(const gpu *g, const program_op *op)
 {
-    if (op->kind != OP_MATMUL || dtype_bytes(op->type) != 2 || r->gpu->architecture == ARCH_CPU)
-        return 1;
+    if (op->kind != OP_MATMUL || dtype_bytes(op->type) != 2 || g->architecture == ARCH_CPU)
+        return false;
+    /* The batch's rows are never the contiguous dimension. */
     for (op_dim i = DIM_M; i < DIMS; i++)
         if (i != op->batch_dim && op->dim[i] % 8)
-            return r->constants->unaligned;
-    return 1;
+            return true;
+    return false;
 }
 
 static double datasheet_matmul_seconds(const kernel_rates *r, const program_op *op, int64_t batch)
@@ -92,34 +103,7 @@ static double matmul_seconds(const kernel_rates *r, const program_op *op, int64_
     }
     if (isnan(seconds))
         seconds = datasheet_matmul_seconds(r, op, batch);
-    return seconds / alignment_share(r, op);
-}
-
-static double attention_share(const kernel_rates *r, const program_op *op)
-{
-    const gpu *g = r->gpu;
-    const time_constants *c = r->constants;
-    if (g->architecture == ARCH_CPU)
-        return c->cpu_attention;
-    bool flash = op->kind == OP_FLASH || op->kind == OP_FLASH_BACKWARD;
-    bool made_for_it = flash && !r->flash_2 && architectures[g->architecture].flash_version > 2;
-    double older = (flash ? c->flash : c->efficient) *
-                   (on_tensor_cores(g, op->type) ? c->of[g->architecture].older_kernels : 1);
-    return made_for_it ? c->newer_flash : older;
-}
-
-static double attention_seconds(const kernel_rates *r, const program_op *op, int64_t batch)
-{
-    const gpu *g = r->gpu;
-    const matmul_rate *best =
-        g->measured ? best_matmul(g->measured, measured_type(g, op->type).text) : NULL;
-    double rate = best ? best->flops_per_second : datasheet_rate(r, op->type);
-    /* Keys come in blocks, and one that the mask cuts through is computed whole. */
-    double block = g->architecture == ARCH_CPU ? 512 : 128;
-    double computed = fmin(1, op->unmasked + block / 2 / (double)op->dim[DIM_N]);
-    if (g->architecture != ARCH_CPU)
-        computed += r->constants->attention_start_keys / (double)op->dim[DIM_N];
-    return op_flops(op, batch) * computed / (rate * attention_share(r, op));
+    return is_unaligned(r->gpu, op) ? seconds / r->constants->unaligned : seconds;
 }
 
 double compute_seconds(const kernel_rates *r, const program_op *op, int64_t batch)
@@ -129,23 +113,38 @@ double compute_seconds(const kernel_rates *r, const program_op *op, int64_t batc
                r->constants->cpu_random_seconds;
     if (!has_dims(op) || op_flops(op, batch) == 0)
         return 0;
-    return is_attention(op) ? attention_seconds(r, op, batch) : matmul_seconds(r, op, batch);
+    return matmul_seconds(r, op, batch);
+}
+
+double streaming_rate(const kernel_rates *r, double bytes)
+{
+    const gpu *g = r->gpu;
+    /* A CPU's caches reward only a loop over the same memory, and each result goes somewhere new.
+     */
+    double span = g->architecture == ARCH_CPU ? INFINITY : bytes;
+    return g->measured ? stream_rate_at(g->measured, span) : g->bandwidth * r->constants->bandwidth;
+}
+
+/* What the last kernels left in the cache is not fetched again. Every byte costs instructions,
+ * though, which shows where memory is fast beside the multiprocessors. */
+static double element_wise_seconds(const kernel_rates *r, double bytes)
+{
+    const double cache_speedup = 4;
+    double cached = fmin(bytes, r->cached_bytes);
+    double fetching = (bytes - cached + cached / cache_speedup) / streaming_rate(r, bytes);
+    return fetching + bytes * r->constants->byte_flops / (r->gpu->fp32_flops * r->fp32_share);
 }
 
 double memory_seconds(const kernel_rates *r, const program_op *op, int64_t batch)
 {
-    const gpu *g = r->gpu;
     const time_constants *c = r->constants;
     double bytes = (double)size_at(op->traffic, batch);
-    /* A CPU's caches reward only a loop over the same memory, and each result goes somewhere new.
-     */
-    double span = g->architecture == ARCH_CPU ? INFINITY : bytes;
-    double rate = g->measured ? stream_rate_at(g->measured, span) : g->bandwidth * c->bandwidth;
-    if (op->kind == OP_SOFTMAX_BACKWARD && g->architecture != ARCH_CPU)
-        bytes *= 2; /* two kernels, with a scratch tensor between them */
-    if (op->kind == OP_DEQUANTIZE)
-        rate *= c->dequantize / c->bandwidth;
-    return bytes / rate;
+    double seconds = r->gpu->measured || is_matmul_or_convolution(op) || is_attention(op)
+                         ? bytes / streaming_rate(r, bytes)
+                         : element_wise_seconds(r, bytes);
+    if (op->kind == OP_SOFTMAX_BACKWARD && r->gpu->architecture != ARCH_CPU)
+        return 2 * seconds; /* two kernels, with a scratch tensor between them */
+    return op->kind == OP_DEQUANTIZE ? seconds / c->dequantize : seconds;
 }
 
 double launch_seconds(const kernel_rates *r, const program_op *op)
@@ -153,6 +152,8 @@ double launch_seconds(const kernel_rates *r, const program_op *op)
     const time_constants *c = r->constants;
     if (r->gpu->architecture == ARCH_CPU)
         return c->cpu_dispatch_seconds;
+    if (uses_link(op))
+        return has_dims(op) ? c->collective_launch_seconds : 0;
     if (op->kind == OP_DEQUANTIZE)
         return c->quantized_launch_seconds;
     double usual = op->phase == PHASE_BACKWARD && !op->recomputed ? c->autograd_launch_seconds

@@ -17,6 +17,16 @@ static double to_host(const gpu *g)
     return pcie * constants_of(g)->pcie_copy;
 }
 
+static bool leaves_machine(const program_op *op, const cluster *c)
+{
+    return (double)op->dim[DIM_GROUPS] * (double)op->dim[DIM_M] > (double)c->gpus_per_node;
+}
+
+bool crosses_slow_link(const program_op *op, const gpu *g, const cluster *c)
+{
+    return !has_fast_links(g) || leaves_machine(op, c);
+}
+
 /* A ring, at the pace of its slowest link. Rings that interleave share each machine's network. */
 static double collective_seconds(const program_op *op, double bytes, const gpu *g, const cluster *c)
 {
@@ -24,7 +34,7 @@ static double collective_seconds(const program_op *op, double bytes, const gpu *
     double spacing = (double)op->dim[DIM_M];
     double in_node = (double)c->gpus_per_node;
     double rate = between_gpus(g);
-    if (ranks * spacing > in_node) {
+    if (leaves_machine(op, c)) {
         double network =
             c->network_bytes_per_second * constants_of(g)->network / fmin(spacing, in_node);
         rate = spacing >= in_node || network < rate ? network : rate;

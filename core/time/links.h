@@ -10,5 +10,8 @@ typedef struct {
     bool flash_2; /* the machines have version 2 of flash-attn, whatever their GPUs */
 } cluster;
 
+/* Whether a collective's ring has a link that is PCIe or a network. */
+bool crosses_slow_link(const program_op *op, const gpu *g, const cluster *c);
+
 /* For a collective, a transfer or the host's own work. NAN if the GPU's link is not known. */
 double link_seconds(const program_op *op, int64_t batch, const gpu *g, const cluster *c);

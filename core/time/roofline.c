@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "hardware/profile.h"
+#include "time/attention.h"
 
 const char *bound_name(bound which)
 {
@@ -20,7 +21,7 @@ static op_cost link_cost(const program_op *op, int64_t batch, const gpu *g, cons
 static op_cost kernel_cost(const kernel_rates *r, const program_op *op, int64_t batch)
 {
     const profile *measured = r->gpu->measured;
-    double compute = compute_seconds(r, op, batch);
+    double compute = (is_attention(op) ? attention_seconds : compute_seconds)(r, op, batch);
     double memory = memory_seconds(r, op, batch);
     if (isnan(compute + memory))
         return (op_cost){.seconds = NAN};
@@ -50,6 +51,25 @@ typedef struct {
     double links[BOUNDS], overlap; /* what can run behind that share of the device's time */
 } lanes;
 
+/* Until sum_up, `rests` holds seconds. */
+static void add_reliance(const program_op *op, double seconds, bound limit, const kernel_rates *r,
+                         reliance *rests)
+{
+    if (op->kind == OP_DEQUANTIZE || (op->kind == OP_MATMUL && dtype_bytes(op->type) == 1))
+        rests->on[DOUBT_QUANTIZED] += seconds;
+    else if (op->kind == OP_CONVOLUTION || is_unaligned(r->gpu, op) ||
+             (op->type == TF32 && !r->gpu->measured))
+        rests->on[DOUBT_UNMEASURED_KERNELS] += seconds;
+    else if (is_attention(op) && !is_flash(op))
+        rests->on[DOUBT_EFFICIENT_ATTENTION] += seconds;
+    else if (limit == BOUND_MEMORY)
+        rests->on[DOUBT_ELEMENT_WISE] += seconds;
+    else if (op->type == F32 && !r->gpu->measured) /* an estimate too, but near the datasheet's */
+        rests->on[DOUBT_UNMEASURED_KERNELS] += seconds / 4;
+    else
+        rests->on[DOUBT_POWER] += seconds * (1 - r->clock);
+}
+
 static void add_kernels(const kernel_group *group, op_cost one, const kernel_rates *r,
                         lanes *phase_lanes, step_cost *cost)
 {
@@ -60,12 +80,17 @@ static void add_kernels(const kernel_group *group, op_cost one, const kernel_rat
     cost->seconds_bound_by[BOUND_LAUNCH] += group->count * drained;
     phase_lanes->device += group->count * (one.seconds + drained);
     phase_lanes->host += group->count * launch;
+    add_reliance(op, group->count * one.seconds, one.limit, r, &cost->rests);
 }
 
-static void add_links(const workload *w, const kernel_group *group, op_cost one, lanes *phase_lanes,
-                      step_cost *cost)
+static void add_links(const workload *w, const kernel_group *group, op_cost one,
+                      const kernel_rates *r, const cluster *c, lanes *phase_lanes, step_cost *cost)
 {
     const program_op *op = group->op;
+    phase_lanes->host += group->count * (1 + op->extra_launches) * launch_seconds(r, op);
+    /* What is hidden counts too, as a slower link would bring it out. */
+    if (!has_dims(op) || crosses_slow_link(op, r->gpu, c))
+        cost->rests.on[has_dims(op) ? DOUBT_LINKS : DOUBT_OFFLOAD] += group->count * one.seconds;
     (op->overlap > 0 ? phase_lanes->links : cost->seconds_bound_by)[one.limit] +=
         group->count * one.seconds;
     /* What is sent once in a step has only the last micro-step to hide behind. */
@@ -83,6 +108,9 @@ static void add_waits(const lanes *one, const kernel_rates *r, step_cost *cost)
                        : BOUND_COMMUNICATION;
     double hidden = fmin(one->links[slower], (one->device + waiting) * one->overlap);
     cost->seconds_bound_by[BOUND_LAUNCH] += waiting;
+    /* A host that only just keeps up would not if it were slower. */
+    if (one->host > 0)
+        cost->rests.on[DOUBT_HOST] += one->host * fmin(1, one->host / one->device);
     cost->seconds_bound_by[slower] +=
         one->links[slower] - hidden * (1 - r->constants->interference);
 }
@@ -99,6 +127,8 @@ static void sum_up(const kernel_rates *r, step_cost *cost)
         if (cost->seconds_bound_by[b] > cost->seconds_bound_by[cost->mostly])
             cost->mostly = b;
     }
+    for (doubt d = 0; d < DOUBTS && cost->seconds > 0; d++)
+        cost->rests.on[d] = fmin(1, cost->rests.on[d] * time_factor(r->gpu) / cost->seconds);
 }
 
 step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cluster *c)
@@ -112,7 +142,7 @@ step_cost estimate_step(const workload *w, int64_t batch, const gpu *g, const cl
         if (isnan(one.seconds))
             return (step_cost){.seconds = NAN, .joules = NAN, .unrated = op};
         if (uses_link(op))
-            add_links(w, group, one, &all[op->phase], &cost);
+            add_links(w, group, one, &r, c, &all[op->phase], &cost);
         else
             add_kernels(group, one, &r, &all[op->phase], &cost);
     }

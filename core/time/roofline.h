@@ -4,6 +4,7 @@
 
 #include "time/kernels.h"
 #include "time/links.h"
+#include "time/range.h"
 #include "time/workload.h"
 
 typedef enum {
@@ -20,6 +21,7 @@ typedef struct {
     double seconds, joules;
     double seconds_bound_by[BOUNDS];
     bound mostly;
+    reliance rests;            /* as far as its operators show */
     const program_op *unrated; /* the kernel for want of whose rate there is no time, if any */
 } step_cost;
 

@@ -169,6 +169,110 @@ static void the_version_of_flash_attention_matters_from_hopper_on(void **state)
     trainfit_result_free(plan);
 }
 
+static const gpu ada = {.architecture = ARCH_ADA,
+                        .has_bf16 = true,
+                        .multiprocessors = 128,
+                        .fp32_flops = 82.6e12,
+                        .half_flops = 165.2e12,
+                        .bandwidth = 1008e9,
+                        .tdp_watts = 450};
+
+static double seconds_of(const gpu *g, program_op op)
+{
+    op.batch_dim = DIMS;
+    return estimate_op(&op, 1, g, &(cluster){0}).seconds;
+}
+
+static double attention(const gpu *g, op_kind kind, dtype type, int64_t width, float unmasked)
+{
+    return seconds_of(
+        g, (program_op){
+               .kind = kind, .type = type, .dim = {64, 8192, 8192, width}, .unmasked = unmasked});
+}
+
+static void a_dense_mask_costs_every_pair_and_its_own_reading(void **state)
+{
+    (void)state;
+    double masked = attention(&card, OP_EFFICIENT, BF16, 128, 1);
+    double causal = attention(&card, OP_EFFICIENT, BF16, 128, 0.5F);
+    assert_true(masked > 2 * causal);
+    assert_true(causal > 1.5 * attention(&card, OP_FLASH, BF16, 128, 0.5F));
+
+    gpu narrow = card;
+    narrow.bandwidth /= 2;
+    double mask_bytes = 64.0 * 8192 * 8192 * 2;
+    assert_within(attention(&narrow, OP_EFFICIENT, BF16, 128, 1) - masked,
+                  mask_bytes / card.bandwidth / fitted_constants.bandwidth, 1e-6);
+    assert_within(attention(&narrow, OP_EFFICIENT, BF16, 128, 0.5F), causal, 1e-12);
+
+    assert_true(speed("seq=8192 batch=2 padded") < 0.6 * speed("seq=8192 batch=2"));
+    trainfit_result *plan = plan_of(MODEL " gpu=h100 seq=8192 batch=2 padded");
+    assert_true(says(plan, "assumptions", "cuDNN"));
+    trainfit_result_free(plan);
+}
+
+static void fp32_attention_runs_on_tensor_cores_from_ampere_on(void **state)
+{
+    (void)state;
+    gpu usual = card;
+    gpu doubled = card;
+    doubled.fp32_flops *= 2;
+    double seconds = attention(&usual, OP_EFFICIENT, F32, 128, 0.5F);
+    assert_true(seconds > 6 * attention(&usual, OP_EFFICIENT, BF16, 128, 0.5F));
+    assert_within(attention(&doubled, OP_EFFICIENT, F32, 128, 0.5F), seconds, 1e-12);
+    usual.architecture = doubled.architecture = ARCH_TURING;
+    assert_within(attention(&doubled, OP_EFFICIENT, F32, 128, 0.5F),
+                  attention(&usual, OP_EFFICIENT, F32, 128, 0.5F) / 2, 0.01);
+}
+
+static double backward_over_forward(const gpu *g, int64_t width)
+{
+    return attention(g, OP_EFFICIENT_BACKWARD, BF16, width, 0.5F) /
+           attention(g, OP_EFFICIENT, BF16, width, 0.5F);
+}
+
+static void heads_wider_than_a_tile_starve_the_efficient_backward_pass(void **state)
+{
+    (void)state;
+    assert_within(backward_over_forward(&card, 128), 2.5, 0.01);
+    assert_within(backward_over_forward(&ada, 64), 2.5, 0.01);
+    assert_true(backward_over_forward(&card, 256) > 4);
+    assert_true(backward_over_forward(&ada, 128) > 4);
+}
+
+static double element_wise_share(const gpu *g, int64_t bytes)
+{
+    program_op op = {.kind = OP_POINTWISE, .type = BF16, .traffic.fixed = bytes};
+    return (double)bytes / seconds_of(g, op) / g->bandwidth;
+}
+
+static void element_wise_kernels_gain_from_the_cache_and_pay_for_instructions(void **state)
+{
+    (void)state;
+    assert_true(element_wise_share(&ada, 24 * MIB) > 1.5);
+    assert_true(element_wise_share(&ada, 8 * GIB) < 0.95);
+    assert_true(element_wise_share(&card, 24 * MIB) < 1.2);
+    assert_true(element_wise_share(&card, 8 * GIB) < 0.95 * element_wise_share(&ada, 8 * GIB));
+}
+
+static void many_small_collectives_keep_the_host_busy(void **state)
+{
+    (void)state;
+    program_op op = {.kind = OP_ALL_GATHER,
+                     .phase = PHASE_FORWARD,
+                     .traffic.fixed = 8192,
+                     .dim = {8, 1, 1, 1},
+                     .batch_dim = DIMS,
+                     .overlap = 1};
+    kernel_group group = {.op = &op, .count = 1000};
+    workload w = {.groups = &group, .count = 1, .micro_steps = 1};
+    gpu linked = card;
+    linked.interconnect = 600e9;
+    step_cost cost = estimate_step(&w, 1, &linked, &(cluster){.gpus = 8, .gpus_per_node = 8});
+    assert_int_equal(cost.mostly, BOUND_LAUNCH);
+    assert_true(cost.seconds >= 1000 * fitted_constants.collective_launch_seconds);
+}
+
 static void a_cpu_has_its_own_attention_and_dropout(void **state)
 {
     (void)state;
@@ -189,6 +293,11 @@ int main(void)
         cmocka_unit_test(power_follows_what_the_step_is_bound_by),
         cmocka_unit_test(a_products_rate_depends_on_its_shape_and_the_power_limit),
         cmocka_unit_test(the_version_of_flash_attention_matters_from_hopper_on),
+        cmocka_unit_test(a_dense_mask_costs_every_pair_and_its_own_reading),
+        cmocka_unit_test(fp32_attention_runs_on_tensor_cores_from_ampere_on),
+        cmocka_unit_test(heads_wider_than_a_tile_starve_the_efficient_backward_pass),
+        cmocka_unit_test(element_wise_kernels_gain_from_the_cache_and_pay_for_instructions),
+        cmocka_unit_test(many_small_collectives_keep_the_host_busy),
         cmocka_unit_test(a_cpu_has_its_own_attention_and_dropout),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,7 @@
 #include "plan/explain.h"
 #include "report/page/page.h"
 #include "report/page/plan_parts.h"
+#include "report/range_label.h"
 #include "report/report.h"
 
 static void write_tiles(text_writer *w, const plan *p)
@@ -15,7 +16,7 @@ static void write_tiles(text_writer *w, const plan *p)
     write_tile(w, "Peak allocated", bytes_label(p->allocated_bytes).text, detail);
     if (!isnan(p->step.seconds)) {
         snprintf(detail, sizeof detail, "likely %s; %s\u00a0%s/s%s",
-                 likely_label(p->step.seconds).text,
+                 range_label(p, p->step.seconds).text,
                  grouped_label(tokens_per_second_per_gpu(&p->job, p->step.seconds)).text,
                  items_name(p), p->job.gpus > 1 ? " a GPU" : "");
         write_tile(w, p->verdict == VERDICT_NO ? "A step, if it fitted" : "A step",
@@ -29,7 +30,8 @@ static void write_tiles(text_writer *w, const plan *p)
                    p->max_batch ? detail : "not even 1 runs");
     }
     if (!isnan(p->total_seconds)) {
-        snprintf(detail, sizeof detail, "%s steps", grouped_label((double)p->job.steps).text);
+        snprintf(detail, sizeof detail, "likely %s; %s steps",
+                 range_label(p, p->total_seconds).text, grouped_label((double)p->job.steps).text);
         snprintf(figure, sizeof figure, "cost %.2f", p->cost);
         if (!isnan(p->cost))
             append_item(detail, sizeof detail, ", ", figure);
