@@ -136,9 +136,7 @@ def trl(recipe: Path, run: Run, folder: Path, env: Path) -> list[str]:
     config = yaml.safe_load(recipe.read_text())
     if "deepspeed" in config:
         config["deepspeed"] = str(recipe.with_name(config["deepspeed"]))
-    (folder / "rows").mkdir()
-    (folder / "alpaca.json").rename(folder / "rows/train.json")
-    data = {"dataset_name": "rows", "dataset_text_field": "output", "output_dir": "output"}
+    data = {"dataset_name": "texts", "output_dir": "output"}
     save(config | data | {"model_name_or_path": run.model}, folder)
     return ["trl", "sft", "--config", "config.yaml"]
 
@@ -163,8 +161,9 @@ def compare(name: str, given: argparse.Namespace, folder: Path) -> bool:
     run = RUNS[name]
     env = given.envs / run.tool
     recipe = next(env.glob(run.recipe)) if run.recipe else given.shared / f"cases/{name}.yaml"
-    write_model(folder / run.model, next(given.shared.glob(f"models/*--{run.model}/config.json")))
-    write_data(folder, run.tokens, 100 * run.gpus)
+    model = next(given.shared.glob(f"models/*--{run.model}/config.json"))
+    write_model(folder / run.model, json.loads(model.read_text()))
+    write_data(folder, [run.tokens] * 100 * run.gpus)
     words = COMMANDS[run.tool](recipe, run, folder, env)
     variables = os.environ | {"PATH": f"{env / 'bin'}:{os.environ['PATH']}"}
     options = ["--json", "--offline", "--gpu", run.gpu, "--gpus", str(run.gpus)]

@@ -5,7 +5,7 @@ A tokenizer here has one token for each byte, and its family's special tokens at
 
 import base64
 import json
-import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +30,13 @@ def _write_json(path: Path, value: Any) -> None:
     path.write_text(json.dumps(value))
 
 
-def write_model(folder: Path, config: Path) -> None:
+def write_model(folder: Path, config: dict[str, Any], *, real_numbers: bool = True) -> None:
+    """Without real numbers the special tokens follow the bytes, so that any vocabulary has them."""
     folder.mkdir(parents=True)
-    shutil.copyfile(config, folder / "config.json")
-    kind = json.loads(config.read_text())["model_type"]
-    first, names, roles = _FAMILIES["qwen" if "qwen" in kind else "llama"]
+    _write_json(folder / "config.json", config)
+    kind = config["model_type"]
+    first, names, roles = _FAMILIES["qwen" if "qwen" in kind or not real_numbers else "llama"]
+    first = first if real_numbers else 256
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     words = [*alphabet, *(f"unused{number}" for number in range(len(alphabet), first))]
     numbers = {word: number for number, word in enumerate(words)}
@@ -57,11 +59,33 @@ def write_model(folder: Path, config: Path) -> None:
         _write_json(folder / "video_preprocessor_config.json", _PATCHES | video)
 
 
-def write_data(folder: Path, tokens: int, count: int) -> None:
-    """Each answer has that many tokens, in the keys that each of the tools reads by default."""
-    answer = ("go on " * tokens)[:tokens]
-    rows = [{"instruction": f"{row:04}", "input": "", "output": answer} for row in range(count)]
-    _write_json(folder / "alpaca.json", rows)
-    pairs = [{"prompt": f"{n:04}", "chosen": answer, "rejected": answer[1:]} for n in range(count)]
-    _write_json(folder / "pairs.json", pairs)
-    _write_json(folder / "dataset_info.json", {"alpaca": {"file_name": "alpaca.json"}})
+def _turns(prompt: str, answer: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
+
+
+def write_data(folder: Path, lengths: Sequence[int]) -> None:
+    """A row for each length of an answer, in each of the forms that the tools read."""
+    answers = [("go on " * length)[:length] for length in lengths]
+    rows = [(f"{number:04}", answer) for number, answer in enumerate(answers)]
+    pairs = [{"prompt": q, "chosen": a, "rejected": a[1:]} for q, a in rows]
+    texts = [{"text": q + a} for q, a in rows]
+    forms: dict[str, list[Any]] = {
+        "alpaca": [{"instruction": q, "input": "", "output": a} for q, a in rows],
+        "answers": [{"messages": _turns(q, a), "rejected_response": a[1:]} for q, a in rows],
+        "conversations": [{"chosen": _turns(q, a), "rejected": _turns(q, a[1:])} for q, a in rows],
+        "pairs": pairs,
+        "texts": texts,
+    }
+    for name, form in forms.items():
+        _write_json(folder / f"{name}.json", form)
+    for name in ("pairs", "texts"):  # TRL takes a folder of splits
+        (folder / name).mkdir()
+        _write_json(folder / name / "train.json", forms[name])
+        _write_json(folder / name / "test.json", forms[name][-200:])
+    ranked = {"prompt": "prompt", "chosen": "chosen", "rejected": "rejected", "query": None}
+    for_llama_factory = {
+        "alpaca": {"file_name": "alpaca.json"},
+        "texts": {"file_name": "texts.json", "columns": {"prompt": "text"}},
+        "pairs": {"file_name": "pairs.json", "ranking": True, "columns": ranked},
+    }
+    _write_json(folder / "dataset_info.json", for_llama_factory)

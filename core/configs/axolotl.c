@@ -77,7 +77,10 @@ static void read_task(reader *r)
         set_option(r, "task", "dpo");
     else if (is_set(r, "rl"))
         not_modelled(r, "rl", OTHER_TASK, ANOTHER_JOB);
-    note_preference_loss(r, "rl");
+    read_preference_loss(r, "rl");
+    if (text_is(r, "rl", "orpo|simpo"))
+        not_modelled(r, "rl", "this trainer copies the logits for a cross-entropy and its metrics",
+                     (gap_bounds){.adds[UNIT_LOGITS] = 3});
     if (is_set(r, "rl")) /* where a column of the data is enough */
         note_possible_images(r);
     if (is_on(r, "reward_model", false))
@@ -94,9 +97,22 @@ static void read_evaluation(reader *r)
         return;
     take_key(r, "eval-batch", "eval_batch_size");
     r->habits->evaluates_at_batch = true;
-    if (number_of(r, "eval_sequence_len", 0) > (double)r->job->seq)
-        not_modelled(r, "eval_sequence_len", "the plan evaluates at the length that it trains at",
-                     (gap_bounds){.unbounded = true});
+    take_key(r, "eval-seq", "eval_sequence_len");
+}
+
+static void read_batches(reader *r)
+{
+    if (is_set(r, "pad_to_multiple_of"))
+        take_key(r, "pad-multiple", "pad_to_multiple_of");
+    if (r->job->task != TASK_SFT)
+        return;
+    bool pads =
+        !document_value(r->doc, "pad_to_sequence_len") || is_on(r, "pad_to_sequence_len", true);
+    if (pads)
+        preset(r->job, "pad-multiple=64");
+    take_key(r, "packing", "sample_packing");
+    if (is_set(r, "batch_flattening") && !r->job->packing && r->job->attention == ATTENTION_FLASH)
+        set_switch(r, "padding-free", true);
 }
 
 static void read_checkpointing(reader *r)
@@ -140,52 +156,48 @@ static void read_file(reader *r)
     else if (h->compute == PRECISION_FP32 && is_on(r, "float16", false))
         h->compute = PRECISION_FP16;
     h->weights = h->compute;
+    if (!is_on(r, "peft_autocast_adapter_dtype", true))
+        set_option(r, "adapter-precision", "bf16");
+    if (is_on(r, "precompute_ref_log_probs", false))
+        set_switch(r, "reference", false);
     h->fsdp_keeps_type = r->job->sharding != SHARDING_FSDP1;
-    h->packed = is_on(r, "sample_packing", false);
-    h->masks_packing = true;
+    read_batches(r);
     h->global_batch = (int64_t)number_of(r, "batch_size", 0);
 }
 
-/* PEFT's preparation for quantized training upcasts every weight that is not quantized, and
- * Axolotl casts back only the embedding, the head and the norms. */
-static void settle_upcasts(reader *r, const habits *h)
+/* PEFT's preparation for quantized training runs whether or not anything was quantized. */
+static void settle_upcasts(reader *r)
 {
     job *j = r->job;
-    bool cut = has_plugin(r, "CutCrossEntropyPlugin");
-    bool sharded_early = j->sharding == SHARDING_ZERO3;
-    if (is_on(r, "load_in_4bit", false) && job_has_adapters(j) && !j->quant &&
-        !*r->facts->stored_as && job_origin(j, method) != FROM_FLAG &&
-        job_origin(j, quant) != FROM_FLAG) {
+    bool fsdp = is_fsdp(j->sharding);
+    bool sharded_qlora = fsdp && j->quant == QUANT_4BIT;
+    bool ignored_bits = is_on(r, "load_in_4bit", false) && job_has_adapters(j) && !j->quant &&
+                        !*r->facts->stored_as && job_origin(j, method) != FROM_FLAG &&
+                        job_origin(j, quant) != FROM_FLAG;
+    if (ignored_bits)
         add_note(r->said, NOTE_WARNING, "ignored_setting",
                  "load_in_4bit quantizes only with adapter: qlora. With lora, Axolotl upcasts the "
                  "weights to fp32 instead.");
-        if (!sharded_early)
-            set_precision(h, PRECISION_FP32, j);
-    }
-    bool with_fsdp = j->quant == QUANT_4BIT && is_fsdp(j->sharding);
-    bool experts = r->facts->has_experts && j->experts == EXPERTS_FUSED && !sharded_early;
-    if (with_fsdp ? !cut && !is_on(r, "embeddings_skip_upcast", false) : experts)
+    bool spared = sharded_qlora || j->sharding == SHARDING_ZERO3 ||
+                  is_set(r, "quantize_moe_experts") ||
+                  (fsdp && is_set(r, "fsdp_config.cpu_ram_efficient_loading"));
+    if ((j->quant || ignored_bits) && !spared)
         preset(j, "kbit-upcast=true");
 
     bool plain_attention = j->attention == ATTENTION_SDPA || j->attention == ATTENTION_EAGER;
-    if (job_has_adapters(j) || j->sharding != SHARDING_DDP || cut || !plain_attention ||
-        h->compute == PRECISION_FP32)
-        return;
-    /* Half an fp32 copy more for each of the weight, its gradient, two moments, DDP's bucket and
-     * foreach's temporary; and one for autocast. */
-    double copies = 4 + (j->gpus > 1) + (j->optimizer == OPTIMIZER_ADAMW_FOREACH);
-    leave_out(r->said, "axolotl_upcast",
-              (gap_bounds){.adds = {[UNIT_EMBEDDINGS] = 0.5 + copies / (r->facts->tied ? 2 : 1),
-                                    [UNIT_ACTIVATIONS] = 1}},
-              "Without flash attention, Axolotl trains the embedding, the head and the norms in "
-              "fp32.");
+    bool casts_back = ((job_has_adapters(j) || fsdp || !plain_attention) && !sharded_qlora) ||
+                      has_plugin(r, "CutCrossEntropyPlugin");
+    if (!casts_back && !(j->quant == QUANT_4BIT && is_on(r, "embeddings_skip_upcast", false)))
+        preset(j, "upcast-embeddings=true|upcast-norms=true");
 }
 
 static void settle(const training_file *f, job *j, notes *said)
 {
     reader r = reader_of(f, j, said);
     preset(j, j->sharding == SHARDING_ZERO3 ? "reentrant=true" : "reentrant=false");
-    settle_upcasts(&r, &f->habits);
+    settle_upcasts(&r);
+    if (j->packing && !is_on(&r, "multipack_real_batches", j->attention == ATTENTION_EAGER))
+        preset(j, "padding-free=true");
     settle_axolotl_kernels(&r);
 }
 

@@ -33,6 +33,21 @@ static void read_plugins(reader *r)
     }
 }
 
+static void read_lora_kernels(reader *r)
+{
+    char kernels[16] = "";
+    char name[8];
+    for (const char *names = OPTION(lora_kernels)->values;
+         next_item(&names, '|', name, sizeof name);) {
+        key_name key;
+        snprintf(key.text, sizeof key.text, "lora_%s_kernel", name);
+        if (is_on(r, key.text, false))
+            append_item(kernels, sizeof kernels, ",", name);
+    }
+    if (*kernels)
+        set_option(r, "lora-kernels", kernels);
+}
+
 void read_axolotl_kernels(reader *r)
 {
     if (is_on(r, "xformers_attention", false) || is_on(r, "sage_attention", false) ||
@@ -49,6 +64,7 @@ void read_axolotl_kernels(reader *r)
                      FASTER_KERNELS);
     }
     read_plugins(r);
+    read_lora_kernels(r);
 
     bool has_labels = r->job->task == TASK_SFT;
     if (has_plugin(r, "LigerPlugin"))
@@ -71,18 +87,17 @@ void settle_axolotl_kernels(reader *r)
     if (j->task == TASK_SFT && !has_plugin(r, "CutCrossEntropyPlugin"))
         preset(j, "eval-logits=true"); /* Liger fuses the loss only in training */
 
+    /* PyTorch's varlen kernel is FlashAttention. */
     bool asks_for_sdpa = text_is(r, "attn_implementation", "sdpa") || is_set(r, "sdp_attention");
-    if (is_set(r, "sample_packing") && j->padded && is_on(r, "sdpa_varlen", asks_for_sdpa))
+    if (j->packing && j->attention == ATTENTION_SDPA && is_on(r, "sdpa_varlen", asks_for_sdpa))
         not_modelled(r, "sample_packing", "the plan has a dense mask, which Axolotl may avoid",
                      FASTER_KERNELS);
 
     key_name kernel =
         first_key(r, "lora_mlp_kernel|lora_qkv_kernel|lora_o_kernel|lora_embedding_kernel");
-    if (job_has_adapters(j) && !document_value(r->doc, kernel.text) && !is_set(r, "rl") &&
+    if (job_has_adapters(j) && !document_value(r->doc, kernel.text) && j->task != TASK_DPO &&
         j->quant != QUANT_8BIT && !is_set(r, "trust_remote_code"))
-        leave_out(r->said, "fused_kernels", FASTER_KERNELS,
-                  "Axolotl's LoRA kernels, which are on unless lora_mlp_kernel is false, take less "
-                  "memory and time than the plan's.");
+        preset(j, "lora-kernels=all");
 }
 
 bool change_axolotl_kernels(const change *c)

@@ -59,7 +59,7 @@ bool training_change(const training_file *f, const job *wanted, const char *name
                  job_choice(wanted, allocator).text);
         return true;
     }
-    if (asks(&c, "loss") && f->habits.smooths_labels)
+    if (asks(&c, "loss") && wanted->label_smoothing)
         return false; /* which needs all the logits */
     if (f->tool == &torchtune && asks(&c, "activation-offload") && wanted->activation_offload &&
         !wanted->checkpointing)

@@ -20,14 +20,16 @@ static void read_stage(reader *r)
         not_modelled(r, "stage", OTHER_TASK, ANOTHER_JOB);
     else if (is_set(r, "stage") && !text_is(r, "stage", "sft|pt"))
         key_fault(r, "stage", " is none of pt, sft, rm, ppo, dpo and kto; give one of them");
-    note_preference_loss(r, "stage");
-    if (r->job->task == TASK_DPO) {
-        note_preference_loss(r, "pref_loss");
-        not_modelled(r, "stage", "DPO here holds one more fp32 copy of the logits than the plan",
-                     (gap_bounds){.adds[UNIT_LOGITS] = 1});
-    }
-    r->habits->masks_packing = is_on(r, "neat_packing", false);
-    r->habits->packed = r->habits->masks_packing || is_on(r, "packing", text_is(r, "stage", "pt"));
+    read_preference_loss(r, "stage");
+    if (r->job->task == TASK_DPO)
+        read_preference_loss(r, "pref_loss");
+    bool neat = is_on(r, "neat_packing", false);
+    bool pretrains = text_is(r, "stage", "pt");
+    if (r->job->task == TASK_SFT && (neat || is_on(r, "packing", pretrains)))
+        set_switch(r, "packing", true);
+    preset(r->job, neat && !pretrains ? "pack-boundaries=true" : "pack-boundaries=false");
+    if (!pretrains)
+        preset(r->job, "pad-multiple=8");
 }
 
 static void read_method(reader *r)
@@ -60,11 +62,11 @@ static void read_method(reader *r)
     if (text_is(r, key, "freeze")) {
         double trained = number_of(r, "freeze_trainable_layers", 2);
         set_count(r, "frozen-layers", max64(r->facts->layers - (int64_t)fabs(trained), 0), key);
-        not_modelled(
-            r, "finetuning_type: freeze",
-            "the plan trains the last layers and the head, and has one type for all weights",
-            (gap_bounds){
-                .unbounded = trained < 0, .saves = SAVES_ANYTHING, .other_job = trained < 0});
+        set_switch(r, "frozen-head", true);
+        if (trained < 0)
+            not_modelled(r, "freeze_trainable_layers",
+                         "the plan trains the last layers, not the first",
+                         (gap_bounds){.unbounded = true, .other_job = true});
     }
     bool grows = is_set(r, "resize_vocab") || is_set(r, "add_tokens") ||
                  is_set(r, "add_special_tokens") || is_set(r, "new_special_tokens") ||
@@ -74,7 +76,8 @@ static void read_method(reader *r)
     if (is_set(r, "lora_target"))
         use_targets(r, text_of(r, "lora_target").text, "lora_target");
     take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=use_dora|"
-                 "train-modules=additional_target|double-quant=double_quantization");
+                 "train-modules=additional_target|double-quant=double_quantization|upcast-norms="
+                 "upcast_layernorm");
 }
 
 static void read_file(reader *r)
@@ -104,8 +107,10 @@ static void read_file(reader *r)
     take_key(r, "reentrant", "use_reentrant_gc");
     if (is_on(r, "gradient_checkpointing", false))
         take_key(r, "reentrant", "gradient_checkpointing_kwargs.use_reentrant");
-    if (is_on(r, "use_unsloth_gc", false) && r->job->checkpointing)
+    if (is_on(r, "use_unsloth_gc", false) && r->job->checkpointing) {
         set_switch(r, "activation-offload", true);
+        set_switch(r, "reentrant", true);
+    }
     if (is_set(r, "max_samples") && !r->job->samples && !r->job->tokens)
         add_note(r->said, NOTE_ASSUMPTION, "data_size",
                  "max_samples only caps each data set, so it is not taken for the data's size.");
@@ -128,7 +133,9 @@ static void settle(const training_file *f, job *j, notes *said)
     if (is_fsdp(j->sharding) && !h->launcher_spares)
         preset(j, "load-whole=true");
     bool upcast = !h->pure && (j->sharding != SHARDING_ZERO3 || j->quant != QUANT_NONE);
-    if (upcast && !job_has_adapters(j) && !is_zero(j->sharding))
+    if (upcast && (job_has_adapters(j) ? *j->train_modules : j->frozen_head))
+        preset(j, "upcast-trained=true");
+    else if (upcast && !job_has_adapters(j) && !is_zero(j->sharding))
         set_precision(h, PRECISION_FP32, j);
     preset(j, j->sharding == SHARDING_FSDP2 ? "reentrant=false" : "reentrant=true");
     preset(j, j->gpus > 1 ? "allocator=expandable" : "allocator=default");

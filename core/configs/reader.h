@@ -17,16 +17,14 @@ typedef struct {
     int compute; /* that of autocast: fp32 for none, auto for the GPU's best */
     origin precision_from;
     bool loads_as_stored; /* so `weights` holds only for a checkpoint in 16 bits */
-    bool packed, uncapped, automatic_batch;
-    bool masks_packing;      /* under SDPA or eager attention, with a dense mask */
+    bool uncapped, automatic_batch;
     bool evaluates_at_batch; /* the training batch, as it has none of its own */
     bool fsdp_keeps_type;    /* where accelerate would upcast what is trained */
     bool pure;               /* LLaMA-Factory's pure_bf16 */
     int64_t global_batch;
-    bool launcher_shards; /* the accelerate file has the sharding */
-    bool launcher_spares; /* and loads the weights on one rank's host alone */
-    bool hybrid;          /* FSDP shards within each machine */
-    bool smooths_labels;
+    bool launcher_shards;     /* the accelerate file has the sharding */
+    bool launcher_spares;     /* and loads the weights on one rank's host alone */
+    bool hybrid;              /* FSDP shards within each machine */
     bool deepspeed_counts;    /* the DeepSpeed file has batch sizes of its own */
     bool deepspeed_optimizer; /* and an optimizer, which beats the trainer's */
 } habits;

@@ -95,12 +95,6 @@ static void note_gaps(const habits *h, const job *j, notes *said)
     if (h->hybrid && is_fsdp(j->sharding) && j->gpus > j->gpus_per_node)
         leave_out(said, "hybrid_sharding", SHARDS_LESS,
                   "Hybrid sharding: the plan shards over all the GPUs, not within each machine.");
-    /* Four fp32 copies in all, of which the standard loss has three. */
-    if (h->smooths_labels)
-        leave_out(said, "label_smoothing",
-                  (gap_bounds){.adds[UNIT_LOGITS] = j->loss == LOSS_STANDARD ? 1 : 4},
-                  "label_smoothing_factor: its loss makes more copies of the logits than the "
-                  "plan's.");
 }
 
 static void note_unknowns(const training_file *f, const job *j, notes *said)
@@ -122,24 +116,33 @@ static void note_unknowns(const training_file *f, const job *j, notes *said)
                   (gap_bounds){.unbounded = true, .saves = SAVES_ACTIVATIONS},
                   "The file does not cap the length, and the plan's is a guess; give the longest "
                   "sample's as --seq.");
-    else if (!h->packed && !j->mean_seq && job_given(j, seq))
+    else if (!j->packing && !j->mean_seq && job_given(j, seq))
         add_note(said, NOTE_ASSUMPTION, "sequence_length",
                  "Without packing, the length is a ceiling. Memory and time are for batches that "
                  "reach it; --mean-seq gives the usual length, for time.");
 }
 
-static void follow_trainer(const habits *h, job *j)
+/* The plan is for the longest row. One that is a few tokens shorter takes no less memory, as it is
+ * padded, and SDPA then has a dense mask and a key and a value for each head. */
+static void note_padded_rows(const model_facts *facts, const job *j, notes *said)
 {
-    bool masked = !h->packed || (h->masks_packing && j->attention != ATTENTION_FLASH);
-    preset(j, masked ? "padded=true" : "padded=false");
-    preset(j, "fp32-embedding-state=true|sync-each-batch=false");
+    if (j->batch * job_sequences(j) > 1 || j->pad_multiple == 1 || j->seq % j->pad_multiple ||
+        !j->padded || j->packing || j->attention != ATTENTION_SDPA)
+        return;
+    double length = (double)j->seq;
+    double in_layer = 2 * length * length + 4 * length * (double)facts->hidden;
+    double bytes = length * length + in_layer * (j->checkpointing ? 2 : (double)facts->layers + 1);
+    leave_out(said, "padded_row", (gap_bounds){.adds[UNIT_MIB] = ceil(bytes / MIB)},
+              "A row just short of the length is padded to it, and then takes an attention mask.");
 }
 
 void training_settle(const training_file *f, job *j, notes *said)
 {
     yield_to_flags(j);
+    if (j->trainer != TRAINER_plain && !job_given(j, trainer_version))
+        job_set_from(j, FROM_TOOL, "trainer-version", trainer_release(j->trainer), NULL);
     if (f->tool->uses_trainer)
-        follow_trainer(&f->habits, j);
+        preset(j, "padded=true|fp32-embedding-state=true|sync-each-batch=false");
     if (f->habits.evaluates_at_batch && !job_given(j, eval_batch)) {
         j->eval_batch = j->batch;
         j->eval_follows_batch = true;
@@ -150,5 +153,6 @@ void training_settle(const training_file *f, job *j, notes *said)
     follow_checkpoint(f, j, said);
     settle_optimizer(j, said);
     note_gaps(&f->habits, j, said);
+    note_padded_rows(&f->facts, j, said);
     note_unknowns(f, j, said);
 }

@@ -48,7 +48,7 @@ static void read_file(reader *r)
         set_option(r, "task", "reward");
     else if (is_set(r, "task") && !text_is(r, "task", "sft|pretrain"))
         not_modelled(r, "task", OTHER_TASK, ANOTHER_JOB);
-    note_preference_loss(r, "task");
+    read_preference_loss(r, "task");
     bool supervised = r->job->task == TASK_SFT; /* the other trainers pass over the kernels */
 
     read_method(r);
@@ -69,8 +69,7 @@ static void read_file(reader *r)
     if (supervised && is_on(r, "training.use_flash_attn", false))
         use_flash(r, true);
     r->habits->weights = PRECISION_FP32;
-    r->habits->packed = is_on(r, "training.packing", false);
-    r->habits->masks_packing = true;
+    take_key(r, "packing", "training.packing");
     r->habits->automatic_batch = true;
     r->habits->evaluates_at_batch = number_of(r, "data.val_split", 0.1) > 0;
 }

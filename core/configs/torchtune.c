@@ -114,17 +114,14 @@ static void read_loss(reader *r)
     const char *class = last_part(name.text);
     if (position_in("DPOLoss|RSOLoss", class) >= 0) {
         set_option(r, "task", "dpo");
-        not_modelled(r, key, "this loss keeps a scaled fp32 copy of the logits",
-                     (gap_bounds){.adds[UNIT_LOGITS] = 1});
     } else if (strcmp(class, "LinearCrossEntropyLoss") == 0) {
         set_option(r, "loss", "chunked");
-        not_modelled(r, key, "it keeps each chunk's log-softmax, which the plan recomputes",
-                     (gap_bounds){.adds[UNIT_LOGITS] = 1.5});
+        if (!job_given(r->job, trainer_version))
+            set_option(r, "trainer-version", "0.7");
     } else if (strstr(class, "Liger")) {
         set_option(r, "loss", "fused");
     } else if (strcmp(class, "CEWithChunkedOutputLoss") == 0) {
-        not_modelled(r, key, "the plan upcasts all the logits at once, which takes more",
-                     (gap_bounds){.saves = SAVES_LOGITS});
+        set_option(r, "loss", "chunked");
     } else if (*class && strcmp(class, "CrossEntropyLoss") != 0) {
         not_modelled(r, key, OTHER_TASK, ANOTHER_JOB);
     }
@@ -155,7 +152,10 @@ static void read_command(reader *r)
 
 static void read_file(reader *r)
 {
-    read_adapters(r);
+    if (r->has_no_keys) /* as in its own recipes */
+        preset(r->job, "loss=chunked");
+    else
+        read_adapters(r);
     read_component_optimizer(r);
     read_loss(r);
     read_command(r);
@@ -178,10 +178,10 @@ static void read_file(reader *r)
         add_note(r->said, NOTE_ASSUMPTION, "data_size",
                  "The data lasts for max_steps_per_epoch in each epoch.");
     }
-    read_weights(r, "dtype", PRECISION_FP32);
+    read_weights(r, "dtype", r->has_no_keys ? PRECISION_BF16 : PRECISION_FP32);
     r->habits->compute = PRECISION_FP32;
-    r->habits->packed = is_on(r, "dataset.packed", false);
-    r->habits->uncapped = !document_value(r->doc, "tokenizer.max_seq_len");
+    take_key(r, "packing", "dataset.packed");
+    r->habits->uncapped = !r->has_no_keys && !document_value(r->doc, "tokenizer.max_seq_len");
 }
 
 static void settle(const training_file *f, job *j, notes *said)
@@ -242,7 +242,7 @@ const tool torchtune = {
     .release = "0.6",
     .model_key = component,
     .defaults = "grad-accum=1|checkpointing=false|lora-rank=8|lora-alpha=16|lora-dropout=0|"
-                "kbit-upcast=false|attention=sdpa-efficient|padded=false",
+                "kbit-upcast=false|attention=sdpa|padded=false",
     .keys = "batch=batch_size|grad-accum=gradient_accumulation_steps|seq=tokenizer.max_seq_len|"
             "lora-rank=model.lora_rank|checkpointing=enable_activation_checkpointing|"
             "activation-offload=enable_activation_offloading",

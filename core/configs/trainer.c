@@ -12,16 +12,14 @@ void other_optimizer(reader *r, const char *key)
                      (gap_bounds){.unbounded = true, .saves = SAVES_TRAINING, .other_job = true});
 }
 
-void note_preference_loss(reader *r, const char *key)
+void read_preference_loss(reader *r, const char *key)
 {
-    /* Without a reference there is no second model, and ORPO adds a cross-entropy. */
-    const gap_bounds without_reference = {
-        .adds[UNIT_LOGITS] = 1.5, .saves = SAVES_ANYTHING, .other_job = true};
     const gap_bounds unpaired = {
         .adds[UNIT_ACTIVATIONS] = 1, .saves = SAVES_ACTIVATIONS, .other_job = true};
-    if (text_is(r, key, "orpo|simpo|kto"))
-        not_modelled(r, key, "the plan is for DPO, with pairs and a reference",
-                     text_is(r, key, "kto") ? unpaired : without_reference);
+    if (text_is(r, key, "orpo|simpo|cpo"))
+        set_switch(r, "reference", false);
+    else if (text_is(r, key, "kto"))
+        not_modelled(r, key, "the plan is for DPO, with pairs and a reference", unpaired);
 }
 
 void note_possible_images(reader *r)
@@ -158,9 +156,8 @@ void read_trainer_arguments(reader *r, fsdp_dialect fsdp)
         preset(r->job, "eval-batch=8");
         take_key(r, "eval-batch", "per_device_eval_batch_size");
     }
-    r->habits->smooths_labels = number_of(r, "label_smoothing_factor", 0) > 0;
-    if (r->habits->smooths_labels)
-        set_option(r, "loss", "standard");
+    if (number_of(r, "label_smoothing_factor", 0) > 0)
+        set_switch(r, "label-smoothing", true);
     read_gradient_sync(r);
     if (is_set(r, "fsdp"))
         read_fsdp(r, fsdp);

@@ -10,14 +10,23 @@ static bool has_any(const document *d, const char *keys)
     return false;
 }
 
-/* Names that TRL has dropped mark a file for a release that built all the logits, unless Liger's
- * loss was on. */
-static bool is_for_older_release(const document *d)
+/* Names that TRL has dropped mark a file for an older release. */
+static void read_release(reader *r)
 {
-    char type[VALUE_TEXT];
-    document_text(d, "loss_type", type);
-    return strcmp(type, "chunked_nll") != 0 &&
-           has_any(d, "torch_dtype|max_seq_length|max_prompt_length|dataset_mixer");
+    if (text_is(r, "loss_type", "chunked_nll") || job_given(r->job, trainer_version) ||
+        !has_any(r->doc, "torch_dtype|max_seq_length|max_prompt_length|dataset_mixer"))
+        return;
+    set_option(r, "trainer-version", "0");
+    add_note(r->said, NOTE_ASSUMPTION, "library_version",
+             "The file's keys are those of a TRL before 1.0, which builds all the logits; "
+             "--trainer-version %s plans for the current one.",
+             trl.release);
+}
+
+/* Until then it called the model's own loss, which Liger could replace. */
+static bool has_models_loss(const job *j)
+{
+    return is_before(j->trainer_version, RELEASE(1, 15));
 }
 
 static void read_task(reader *r)
@@ -43,29 +52,47 @@ static void read_task(reader *r)
                  job_choice(r->job, task).text);
 }
 
-static void read_loss(reader *r)
-{
-    bool older = is_for_older_release(r->doc);
-    if (older) {
-        set_option(r, "loss", "standard");
-        if (job_origin(r->job, loss) != FROM_FLAG && !is_set(r, "use_liger_kernel"))
-            add_note(r->said, NOTE_ASSUMPTION, "library_version",
-                     "The file's keys are those of an older TRL, which builds all the logits; "
-                     "--loss chunked plans for the current one.");
-    }
-    if (is_on(r, first_key(r, "use_liger_kernel|use_liger").text, false))
-        use_liger(r,
-                  older && r->job->task == TASK_SFT &&
-                      is_on(r, "liger_kernel_config.fused_linear_cross_entropy", true),
-                  is_on(r, "liger_kernel_config.rms_norm", true),
-                  is_on(r, "liger_kernel_config.rope", true),
-                  is_on(r, "liger_kernel_config.swiglu", true));
-}
-
 static const char *length_key(const document *d)
 {
     return document_has(d, "max_seq_length") && !document_has(d, "max_length") ? "max_seq_length"
                                                                                : "max_length";
+}
+
+static void read_loss(reader *r)
+{
+    bool liger = is_on(r, first_key(r, "use_liger_kernel|use_liger").text, false);
+    if (has_models_loss(r->job)) {
+        bool by_default =
+            !is_before(r->job->trainer_version, RELEASE(1, 7)) && !liger && !is_set(r, "loss_type");
+        bool chunked =
+            r->job->task == TASK_SFT && (by_default || text_is(r, "loss_type", "chunked_nll"));
+        preset(r->job, chunked ? "loss=chunked" : "loss=standard|eval-logits=true");
+    }
+    if (liger)
+        use_liger(r,
+                  has_models_loss(r->job) && r->job->task == TASK_SFT &&
+                      is_on(r, "liger_kernel_config.fused_linear_cross_entropy", true),
+                  is_on(r, "liger_kernel_config.rms_norm", true),
+                  is_on(r, "liger_kernel_config.rope", true),
+                  is_on(r,
+                        first_key(r, "liger_kernel_config.swiglu|liger_kernel_config.geglu").text,
+                        true));
+    if (is_on(r, "precompute_ref_log_probs", false))
+        set_switch(r, "reference", false);
+}
+
+static void read_batches(reader *r)
+{
+    const char *length = length_key(r->doc);
+    take_key(r, "seq", length);
+    r->habits->uncapped = document_has(r->doc, length) && !document_value(r->doc, length);
+    if (is_set(r, "pad_to_multiple_of"))
+        take_key(r, "pad-multiple", "pad_to_multiple_of");
+    if (r->job->task != TASK_SFT)
+        return;
+    take_each(r, "packing=packing|padding-free=padding_free");
+    if (text_is(r, "packing_strategy", "wrapped"))
+        set_switch(r, "pack-boundaries", false);
 }
 
 static void read_file(reader *r)
@@ -77,17 +104,13 @@ static void read_file(reader *r)
     take_key(r, "gpus", "num_processes");
     note_possible_images(r);
     read_task(r);
+    read_release(r);
     read_loss(r);
     read_trainer_arguments(
         r, (fsdp_dialect){2, "cpu_offload", NO_SUCH_KEY, "activation_checkpointing"});
     read_attention(r,
                    first_key(r, "model_init_kwargs.attn_implementation|attn_implementation").text);
-    const char *length = length_key(r->doc);
-    take_key(r, "seq", length);
-    int64_t multiple = (int64_t)number_of(r, "pad_to_multiple_of", 1);
-    if (multiple > 1 && r->job->seq % multiple)
-        set_count(r, "seq", round_up(r->job->seq, multiple), "pad_to_multiple_of");
-    r->habits->uncapped = document_has(r->doc, length) && !document_value(r->doc, length);
+    read_batches(r);
 
     int bits = read_load_bits(r);
     if (is_on(r, "use_peft", false))
@@ -108,14 +131,6 @@ static void read_file(reader *r)
         first_key(r, "model_init_kwargs.dtype|model_init_kwargs.torch_dtype|dtype|torch_dtype")
             .text,
         PRECISION_FP32);
-    r->habits->packed = is_on(r, "packing", false);
-    r->habits->masks_packing = true;
-    if (is_on(r, "padding_free", false) && r->job->attention == ATTENTION_FLASH)
-        set_switch(r, "padded", false);
-    else if (is_on(r, "padding_free", false) && r->job->task == TASK_SFT)
-        not_modelled(r, "padding_free",
-                     "without flash attention, its mask grows with the square of the whole batch",
-                     (gap_bounds){.unbounded = true, .other_job = true});
 }
 
 static void settle(const training_file *f, job *j, notes *said)
@@ -126,8 +141,10 @@ static void settle(const training_file *f, job *j, notes *said)
     preset(j, narrow ? "adapter-precision=bf16" : "adapter-precision=fp32");
     if (j->tensor_parallel > 1)
         preset(j, "loss=standard");
-    if (is_for_older_release(&f->doc))
-        preset(j, "eval-logits=true");
+    if (j->packing && j->pack_boundaries && (is_before(j->trainer_version, RELEASE(1, 20))))
+        preset(j, "padding-free=true");
+    if (!job_given(j, reentrant))
+        preset(j, "reentrant=false");
     if (j->quant == QUANT_4BIT && (is_fsdp(j->sharding) || j->sharding == SHARDING_ZERO3) &&
         !text_is(&r, "bnb_4bit_quant_storage", "bfloat16|float16|float32"))
         not_modelled(&r, "bnb_4bit_quant_storage",
@@ -138,7 +155,7 @@ static void settle(const training_file *f, job *j, notes *said)
 static bool change_kernels(const change *c)
 {
     const job *j = c->wanted;
-    bool older = is_for_older_release(&c->file->doc);
+    bool older = has_models_loss(j);
     bool fused = j->loss == LOSS_FUSED;
     bool liger = fused || j->fused_kernels;
     if (asks(c, "loss") && (!older || j->task != TASK_SFT || (!fused && j->loss != LOSS_STANDARD)))

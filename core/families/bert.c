@@ -198,7 +198,7 @@ static network new_bert(graph *g, const model *m)
         declare_masked_head(g, net);
     else if (head != HEAD_NONE)
         net->head = new_classifier(g, m, own_of(m)->head.labels);
-    return (network){net, collate_labelled, bert_forward};
+    return (network){.self = net, .collate = collate_labelled, .forward = bert_forward};
 }
 
 static trainfit_status settle(job *j, const model *m, notes *said, trainfit_error *err)

@@ -399,7 +399,7 @@ static tensor *gemma4_forward(graph *g, const void *self, const micro_batch *bat
         has_inputs && m->multimodal ? pointwise(g, "where", x->type, x, NULL) : NULL;
     tensor *own = NULL;
     tensor *inputs = has_inputs ? inputs_of_layers(g, net, batch->inputs, x, &own) : NULL;
-    decoder_locals locals = prepare_layers(g, d, x, batch->padding);
+    decoder_locals locals = prepare_layers(g, d, x, batch);
     shared_keys *shared = graph_alloc(g, g->passing, sizeof *shared);
     x = hold_through_backward(g, shared, x);
     for (const stacked_layer *l = d->stack.layers; l < d->stack.end; l++) {

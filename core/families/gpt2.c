@@ -133,7 +133,7 @@ static tensor *transformer_forward(graph *g, const void *self, const micro_batch
     tensor *positions = position_ids(g, dim(embeddings, 1));
     tensor *placed = embed(g, &t->positions, positions);
     tensor *x = add(g, embeddings, placed);
-    tensor *mask = causal_mask(g, embeddings, batch->padding, 0);
+    tensor *mask = causal_mask(g, embeddings, boundaries_for_mask(g, batch), 0);
     x = dropout(g, x, t->model->embedding_dropout);
     x = run_stack(g, t->blocks, (layer_call){block_forward, .shared = {mask, positions}}, x);
     x = normalize(g, &t->ln_f, x);

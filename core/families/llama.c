@@ -17,4 +17,5 @@ const family llama_family = {
                .activation = "silu",
                .heads_divide_hidden = true},
     .read = read_llama,
+    .style = {.interleaved_at_source = true},
 };

@@ -18,7 +18,7 @@ const family mistral_family = {
                .max_positions = 131072,
                .activation = "silu"},
     .read = read_mistral,
-    .style = {.masks = MASKS_IN_USE},
+    .style = {.masks = MASKS_IN_USE, .interleaved_at_source = true},
 };
 
 static void read_ministral3(config_reader *c)

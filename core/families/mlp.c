@@ -49,7 +49,7 @@ static network new_perceptron(graph *g, const model *m)
         net->layers[i] =
             new_projection(g, module, widths_of(m)[i], widths_of(m)[i + 1], true, false);
     }
-    return (network){net, collate_features, mlp_forward};
+    return (network){.self = net, .collate = collate_features, .forward = mlp_forward};
 }
 
 trainfit_status model_of_widths(const char *target, model *m, notes *said, trainfit_error *err)

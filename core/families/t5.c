@@ -261,7 +261,7 @@ static network new_t5(graph *g, const model *m)
     net->encoder = new_t5_stack(g, net, false);
     net->decoder = new_t5_stack(g, net, true);
     net->head = new_head(g, m, &net->shared);
-    return (network){net, collate_tokens, t5_forward};
+    return (network){.self = net, .collate = collate_tokens, .forward = t5_forward};
 }
 
 static trainfit_status settle(job *j, const model *m, notes *said, trainfit_error *err)

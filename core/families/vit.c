@@ -170,7 +170,7 @@ static network new_vit(graph *g, const model *m)
                     ? new_classifier(g, m, own_of(m)->head.labels)
                     : new_linear(g, add_module(g, net->module, "pooler"), "dense", m->hidden,
                                  own_of(m)->pooled, true);
-    return (network){net, collate_images, vit_forward};
+    return (network){.self = net, .collate = collate_images, .forward = vit_forward};
 }
 
 static trainfit_status settle(job *j, const model *m, notes *said, trainfit_error *err)

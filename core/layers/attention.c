@@ -14,10 +14,12 @@ tensor *join_heads(graph *g, tensor *x)
     return contiguous(g, reshape(g, x, BATCHED(dim(x, 0), dim(x, 1), dim(x, 2) * dim(x, 3))));
 }
 
-tensor *causal_mask(graph *g, const tensor *embeddings, const tensor *padding, int64_t window)
+tensor *causal_mask(graph *g, const tensor *embeddings, tensor *padding, int64_t window)
 {
     int kind = g->spec->attention;
     int64_t length = dim(embeddings, 1);
+    if (padding && padding->l.size.rank == 4)
+        return padding;
     tensor *present = padding ? pointwise(g, "padding mask", BOOL, padding, NULL) : NULL;
     if (kind == ATTENTION_FLASH)
         return present;
@@ -32,7 +34,7 @@ tensor *causal_mask(graph *g, const tensor *embeddings, const tensor *padding, i
     return kind == ATTENTION_EAGER ? kernel(g, "mask", size, embeddings->type, mask, NULL) : mask;
 }
 
-tensor *padding_mask(graph *g, const tensor *embeddings, const tensor *padding)
+tensor *padding_mask(graph *g, const tensor *embeddings, tensor *padding)
 {
     return padding ? causal_mask(g, embeddings, padding, 0) : NULL; /* of the same size */
 }

@@ -9,10 +9,10 @@ typedef struct {
 } attended;
 
 /* The mask that the job's kind of attention is given; NULL if it needs none. `padding` may be. */
-tensor *causal_mask(graph *g, const tensor *embeddings, const tensor *padding, int64_t window);
+tensor *causal_mask(graph *g, const tensor *embeddings, tensor *padding, int64_t window);
 
 /* The same for bidirectional attention. */
-tensor *padding_mask(graph *g, const tensor *embeddings, const tensor *padding);
+tensor *padding_mask(graph *g, const tensor *embeddings, tensor *padding);
 
 attended attend(graph *g, const model *m, const attention_inputs *in);
 

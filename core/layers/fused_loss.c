@@ -99,17 +99,30 @@ tensor *fused_linear_loss(graph *g, tensor *hidden, tensor *weight)
     return output(n, loss);
 }
 
-static void tiles(graph *g, const tensor *hidden, const tensor *weight, dtype type, bool backward)
+/* Each tile of a weight in another type is cast, and backward still has one when it casts the
+ * next. */
+static tensor *tiles(graph *g, const tensor *hidden, const tensor *weight, dtype type,
+                     bool backward)
 {
     tensor *tile = some_logits(g, hidden, TILE_WIDTH, type, SIZE_CAPPED, TILE_ROWS);
-    shape part = FIXED(min64(TILE_WIDTH, dim(weight, 0)), dim(weight, 1));
-    tensor *narrow = weight->type == type ? NULL : kernel(g, "cast", part, type, NULL, NULL);
+    tensor *rows = hidden->type == type
+                       ? NULL
+                       : some_logits(g, hidden, dim(hidden, 1), type, SIZE_CAPPED, TILE_ROWS);
+    if (rows)
+        with_role(g, rows, ROLE_ACTIVATION);
+    int64_t vocab = dim(weight, 0);
+    tensor *narrow[2] = {0};
+    for (int i = 0; i < 1 + backward && weight->type != type && vocab > i * TILE_WIDTH; i++)
+        narrow[i] =
+            kernel(g, "cast", FIXED(min64(TILE_WIDTH, vocab - i * TILE_WIDTH), dim(weight, 1)),
+                   type, NULL, NULL);
+    keep(g, narrow[0]);
     head_matmul(g, hidden, weight, type, DIM_M)->recomputed = backward;
     softmax_in_place(g, hidden, weight, type);
     if (backward)
         gradient_matmuls(g, hidden, weight, type);
-    keep(g, narrow);
-    keep(g, tile);
+    KEEP_ALL(g, narrow[1] ? narrow[1] : narrow[0], rows, tile);
+    return tile;
 }
 
 static void chunked_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
@@ -120,13 +133,12 @@ static void chunked_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_
     for (int i = HIDDEN; i <= WEIGHT; i++)
         if (n->input[i])
             wide[i] = kernel(g, "gradient", saved[i]->l.size, F32, NULL, NULL);
-    int32_t tile = g->program->tensor_count;
-    tiles(g, saved[HIDDEN], saved[WEIGHT], (dtype)n->axis[0], true);
+    const tensor *tile = tiles(g, saved[HIDDEN], saved[WEIGHT], (dtype)n->axis[0], true);
     for (int i = HIDDEN; i <= WEIGHT; i++)
         grads[i] = wide[i] && saved[i]->type != F32
                        ? pointwise(g, "gradient", saved[i]->type, wide[i], NULL)
                        : wide[i];
-    keep_storage(g, tile);
+    keep(g, tile);
     keep(g, wide[HIDDEN]);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "layers/quantized.h"
+#include "torch/selection.h"
 
 static void place(graph *g, parameter *p)
 {
@@ -109,23 +110,54 @@ static void count(graph *g, const parameter *p)
     }
 }
 
-void load_parameters(graph *g, parameter *first)
+bool is_quantized_model(const graph *g, const parameter *first)
 {
-    int64_t earlier_scales = g->program->inventory.scale_bytes;
     bool quantized = g->spec->quant.kind != QUANT_NONE;
     for (const parameter *p = first; p; p = p->next)
         quantized |= p->stored != NULL;
+    return quantized;
+}
+
+void place_weights(graph *g, parameter *first)
+{
+    int64_t earlier_scales = g->program->inventory.scale_bytes;
+    bool quantized = is_quantized_model(g, first);
     if (quantized)
         load_quantized(g, first);
     for (parameter *p = first; p && !quantized; p = p->next)
         if (p->kind != PARAMETER_ADAPTER)
             place(g, p);
-    for (parameter *p = first; p && quantized && g->spec->quant.upcast; p = p->next) {
-        if (p->kind == PARAMETER_PLAIN && p->value.type != F32) {
-            p->value.type = F32;
+    program_inventory *sums = &g->program->inventory;
+    sums->weight_bytes = size_add(sums->weight_bytes, sums->scale_bytes - earlier_scales);
+}
+
+static unsigned classes_of(const graph *g, const parameter *p)
+{
+    bool in_layer = layer_of(g->program, p->module) != NO_MODULE;
+    const char *name = p->module == NO_MODULE ? NULL : g->program->modules[p->module].name;
+    unsigned classes = p->value.needs_grad ? TRAINED_WEIGHTS : FROZEN_WEIGHTS;
+    if (name && strstr(name, "norm"))
+        classes |= NORM_WEIGHTS;
+    else if (name && (p->use == USE_EMBEDDING || (!in_layer && strcmp(name, "lm_head") == 0)))
+        classes |= EMBEDDING_WEIGHTS;
+    else if (name && strcmp(name, "gate") == 0)
+        classes |= ROUTER_WEIGHTS;
+    return classes;
+}
+
+void cast_weights(graph *g, parameter *first, unsigned classes, dtype type)
+{
+    for (parameter *p = first; p; p = p->next) {
+        if (p->kind != PARAMETER_PLAIN || p->value.type == type || !(classes_of(g, p) & classes))
+            continue;
+        p->value.type = type;
+        if (p->value.storage != NO_STORAGE)
             place(g, p);
-        }
     }
+}
+
+void add_adapters(graph *g, parameter *first)
+{
     for (parameter *p = first; p; p = p->next) {
         if (p->kind == PARAMETER_ADAPTER)
             place(g, p);
@@ -133,7 +165,5 @@ void load_parameters(graph *g, parameter *first)
         if (p->kind != PARAMETER_BUFFER)
             count(g, p);
     }
-    program_inventory *sums = &g->program->inventory;
-    sums->weight_bytes = size_add(sums->weight_bytes, sums->scale_bytes - earlier_scales);
     g->module = NO_MODULE;
 }

@@ -4,7 +4,7 @@
 #include "torch/autograd.h"
 #include "torch/ops.h"
 
-static tensor *flat_cross_entropy(graph *g, tensor *logits, tensor *labels)
+tensor *flat_cross_entropy(graph *g, tensor *logits, tensor *labels)
 {
     int64_t rows = dim(logits, 0) * dim(logits, 1);
     tensor *flat_logits = reshape(g, logits, BATCHED(rows, dim(logits, 2)));
@@ -48,11 +48,14 @@ static tensor *gather_logits(graph *g, tensor *part, int64_t vocab)
     return output(n, whole);
 }
 
-static model_outputs loss_without_logits(graph *g, const linear_layer *head, tensor *hidden)
+model_outputs loss_without_logits(graph *g, const model *m, const linear_layer *head,
+                                  tensor *hidden, tensor *labels)
 {
+    (void)labels;
     if (head->lora.a)
         graph_fail(g, refuse(g->err, "this --loss reads the head's weight, and would pass over its "
                                      "adapter; take lm_head out of --lora-targets"));
+    g->logit_width = m->vocab;
     scope s = enter(g, head->module, hidden);
     tensor *loss = (g->spec->loss == LOSS_FUSED ? fused_linear_loss
                                                 : chunked_linear_loss)(g, hidden, head->weight);
@@ -60,13 +63,10 @@ static model_outputs loss_without_logits(graph *g, const linear_layer *head, ten
     return (model_outputs){leave(g, s, loss), NULL};
 }
 
-model_outputs head_and_loss(graph *g, const model *m, const linear_layer *head, tensor *hidden,
-                            tensor *labels)
+static model_outputs logits_and_loss(graph *g, const model *m, const linear_layer *head,
+                                     tensor *hidden, tensor *labels)
 {
     g->logit_width = m->vocab;
-    bool wanted = g->phase == PHASE_EVALUATION && g->spec->eval.makes_logits;
-    if ((g->spec->loss == LOSS_FUSED || g->spec->loss == LOSS_CHUNKED) && !wanted)
-        return loss_without_logits(g, head, hidden);
     tensor *logits = linear(g, head, hidden);
     scope s = enter(g, head->module, hidden);
     if (g->spec->mesh.tensor > 1)
@@ -75,11 +75,27 @@ model_outputs head_and_loss(graph *g, const model *m, const linear_layer *head, 
         logits = mul_scalar(g, logits);
     if (m->logit_softcap)
         logits = soft_cap(g, logits);
-    tensor *wide = cast(g, logits, F32);
-    tensor *loss =
-        (g->spec->library.loss_copies_logits ? sliced_loss : standard_loss)(g, wide, labels);
+    tensor *wide = labels ? cast(g, logits, F32) : NULL;
+    tensor *loss = labels ? (g->spec->library.loss_copies_logits ? sliced_loss
+                                                                 : standard_loss)(g, wide, labels)
+                          : NULL;
     keep(g, wide);
     keep(g, logits);
     g->logit_width = 0;
     return (model_outputs){leave(g, s, loss), logits};
+}
+
+model_outputs head_alone(graph *g, const model *m, const linear_layer *head, tensor *hidden,
+                         tensor *labels)
+{
+    (void)labels;
+    return logits_and_loss(g, m, head, hidden, NULL);
+}
+
+model_outputs head_and_loss(graph *g, const model *m, const linear_layer *head, tensor *hidden,
+                            tensor *labels)
+{
+    bool wanted = g->phase == PHASE_EVALUATION && g->spec->eval.makes_logits;
+    bool fused = (g->spec->loss == LOSS_FUSED || g->spec->loss == LOSS_CHUNKED) && !wanted;
+    return (fused ? loss_without_logits : logits_and_loss)(g, m, head, hidden, labels);
 }

@@ -1,6 +1,7 @@
 #include "layers/modules.h"
 
 #include "layers/fused.h"
+#include "layers/nf4.h"
 #include "layers/quantized.h"
 #include "torch/autograd.h"
 #include "torch/ops.h"
@@ -62,14 +63,18 @@ tensor *linear(graph *g, const linear_layer *layer, tensor *x)
     scope s = enter(g, layer->module, x);
     tensor *result = NULL;
     bool quantized = is_quantized(layer->weight);
-    if (quantized)
+    bool by_torchao = quantized && g->spec->library.own_models;
+    if (by_torchao)
+        result = nf4_linear(g, x, layer->weight, layer->bias);
+    else if (quantized)
         result = quantized_linear(g, x, layer->weight, layer->bias);
     else if (layer->conv1d)
         result = conv1d(g, layer, x);
     else
         result = linear_matmul(g, x, layer->weight, layer->bias);
     if (layer->lora.a)
-        result = (quantized ? adapt_quantized : adapt_linear)(g, &layer->lora, x, result);
+        result =
+            (quantized && !by_torchao ? adapt_quantized : adapt_linear)(g, &layer->lora, x, result);
     return leave(g, s, layer->upcasts ? cast(g, result, F32) : result);
 }
 

@@ -113,13 +113,19 @@ static tensor *expand_scales(graph *g, const tensor *weight)
     return kernel(g, "scales", FIXED(scale_count(weight)), F32, NULL, NULL);
 }
 
+tensor *dequantized_weight(graph *g, const tensor *weight, dtype type)
+{
+    bool nested = g->spec->quant.double_quant && !stored_as(weight);
+    tensor *scales = nested ? expand_scales(g, weight) : NULL;
+    if (scales)
+        in_place(g, scales, NULL);
+    return cast(g, dequantize(g, weight, scales, weight->type), type);
+}
+
 static void four_bit_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
 {
     const tensor *weight = n->context;
-    tensor *scales = g->spec->quant.double_quant ? expand_scales(g, weight) : NULL;
-    if (scales)
-        in_place(g, scales, NULL);
-    tensor *matrix = cast(g, dequantize(g, weight, scales, weight->type), grad->type);
+    tensor *matrix = dequantized_weight(g, weight, grad->type);
     grad = contiguous(g, grad);
     grads[0] = rows_matmul(g, grad, matrix, dim(weight, -1), grad->type);
 }

@@ -19,5 +19,8 @@ void quantize(graph *g, tensor *weight);
 /* Gives a weight the codes and scales that its checkpoint has. */
 void load_as_stored(graph *g, tensor *weight);
 
+/* The matrix of a 4-bit weight, or of one in a checkpoint's own format. */
+tensor *dequantized_weight(graph *g, const tensor *weight, dtype type);
+
 /* `weight` is [out, in]; `bias` may be NULL. */
 tensor *quantized_linear(graph *g, tensor *x, tensor *weight, tensor *bias);

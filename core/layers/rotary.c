@@ -34,7 +34,7 @@ static rotation tables_per_sample(graph *g, const rotary_layer *layer, tensor *p
 static rotation shared_tables(graph *g, rope_style style, const rotary_layer *layer,
                               tensor *positions, dtype type)
 {
-    tensor *column = cast(g, reshape(g, positions, FIXED(1, dim(positions, 1), 1)), F32);
+    tensor *column = cast(g, unsqueeze(g, positions, 2), F32);
     tensor *angles = rows_matmul(g, column, layer->frequencies, dim(layer->frequencies, 0), F32);
     tensor *doubled = style == ROPE_HALVES ? angles : concatenate(g, angles, angles);
     if (style == ROPE_COMPLEX) /* pairs of fp32 stand for complex numbers */
@@ -103,6 +103,8 @@ static tensor *rotate_as(graph *g, rope_style style, rotation by, tensor *x)
 
 void apply_rotation(graph *g, const model *m, rotation by, tensor **query, tensor **key)
 {
+    if (is_batched(by.cos) && by.cos->l.size.rank == 3)
+        by = (rotation){unsqueeze(g, by.cos, 1), by.sin ? unsqueeze(g, by.sin, 1) : NULL};
     bool whole =
         m->rope == ROPE_HALVES || (m->rope == ROPE_SWAPPED && dim(by.cos, -1) == dim(*query, -1));
     if (fuses(g, FUSE_ROPE) && whole) {

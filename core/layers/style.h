@@ -66,6 +66,7 @@ typedef struct layer_style {
     bool gated_attention; /* q_proj also makes a gate for the output */
     bool scaled_queries;  /* by their position */
 
+    bool interleaved_at_source; /* its makers rotate neighbouring channels, as torchtune does too */
     bool partial_rotary, rope_in_fp32, rope_per_layer_type;
     bool multimodal_rope; /* with three positions for each token */
 

@@ -14,7 +14,8 @@ static model_outputs predict_tokens(graph *g, const void *self, const micro_batc
 {
     const causal_model *c = self;
     tensor *hidden = c->lm.forward(g, c->lm.decoder, batch);
-    return head_and_loss(g, &c->model, &c->lm.head, hidden, batch->labels);
+    return (batch->head ? batch->head : head_and_loss)(g, &c->model, &c->lm.head, hidden,
+                                                       batch->labels);
 }
 
 static model_outputs score_sequences(graph *g, const void *self, const micro_batch *batch)
@@ -38,7 +39,7 @@ network new_causal_model(graph *g, const model *m, decoder_builder *build)
     if (task == TASK_REWARD) {
         c->score_module = add_module(g, NO_MODULE, "score");
         c->score = declare(g, c->score_module, "weight", FIXED(1, m->hidden), PARAMETER_PLAIN);
-        return (network){c, collate_tokens, score_sequences};
+        return (network){.self = c, .collate = collate_tokens, .forward = score_sequences};
     }
     if (g->spec->mesh.tensor >
         1) { /* the head is split by vocabulary, and so is a tied embedding */
@@ -46,5 +47,5 @@ network new_causal_model(graph *g, const model *m, decoder_builder *build)
         weight->l =
             contiguous_layout(FIXED(ceil_div(m->vocab, g->spec->mesh.tensor), dim(weight, 1)));
     }
-    return (network){c, collate_tokens, predict_tokens};
+    return (network){.self = c, .collate = collate_tokens, .forward = predict_tokens};
 }

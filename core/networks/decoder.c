@@ -48,12 +48,16 @@ linear_layer end_decoder(graph *g, decoder *d, const char *norm_name)
     return new_head(g, m, &d->embedding);
 }
 
-decoder_locals prepare_layers(graph *g, const decoder *d, tensor *embeddings, tensor *padding)
+decoder_locals prepare_layers(graph *g, const decoder *d, tensor *embeddings,
+                              const micro_batch *batch)
 {
     const model *m = d->model;
     const layer_style *f = m->style;
-    decoder_locals v = {.embeddings = embeddings, .masks[LAYER_RECURRENT] = padding};
-    v.positions = position_ids(g, dim(embeddings, 1));
+    decoder_locals v = {.embeddings = embeddings};
+    v.positions = batch->positions ? batch->positions : position_ids(g, dim(embeddings, 1));
+    if (batch->padding && batch->padding->l.size.rank == 2)
+        v.masks[LAYER_RECURRENT] = batch->padding;
+    tensor *padding = boundaries_for_mask(g, batch);
 
     /* Families with layer types build a mask for each type, used or not. */
     if (model_has_layers(m, LAYER_FULL) || f->masks != MASKS_IN_USE)
@@ -95,7 +99,7 @@ tensor *decoder_forward(graph *g, const void *self, const micro_batch *batch)
     tensor *x = embed_tokens(g, &d->embedding, batch->inputs);
     if (d->model->style->multipliers)
         x = mul_scalar(g, x);
-    decoder_locals locals = prepare_layers(g, d, x, batch->padding);
+    decoder_locals locals = prepare_layers(g, d, x, batch);
     for (const stacked_layer *l = d->stack.layers; l < d->stack.end; l++)
         x = run_layer(g, l, call_of_layer(d, &locals, l), x);
     return leave(g, s, finish_layers(g, d, &locals, x));

@@ -31,7 +31,8 @@ typedef struct {
     rotation tables[ROTATED_KINDS];
 } decoder_locals;
 
-decoder_locals prepare_layers(graph *g, const decoder *d, tensor *embeddings, tensor *padding);
+decoder_locals prepare_layers(graph *g, const decoder *d, tensor *embeddings,
+                              const micro_batch *batch);
 
 layer_call call_of_layer(const decoder *d, const decoder_locals *locals,
                          const stacked_layer *layer);

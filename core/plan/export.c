@@ -1,6 +1,7 @@
 #include "plan/export.h"
 
 #include "spec/option_table.h"
+#include "spec/resolve.h"
 
 static trainfit_status describe_job(const plan *p, recording *r, trainfit_error *err)
 {
@@ -21,14 +22,15 @@ static trainfit_status export_simulations(planner *search, const plan *p, char *
                                    "would mislead; plan it without that flag to see which");
     simulation *general = NULL;
     simulation *single = NULL;
-    TRY(planner_simulate(search, &p->hardware, 2, &general));
+    bool scales = !job_has_joined_mask(&p->job);
+    TRY(planner_simulate(search, &p->hardware, scales ? 2 : p->job.batch, &general));
     TRY(planner_simulate(search, &p->hardware, 1, &single));
     recording r = {.model = p->subject->label,
                    .kernels = kernel_class_of(&p->hardware),
                    .batch = p->job.batch,
-                   .scales = true,
+                   .scales = scales,
                    .general = *general->program,
-                   .single = *single->program,
+                   .single = scales ? *single->program : (program){0},
                    .notes = p->notes};
     r.notes.count = p->subject_notes;
     if (p->subject->model.kind == FEATURE_MODEL && r.kernels != FOR_CPU)

@@ -31,7 +31,7 @@ static void free_simulations(planner *p)
 void planner_forget_other_batches(planner *p)
 {
     for (simulation **link = &p->simulations; *link;) {
-        if ((*link)->single == (p->job.batch == 1))
+        if ((*link)->batch == job_simulated_batch(&p->job, p->job.batch))
             link = &(*link)->next;
         else
             free_simulation(link);
@@ -62,11 +62,11 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
         TRY(check_kernels(&p->job, h, p->err));
     simulation wanted = {.precision = recorded ? p->job.precision : precision_on(&p->job, h),
                          .kernels = kernel_class_of(h),
-                         .single = batch == 1};
+                         .batch = job_simulated_batch(&p->job, batch)};
     for (simulation *s = p->simulations; s; s = s->next) {
         *out = s;
         if (s->precision == wanted.precision && s->kernels == wanted.kernels &&
-            s->single == wanted.single)
+            s->batch == wanted.batch)
             return TRAINFIT_OK;
     }
 
@@ -80,7 +80,7 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
     s->program = recorded ? program_for(recorded, batch) : &s->simulated;
     if (!recorded) {
         sdpa_kernels sdpa = on_cpu ? SDPA_CPU : (sdpa_kernels)s->kernels;
-        spec resolved = spec_of(&p->job, (run_conditions){s->precision, sdpa, s->single});
+        spec resolved = spec_of(&p->job, (run_conditions){s->precision, sdpa, s->batch});
         TRY(simulate(trainer_of(&resolved), &p->subject->model, &resolved, p->detail, &p->work,
                      &s->simulated, p->err));
     }

@@ -17,7 +17,7 @@ typedef struct remembered {
 typedef struct simulation {
     int precision;
     kernel_class kernels;
-    bool single;
+    int64_t batch;          /* as job_simulated_batch gives it */
     const program *program; /* `simulated`, or the recording's */
     program simulated;
     timeline timeline;

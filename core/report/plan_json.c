@@ -30,6 +30,9 @@ static void put_option(json_place in, const option *o, const plan *p)
     case OPTION_SET:
         put_string(in, key, option_choice(o, j).text);
         break;
+    case OPTION_VERSION:
+        put_text(in, key, version_label(*(const int64_t *)value).text);
+        break;
     case OPTION_WHOLE:
         put_integer(in, key, *(const int64_t *)value);
         break;

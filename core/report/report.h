@@ -15,7 +15,6 @@ list_item option_key(const char *name);           /* with underscores */
 void job_text(const plan *p, text_writer *w);     /* its lines on the model and the job */
 void verdict_text(const plan *p, text_writer *w); /* its first line */
 void plan_text(const plan *p, text_writer *out);
-label likely_label(double seconds); /* the range around a planned time: 1.20 to 1.63 s */
 
 /* Makes each candidate's plan as it goes. */
 trainfit_status report_fit(const fit_search *f, json_writer *json, text_writer *text,

@@ -3,18 +3,26 @@
 
 #include <stdbool.h>
 
-/* Each has a file in core/trainers/, which defines train_<id>. The first is the default. */
+/* Each has a file in core/trainers/, which defines train_<id> and follows that release. The first
+ * is the default. */
 #define TRAINERS(ROW)                                                                              \
-    ROW(plain, "plain")                                                                            \
-    ROW(transformers, "transformers")                                                              \
-    ROW(trl, "trl")                                                                                \
-    ROW(axolotl, "axolotl")                                                                        \
-    ROW(llama_factory, "llama-factory")                                                            \
-    ROW(torchtune, "torchtune")                                                                    \
-    ROW(ms_swift, "ms-swift")
+    ROW(plain, "plain", "")                                                                        \
+    ROW(transformers, "transformers", "5.17")                                                      \
+    ROW(trl, "trl", "1.20")                                                                        \
+    ROW(axolotl, "axolotl", "0.21")                                                                \
+    ROW(llama_factory, "llama-factory", "0.9")                                                     \
+    ROW(torchtune, "torchtune", "0.6")                                                             \
+    ROW(ms_swift, "ms-swift", "4.6")
 
-#define TRAINER_VALUE(id, name) TRAINER_##id,
+#define TRAINER_VALUE(id, name, release) TRAINER_##id,
 typedef enum { TRAINERS(TRAINER_VALUE) } trainer_kind;
+
+static inline const char *trainer_release(trainer_kind trainer)
+{
+#define TRAINER_RELEASE(id, name, release) release,
+    static const char *const releases[] = {TRAINERS(TRAINER_RELEASE)};
+    return releases[trainer];
+}
 
 /* Each enum follows the order of its option's choices in the table. */
 typedef enum { METHOD_FULL, METHOD_LORA, METHOD_QLORA } method_kind;
@@ -46,6 +54,7 @@ typedef enum {
 typedef enum { FLASH_NEWEST, FLASH_2 } flash_version_kind;
 typedef enum { LOSS_STANDARD, LOSS_SLICED, LOSS_CHUNKED, LOSS_FUSED } loss_kind;
 typedef enum { FUSE_NORM = 1, FUSE_ROPE = 2, FUSE_MLP = 4 } fused_kernel;
+typedef enum { LORA_QKV = 1, LORA_OUTPUT = 2, LORA_MLP = 4 } lora_kernel;
 typedef enum { TASK_SFT, TASK_DPO, TASK_REWARD } task_kind;
 typedef enum {
     SHARDING_DDP,

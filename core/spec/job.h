@@ -15,6 +15,16 @@ typedef enum { FROM_DEFAULT, FROM_TOOL, FROM_FILE, FROM_FLAG } origin;
 enum { ALLOW_SEQ = 1, ALLOW_RANK = 2, ALLOW_QUANT = 4, ALLOW_LORA = 8 };
 enum { MAXIMIZE_NOTHING, MAXIMIZE_SEQ, MAXIMIZE_BATCH };
 
+/* A library's version, as one number. A bare major version is the last of its releases. */
+enum { MINOR_RELEASES = 1000 };
+#define RELEASE(major, minor) ((major)*MINOR_RELEASES + (minor))
+
+/* A version of 0 is the current one. */
+static inline bool is_before(int64_t version, int release)
+{
+    return version && version < release;
+}
+
 /* One bit for each command that takes options. */
 enum {
     FOR_PLAN = 1,
@@ -47,6 +57,11 @@ typedef struct trainfit_options {
     int64_t batch, seq, grad_accum, eval_batch, frozen_layers, images;
     bool autocast, padded, checkpointing, reentrant, keep_outputs;
     bool activation_offload, optimizer_in_backward, fp32_embedding_state, eval_logits;
+    bool packing, padding_free, pack_boundaries, label_smoothing, reference, frozen_head;
+    bool upcast_trained, upcast_norms, upcast_embeddings;
+    int64_t pad_multiple, eval_seq, eval_predictions;
+    int64_t trainer_version, transformers_version; /* see RELEASE */
+    int lora_kernels;
     bool eval_follows_batch; /* which no option sets: `eval_batch` is then `batch` */
 
     int64_t lora_rank;

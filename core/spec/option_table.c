@@ -2,20 +2,27 @@
 
 #define ROW(flag, kind, field) .name = (flag), .type = (kind), .offset = offsetof(job, field)
 
-#define BAR_AND_NAME(id, name) "|" name
+#define BAR_AND_NAME(id, name, release) "|" name
 #define TRAINER_NAMES (&(TRAINERS(BAR_AND_NAME))[1])
 
 /* The rows before "gpu" shape the step: see option_shapes_step. */
 const option option_table[] = {
     {ROW("trainer", OPTION_CHOICE, trainer), .initial = "plain", .values = TRAINER_NAMES,
      .section = "The step",
-     .help = "Whose training loop runs. plain is forward, backward and optimizer.step(), with "
-             "nothing added."},
+     .help =
+         "Whose training loop runs, with that tool's defaults for what no flag gives. plain is "
+         "forward, backward and optimizer.step(), with nothing added. A config implies its tool."},
+    {ROW("trainer-version", OPTION_VERSION, trainer_version), .values = "X.Y",
+     .help = "An older release of that tool, such as 0.29 for TRL before its chunked loss."},
+    {ROW("transformers-version", OPTION_VERSION, transformers_version), .values = "X.Y",
+     .help = "An older release of transformers: 4, or 4.48."},
     {ROW("method", OPTION_CHOICE, method), .initial = "full", .values = "full|lora|qlora",
      .help = "What is trained; qlora is lora with --quant 4bit."},
     {ROW("task", OPTION_CHOICE, task), .initial = "sft", .values = "sft|dpo|reward",
      .help = "dpo and reward run two sequences for each example. dpo also runs a reference: a "
              "second model, or this one without its adapters."},
+    {ROW("reference", OPTION_SWITCH, reference), .initial = "true",
+     .help = "dpo runs its reference. ORPO and SimPO have none, and it can be run beforehand."},
     {ROW("batch", OPTION_COUNT, batch), .initial = "1", .values = "N",
      .commands = FOR_PLAN | FOR_CALIBRATE_MODEL,
      .help = "Sequences, or other samples, in each micro-step."},
@@ -48,9 +55,21 @@ const option option_table[] = {
              "memory-efficient kernel; flash is flash-attn, for Ampere and later."},
     {ROW("padded", OPTION_SWITCH, padded), .initial = "false",
      .help = "Batches carry a padding mask, which under sdpa is dense and expands K and V."},
+    {ROW("pad-multiple", OPTION_COUNT, pad_multiple), .initial = "1", .values = "N",
+     .most = 1 << 30, .help = "Batches are padded to a multiple of this many tokens."},
+    {ROW("packing", OPTION_SWITCH, packing), .initial = "false",
+     .help = "Samples are packed into full rows of --seq tokens."},
+    {ROW("pack-boundaries", OPTION_SWITCH, pack_boundaries), .initial = "true",
+     .help = "Packed samples do not attend to each other, which without flash takes a dense mask."},
+    {ROW("padding-free", OPTION_SWITCH, padding_free), .initial = "false",
+     .help = "A batch's rows are joined into one. Without flash, its mask grows with the square of "
+             "the whole batch."},
+    {ROW("label-smoothing", OPTION_SWITCH, label_smoothing), .initial = "false",
+     .help = "The Trainer's label smoother computes the loss, from the full logits."},
     {ROW("loss", OPTION_CHOICE, loss), .initial = "standard",
      .values = "standard|sliced|chunked|fused",
-     .help = "sliced copies the shifted logits, as transformers did up to 4.48; chunked is TRL's; "
+     .help = "sliced copies the shifted logits, as transformers did up to 4.48; chunked is TRL's, "
+             "or under its own --trainer torchtune's; "
              "fused is Liger's."},
     {ROW("fused-kernels", OPTION_SET, fused_kernels), .initial = "none", .values = "norm|rope|mlp",
      .help = "Liger's kernels: none, all, or some of these with commas."},
@@ -64,8 +83,21 @@ const option option_table[] = {
      .help = "Step each parameter as soon as it has its gradient, and free that."},
     {ROW("frozen-layers", OPTION_WHOLE, frozen_layers), .initial = "0", .values = "N",
      .help = "Train neither the first N layers nor the embedding, and give them no adapters."},
+    {ROW("frozen-head", OPTION_SWITCH, frozen_head), .initial = "false",
+     .help = "Train nothing outside the layers."},
+    {ROW("upcast-trained", OPTION_SWITCH, upcast_trained), .initial = "false",
+     .help = "Cast the weights that are trained to fp32, and leave the frozen ones."},
+    {ROW("upcast-norms", OPTION_SWITCH, upcast_norms), .initial = "false",
+     .help = "Cast the norms' weights to fp32, which makes their results fp32 too."},
+    {ROW("upcast-embeddings", OPTION_SWITCH, upcast_embeddings), .initial = "false",
+     .help = "Cast the embedding and the head to fp32."},
     {ROW("eval-batch", OPTION_COUNT, eval_batch), .values = "N",
      .help = "Also evaluate between steps, with batches of this size."},
+    {ROW("eval-seq", OPTION_COUNT, eval_seq), .values = "N",
+     .help = "Tokens in each sequence of an evaluation, if that is not --seq."},
+    {ROW("eval-predictions", OPTION_AMOUNT, eval_predictions), .values = "N",
+     .help = "The Trainer keeps the logits of this many samples on the GPU, as it does with "
+             "compute_metrics: all of the evaluation's, or those of eval_accumulation_steps."},
     {ROW("eval-logits", OPTION_SWITCH, eval_logits), .initial = "false",
      .help = "Evaluation makes the full logits, even if training's --loss does not."},
     {ROW("images", OPTION_WHOLE, images), .initial = "0", .values = "N",
@@ -86,6 +118,8 @@ const option option_table[] = {
      .help = "Module names with commas, matched as PEFT does; all-linear leaves out the head."},
     {ROW("dora", OPTION_SWITCH, dora), .initial = "false",
      .help = "Adapters also learn each weight's magnitude."},
+    {ROW("lora-kernels", OPTION_SET, lora_kernels), .initial = "none", .values = "qkv|o|mlp",
+     .help = "Axolotl's kernels, each of which runs projections together with their adapters."},
     {ROW("train-modules", OPTION_STRING, train_modules), .values = "NAMES",
      .help = "Modules that are copied and trained whole beside the adapters, as PEFT's "
              "modules_to_save: embed_tokens,lm_head."},

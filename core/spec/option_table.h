@@ -11,6 +11,7 @@ typedef enum {
     OPTION_COUNT,    /* int64_t, in digits */
     OPTION_WHOLE,    /* int64_t, in digits, from `least` up */
     OPTION_AMOUNT,   /* int64_t, also as 50k or 1.4T */
+    OPTION_VERSION,  /* int64_t, a RELEASE */
     OPTION_SIZE,     /* int64_t bytes */
     OPTION_SHARE,    /* double, from 0 to below 1 */
     OPTION_POSITIVE, /* double */
@@ -88,6 +89,9 @@ bool option_shapes_step(const option *o);
 
 /* The value as job_set takes it; empty if there is none. */
 void option_text(const option *o, const job *j, char text[OPTION_TEXT]);
+
+/* Of a RELEASE; empty for 0. */
+list_item version_label(int64_t version);
 
 /* A job with every default. */
 void job_init(job *j, unsigned command, const host_services *h);

@@ -147,6 +147,26 @@ static trainfit_status parse_count(const option *o, const char *value, int64_t *
     return TRAINFIT_OK;
 }
 
+/* What follows the minor version changes nothing that is simulated. */
+static trainfit_status parse_version(const option *o, const char *value, int64_t *out,
+                                     trainfit_error *err)
+{
+    static const char digits[] = "0123456789";
+    const char *major = value + (*value == 'v');
+    const char *end = major + strspn(major, digits);
+    size_t minor_digits = *end == '.' ? strspn(end + 1, digits) : 0;
+    bool well_formed =
+        end > major && end - major <= 3 && minor_digits <= 3 && (!*end || minor_digits);
+    int64_t version = well_formed ? RELEASE(strtol(major, NULL, 10),
+                                            *end ? strtol(end + 1, NULL, 10) : MINOR_RELEASES - 1)
+                                  : 0;
+    if (!version)
+        return refuse(err, "--%s: '%s' is not a version; write it like 4, 4.57 or 0.29.1", o->name,
+                      value);
+    *out = version;
+    return TRAINFIT_OK;
+}
+
 static trainfit_status parse_size(const option *o, const char *value, int64_t *out,
                                   trainfit_error *err)
 {
@@ -212,6 +232,8 @@ static trainfit_status parse(const option *o, const char *value, job *j, trainfi
     case OPTION_WHOLE:
     case OPTION_AMOUNT:
         return parse_count(o, value, field, err);
+    case OPTION_VERSION:
+        return parse_version(o, value, field, err);
     case OPTION_SIZE:
         return parse_size(o, value, field, err);
     case OPTION_DURATION:
@@ -307,6 +329,16 @@ bool script_decides(const option *o)
            (option_shapes_step(o) && o != OPTION(gpus));
 }
 
+list_item version_label(int64_t version)
+{
+    list_item written = {""};
+    int minor = (int)(version % MINOR_RELEASES);
+    if (version)
+        snprintf(written.text, sizeof written.text, minor == MINOR_RELEASES - 1 ? "%d" : "%d.%d",
+                 (int)(version / MINOR_RELEASES), minor);
+    return written;
+}
+
 void option_text(const option *o, const job *j, char text[OPTION_TEXT])
 {
     const void *value = option_value(o, j);
@@ -315,6 +347,8 @@ void option_text(const option *o, const job *j, char text[OPTION_TEXT])
         copy_string(text, OPTION_TEXT, *(const bool *)value ? "true" : "false");
     else if (o->type <= OPTION_SET)
         copy_string(text, OPTION_TEXT, option_choice(o, j).text);
+    else if (o->type == OPTION_VERSION)
+        copy_string(text, OPTION_TEXT, version_label(*(const int64_t *)value).text);
     else if (o->type >= OPTION_PATH)
         copy_string(text, OPTION_TEXT, value);
     else if (o->type > OPTION_SIZE && !isnan(*(const double *)value))

@@ -2,12 +2,34 @@
 
 behaviours behaviours_of(const job *j)
 {
-    bool up_to_4_48 = j->loss == LOSS_SLICED;
-    return (behaviours){.loss_copies_logits = j->loss == LOSS_SLICED,
+    bool up_to_4_48 = j->loss == LOSS_SLICED || is_before(j->transformers_version, RELEASE(4, 49));
+    bool torchtune = j->trainer == TRAINER_torchtune;
+    return (behaviours){.loss_copies_logits = up_to_4_48,
                         .linear_experts = j->experts == EXPERTS_LINEAR,
                         .fsdp_holds_layer_inputs = up_to_4_48 && j->sharding == SHARDING_FSDP1 &&
                                                    j->checkpointing && j->reentrant &&
-                                                   job_has_adapters(j)};
+                                                   job_has_adapters(j),
+                        .sdpa_needs_even_heads = j->trainer == TRAINER_plain,
+                        .own_models = torchtune,
+                        .loss_has_the_head = torchtune && j->trainer_version >= RELEASE(0, 7),
+                        .offloads_on_stream = j->trainer != TRAINER_llama_factory,
+                        .fused_log_probs = j->trainer == TRAINER_axolotl};
+}
+
+/* The batch that has the longest row. A trainer's collator pads the others to that. */
+static batch_shape shape_of(const job *j, int64_t longest, bool one_sequence)
+{
+    batch_shape shape = {round_up(longest, j->pad_multiple), WHOLE_ROWS};
+    bool has_shorter_rows = j->trainer == TRAINER_plain || !one_sequence || shape.seq != longest;
+    bool separates_packs = j->packing && j->pack_boundaries;
+    if (separates_packs && j->trainer == TRAINER_llama_factory && j->attention != ATTENTION_FLASH)
+        shape.boundaries = DENSE_MASK;
+    else if (separates_packs ||
+             (j->padding_free && (!one_sequence || j->attention == ATTENTION_FLASH)))
+        shape.boundaries = POSITION_IDS;
+    else if (j->padded && !j->packing && has_shorter_rows)
+        shape.boundaries = PADDING_MASK;
+    return shape;
 }
 
 static void resolve_types(const job *j, int precision, spec *s)
@@ -22,20 +44,33 @@ static void resolve_types(const job *j, int precision, spec *s)
     s->autocast = j->autocast && !fp32;
     s->lora.type = s->fp32_masters ? s->half_type : adapter_types[j->adapter_precision];
     s->quant.compute_type = fp32 ? F32 : s->half_type;
+    s->upcast_trained = j->upcast_trained && !s->fp32_masters;
+    s->upcast_norms = j->upcast_norms && !s->fp32_masters;
+    s->upcast_embeddings = j->upcast_embeddings && !s->fp32_masters;
     s->quant.upcast = j->kbit_upcast && !s->fp32_masters;
 }
 
 spec spec_of(const job *j, run_conditions on)
 {
+    bool one_sequence = on.samples == 1 && job_sequences(j) == 1;
+    int64_t eval_batch = j->eval_follows_batch ? on.samples : j->eval_batch;
     spec s = {.trainer = j->trainer,
               .task = j->task,
               .library = behaviours_of(j),
-              .batch = {j->seq, j->padded},
-              .one_sequence = on.one_sample && job_sequences(j) == 1,
+              .batch = shape_of(j, j->seq, one_sequence),
+              .one_sequence = one_sequence || j->padding_free,
+              .joined_samples = job_has_joined_mask(j) ? on.samples : 0,
               .sequences = job_sequences(j),
               .grad_accum = j->grad_accum,
               .keep_outputs = j->keep_outputs,
-              .eval = {j->eval_batch, j->eval_follows_batch, j->eval_logits},
+              .label_smoothing = j->label_smoothing,
+              .has_reference = j->task == TASK_DPO && j->reference,
+              .eval = {.batch = j->eval_batch,
+                       .shape = shape_of(j, j->eval_seq ? j->eval_seq : j->seq,
+                                         eval_batch * job_sequences(j) == 1),
+                       .kept_samples = j->eval_predictions,
+                       .follows_training = j->eval_follows_batch,
+                       .makes_logits = j->eval_logits || j->eval_predictions},
               .sdpa = on.sdpa,
               .attention = j->attention,
               .loss = j->loss == LOSS_SLICED ? LOSS_STANDARD : j->loss,
@@ -44,6 +79,7 @@ spec spec_of(const job *j, run_conditions on)
               .reentrant = j->reentrant,
               .activation_offload = j->activation_offload,
               .frozen_layers = j->frozen_layers,
+              .frozen_head = j->frozen_head,
               .lora = {.targets = "", .trained_whole = ""},
               .quant = {j->quant, .double_quant = j->double_quant, .as_stored = j->loads_as_stored},
               .optimizer = j->optimizer,
@@ -60,6 +96,7 @@ spec spec_of(const job *j, run_conditions on)
         s.lora.rank = j->lora_rank;
         s.lora.dropout = j->lora_dropout > 0;
         s.lora.dora = j->dora;
+        s.lora.kernels = (unsigned)j->lora_kernels;
         s.lora.targets = j->lora_targets;
         s.lora.trained_whole = j->train_modules;
     }

@@ -4,11 +4,22 @@
 #include "spec/job.h"
 #include "spec/spec.h"
 
+static inline bool job_has_joined_mask(const job *j)
+{
+    return j->padding_free && j->attention != ATTENTION_FLASH;
+}
+
+/* The batch whose program holds for this one. Sizes are linear from 2 up, but for a joined mask. */
+static inline int64_t job_simulated_batch(const job *j, int64_t batch)
+{
+    return job_has_joined_mask(j) ? batch : min64(batch, 2);
+}
+
 /* What a search varies without touching the job. */
 typedef struct {
     int precision; /* not auto */
     sdpa_kernels sdpa;
-    bool one_sample;
+    int64_t samples; /* in a micro-step: as job_simulated_batch gives them */
 } run_conditions;
 
 /* Of a settled job, which the result borrows. */
@@ -19,5 +30,6 @@ behaviours behaviours_of(const job *j);
 /* On a recent GPU: for counting parameters, which no kernel changes. */
 static inline spec usual_spec_of(const job *j)
 {
-    return spec_of(j, (run_conditions){job_precision(j, true), SDPA_FLASH, j->batch == 1});
+    return spec_of(
+        j, (run_conditions){job_precision(j, true), SDPA_FLASH, job_simulated_batch(j, j->batch)});
 }

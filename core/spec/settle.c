@@ -88,8 +88,39 @@ static trainfit_status settle_gpus(job *j, notes *said, trainfit_error *err)
     return check_optimizer(j, err);
 }
 
+/* What the defaults of transformers were. */
+static trainfit_status settle_versions(job *j, trainfit_error *err)
+{
+    if (j->trainer == TRAINER_plain && j->trainer_version)
+        return refuse(err,
+                      "--trainer-version is that of a tool, and none is named; give --trainer");
+    if (j->trainer == TRAINER_transformers && job_origin(j, trainer_version) == FROM_FLAG)
+        j->transformers_version = j->trainer_version;
+    else if (j->trainer == TRAINER_transformers && j->transformers_version)
+        j->trainer_version = j->transformers_version;
+    if (!is_before(j->transformers_version, RELEASE(5, 0)))
+        return TRAINFIT_OK;
+    TRY(job_set_from(j, FROM_TOOL, "experts", "linear", err));
+    if (!job_given(j, reentrant) && j->checkpointing)
+        TRY(job_set_from(j, FROM_TOOL, "reentrant", "true", err));
+    if (is_before(j->transformers_version, RELEASE(4, 55)) && j->trainer != TRAINER_plain)
+        TRY(job_set_from(j, FROM_TOOL, "optimizer", "adamw-foreach", err));
+    return TRAINFIT_OK;
+}
+
+static trainfit_status check_trainers_options(const job *j, trainfit_error *err)
+{
+    bool has_trainer = j->trainer != TRAINER_plain && j->trainer != TRAINER_torchtune;
+    if (!has_trainer && (j->label_smoothing || j->eval_predictions))
+        return refuse(err, "--%s is what transformers' Trainer does; give --trainer transformers",
+                      j->label_smoothing ? "label-smoothing" : "eval-predictions");
+    return TRAINFIT_OK;
+}
+
 trainfit_status job_settle(job *j, notes *said, trainfit_error *err)
 {
+    TRY(settle_versions(j, err));
+    TRY(check_trainers_options(j, err));
     TRY(settle_quantization(j, err));
     if (j->tokens && j->samples)
         return refuse(err, "--tokens and --samples both give the size of the data; keep one");

@@ -14,10 +14,18 @@ typedef enum {
     SDPA_CPU,       /* one kernel for any type, mask and grouping, but not for dropout */
 } sdpa_kernels;
 
+/* How a batch tells attention where its samples end. */
+typedef enum {
+    WHOLE_ROWS,
+    PADDING_MASK,
+    POSITION_IDS, /* which start again at each sample */
+    DENSE_MASK,   /* [B, 1, T, T], from the collator */
+} sample_boundaries;
+
 /* The number of samples is not here, because a program holds for every number of them. */
 typedef struct {
     int64_t seq;
-    bool padded;
+    sample_boundaries boundaries;
 } batch_shape;
 
 /* What depends on the version of a library. */
@@ -27,6 +35,13 @@ typedef struct {
     /* FSDP 1's wrapper runs inside each reentrant checkpoint. On frozen weights, the hook that it
      * adds to the input holds that, and its gradient, until backward ends. */
     bool fsdp_holds_layer_inputs;
+    /* The reference steps were traced on a CPU, whose SDPA has no kernel for heads of two widths.
+     */
+    bool sdpa_needs_even_heads;
+    bool own_models;         /* torchtune's, with torchao's 4-bit weights */
+    bool loss_has_the_head;  /* torchtune's chunked loss makes each chunk's logits itself */
+    bool offloads_on_stream; /* so the latest few activations stay while they are copied */
+    bool fused_log_probs;    /* TRL's kernel picks the labels' from whole logits */
 } behaviours;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, not by size */
@@ -38,10 +53,15 @@ typedef struct {
     batch_shape batch;
     bool one_sequence; /* in each micro-step, for which PyTorch skips some copies */
     int64_t sequences; /* in each sample */
+    /* Not 0 if so many samples are joined into one row under a dense mask. The program then holds
+     * for that batch alone. */
+    int64_t joined_samples;
     int64_t grad_accum;
-    bool keep_outputs;
+    bool keep_outputs, label_smoothing, has_reference;
     struct {
         int64_t batch; /* 0 if there is no evaluation */
+        batch_shape shape;
+        int64_t kept_samples;
         bool follows_training, makes_logits;
     } eval;
 
@@ -56,10 +76,12 @@ typedef struct {
     bool checkpointing, reentrant, activation_offload;
 
     int64_t frozen_layers;
+    bool frozen_head, upcast_trained, upcast_norms, upcast_embeddings;
     struct {
         int64_t rank; /* 0 if the weights themselves are trained */
         dtype type;
         bool dropout, dora;
+        unsigned kernels;                    /* a bit for each lora_kernel */
         const char *targets, *trained_whole; /* names with commas, which are borrowed */
     } lora;
     struct {

@@ -36,9 +36,10 @@ tensor *pack_saved(graph *g, tensor *t)
         return t;
     if (!t->base->on_host) {
         t->base->on_host = copy_to(g, t, ON_HOST, "offloaded");
-        /* The latest few stay on the GPU while their copies run. */
-        keep(g, g->in_flight[g->offloaded % COUNT(g->in_flight)]);
-        g->in_flight[g->offloaded++ % COUNT(g->in_flight)] = t;
+        if (g->spec->library.offloads_on_stream) {
+            keep(g, g->in_flight[g->offloaded % COUNT(g->in_flight)]);
+            g->in_flight[g->offloaded++ % COUNT(g->in_flight)] = t;
+        }
     }
     tensor *packed = view_of(g, t->base->on_host, t->l);
     packed->needs_grad = t->needs_grad;

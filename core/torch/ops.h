@@ -96,6 +96,7 @@ tensor *sum_over(graph *g, tensor *x, int axis); /* which it drops */
 tensor *running_sum(graph *g, tensor *x);
 tensor *top_k(graph *g, tensor *x, int64_t k, tensor **indices); /* also max, with a k of 1 */
 tensor *softmax(graph *g, tensor *x, dtype type);
+tensor *log_softmax(graph *g, tensor *x);
 tensor *layer_norm(graph *g, tensor *x, tensor *weight, tensor *bias);
 tensor *cross_entropy(graph *g, tensor *logits, tensor *labels);
 tensor *mean_squared_error(graph *g, tensor *x, tensor *target); /* of every element */

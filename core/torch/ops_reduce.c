@@ -130,14 +130,18 @@ static void nll_loss_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX
     grads[0] = kernel(g, "nll_loss gradient", n->input[0]->l.size, grad->type, grad, n->saved[1]);
 }
 
+tensor *log_softmax(graph *g, tensor *x)
+{
+    node *n = record(g, log_softmax_backward, x, NULL, NULL);
+    tensor *logs = kernel(g, "log_softmax", x->l.size, x->type, x, NULL);
+    save(g, n, 0, logs);
+    return output(n, logs);
+}
+
 tensor *cross_entropy(graph *g, tensor *logits, tensor *labels)
 {
-    node *n = record(g, log_softmax_backward, logits, NULL, NULL);
-    tensor *logs = kernel(g, "log_softmax", logits->l.size, logits->type, logits, NULL);
-    save(g, n, 0, logs);
-    output(n, logs);
-
-    n = record(g, nll_loss_backward, logs, NULL, NULL);
+    tensor *logs = log_softmax(g, logits);
+    node *n = record(g, nll_loss_backward, logs, NULL, NULL);
     save(g, n, 0, logs);
     save(g, n, 1, labels);
     tensor *loss = kernel(g, "loss", SCALAR, logs->type, labels, NULL);

@@ -37,7 +37,7 @@ static inline bool is_quantized(const tensor *declared)
     return ((const parameter *)declared)->kind == PARAMETER_QUANTIZED;
 }
 
-/* The tensor has no storage until `load_parameters`. */
+/* The tensor has no storage until `place_weights`. */
 tensor *declare(graph *g, int32_t module, const char *name, shape size, parameter_kind kind);
 
 /* Another module's use of a declared weight. Training either module whole unties them. */

@@ -136,7 +136,8 @@ static tensor *run_best_kernel(graph *g, const attention_inputs *in)
     bool grouped = dim(in->key, 1) != dim(in->query, 1);
     /* No fused kernel takes a mask whose rows are not contiguous. The other two follow PyTorch's
      * trace on a CPU, and are an upper bound on CUDA, where the efficient kernel can take them. */
-    bool uneven = dim(in->value, -1) != dim(in->query, -1);
+    bool uneven =
+        dim(in->value, -1) != dim(in->query, -1) && g->spec->library.sdpa_needs_even_heads;
     bool learned = in->bias && in->bias->needs_grad;
     if ((in->bias && in->bias->l.stride[3] != 1) ||
         (g->spec->attention == ATTENTION_SDPA && (uneven || learned)))
@@ -145,7 +146,7 @@ static tensor *run_best_kernel(graph *g, const attention_inputs *in)
         return in->dropout && g->phase != PHASE_EVALUATION ? math_attention(g, in)
                                                            : fused_attention(g, OP_FLASH, in);
     if (g->spec->sdpa == SDPA_FLASH && g->spec->attention == ATTENTION_SDPA && type != F32 &&
-        !in->mask && dim(in->query, -1) <= 256)
+        !in->mask && dim(in->query, -1) <= 256 && dim(in->value, -1) == dim(in->query, -1))
         return fused_attention(g, OP_FLASH, in);
     if (!grouped &&
         (g->spec->sdpa == SDPA_FLASH || (g->spec->sdpa == SDPA_EFFICIENT && type != BF16)))
@@ -160,8 +161,10 @@ tensor *scaled_dot_product(graph *g, const attention_inputs *in)
     passed.value = autocast_half(g, in->value);
     passed.key = autocast_half(g, in->key);
     passed.query = autocast_half(g, in->query);
-    if (in->mask) /* each layer makes, and saves, its own additive copy */
+    if (in->mask && in->mask->type == BOOL) /* each layer makes, and saves, its own additive copy */
         passed.mask = kernel(g, "mask", in->mask->l.size, passed.query->type, in->mask, NULL);
+    else
+        passed.mask = autocast_half(g, in->mask);
     if (in->bias)
         passed.mask = autocast_half(g, in->bias);
 

@@ -34,12 +34,14 @@ int32_t layer_of(const program *prog, int32_t module)
 
 bool is_frozen(const graph *g, int32_t module)
 {
-    if (!g->spec->frozen_layers)
+    if (!g->spec->frozen_layers && !g->spec->frozen_head)
         return false;
     const program *prog = g->program;
     int32_t layer = layer_of(prog, module);
     if (layer != NO_MODULE)
         return prog->modules[layer].index < g->spec->frozen_layers;
+    if (g->spec->frozen_head)
+        return true;
     /* Modules are declared in order, so the embeddings are those with no layer before them. */
     while (module-- > 0)
         if (!prog->modules[module].name)

@@ -1,6 +1,35 @@
-#include "trainers/loop.h"
+/* Facts from Axolotl 0.21's loaders/model.py, and from the TRL 1.14 that its DPO is. */
+#include "torch/ops.h"
+#include "trainers/transformers.h"
+
+/* It upcasts on the device, and mostly casts back. */
+static void configure_embedding_dtypes(graph *g, const network *net)
+{
+    const spec *s = g->spec;
+    bool fsdp = is_fsdp(s->sharding);
+    if (s->fp32_masters)
+        return;
+    if (s->upcast_embeddings || !fsdp)
+        cast_weights(g, net->parameters,
+                     NORM_WEIGHTS | ROUTER_WEIGHTS | (s->upcast_embeddings ? EMBEDDING_WEIGHTS : 0),
+                     F32);
+    if (s->quant.upcast)
+        cast_weights(g, net->parameters, ALL_WEIGHTS, F32);
+    if (!s->upcast_embeddings)
+        cast_weights(g, net->parameters, NORM_WEIGHTS | EMBEDDING_WEIGHTS, s->weight_type);
+}
+
+/* Its metrics take a copy of the chosen answers' logits, and then of the rejected ones'. */
+static model_outputs dpo_loss(graph *g, const network *net, const micro_batch *batch)
+{
+    return trainer_loss(g, net, batch);
+}
 
 void train_axolotl(graph *g, const model *m)
 {
-    train_plain(g, m);
+    network net = build_network(g, m);
+    place_weights(g, net.parameters);
+    configure_embedding_dtypes(g, &net);
+    add_adapters(g, net.parameters);
+    run_trainer(g, &net, g->spec->task == TASK_DPO ? dpo_loss : trainer_loss);
 }

@@ -1,9 +1,9 @@
 #include "trainers/loop.h"
 
 #include "layers/as_stored.h"
-#include "layers/loading.h"
 #include "networks/family.h"
 #include "networks/standard_decoder.h"
+#include "networks/torchtune_decoder.h"
 #include "torch/autocast.h"
 #include "torch/autograd.h"
 #include "torch/offload.h"
@@ -15,23 +15,56 @@ static network new_network(graph *g, const model *m)
     const family *f = m->family;
     if (f->kind != CAUSAL_LM)
         return f->new_network(g, m);
+    if (g->spec->library.own_models && has_torchtune_decoder(m))
+        return new_causal_model(g, m, new_torchtune_decoder);
     return new_causal_model(g, m, has_standard_decoder(f) ? new_standard_decoder : f->new_decoder);
 }
 
-network load_network(graph *g, const model *m)
+network build_network(graph *g, const model *m)
 {
     parameter **first = g->parameters_end;
     network net = new_network(g, m);
+    net.parameters = *first;
     adopt_stored_format(g, m, *first);
     check_lora_targets(g);
     check_selection(g, m);
-    load_parameters(g, *first);
     return net;
+}
+
+static void upcast_as_asked(graph *g, parameter *first)
+{
+    const spec *s = g->spec;
+    unsigned classes = s->upcast_norms * NORM_WEIGHTS | s->upcast_trained * TRAINED_WEIGHTS |
+                       s->upcast_embeddings * EMBEDDING_WEIGHTS;
+    if (classes)
+        cast_weights(g, first, classes, F32);
+}
+
+/* Only a quantized model is on the device before it is cast. */
+network load_network(graph *g, const model *m)
+{
+    network net = build_network(g, m);
+    bool quantized = is_quantized_model(g, net.parameters);
+    if (!quantized)
+        upcast_as_asked(g, net.parameters);
+    place_weights(g, net.parameters);
+    if (quantized && g->spec->quant.upcast)
+        cast_weights(g, net.parameters, ALL_WEIGHTS, F32);
+    upcast_as_asked(g, net.parameters);
+    add_adapters(g, net.parameters);
+    return net;
+}
+
+static micro_batch collate_samples(graph *g, const network *net, batch_shape size, int64_t samples)
+{
+    if (g->spec->joined_samples)
+        size.seq = size_mul(size.seq, size_mul(samples, g->spec->sequences));
+    return net->collate(g, net->self, size);
 }
 
 micro_batch collate(graph *g, const network *net, batch_shape size)
 {
-    return net->collate(g, net->self, size);
+    return collate_samples(g, net, size, g->spec->joined_samples);
 }
 
 void begin_step(graph *g)
@@ -55,51 +88,56 @@ void set_gradient_sync(graph *g, bool sync)
     g->accumulating = !sync;
 }
 
-static model_outputs call_network(graph *g, const network *net, const micro_batch *batch)
+void begin_forward(graph *g, phase during)
 {
+    g->phase = during;
+    g->grad_enabled = during == PHASE_FORWARD;
+}
+
+model_outputs call_network(graph *g, const network *net, const micro_batch *batch, head_fn *head)
+{
+    micro_batch arguments = *batch;
+    arguments.head = head;
     parallel_begin(g);
-    model_outputs outputs = net->forward(g, net->self, batch);
+    model_outputs outputs = net->forward(g, net->self, &arguments);
     parallel_end(g);
     return outputs;
 }
 
-/* As TRL has it, the reference runs second, while all that the policy saved is still there. */
-static model_outputs preference_loss(graph *g, const network *net, const micro_batch *batch)
+no_grad_scope enter_no_grad(graph *g, bool as_reference)
 {
-    model_outputs policy = call_network(g, net, batch);
-    bool recording = g->grad_enabled;
+    no_grad_scope outer = {g->grad_enabled, g->pinned};
     g->grad_enabled = false;
-    g->adapters_off = true;
-    tensor_list *pinned = g->pinned;
-    model_outputs reference = call_network(g, net, batch);
-    unpin_since(g, pinned);
-    g->adapters_off = false;
-    g->grad_enabled = recording;
-    tensor *loss = add(g, policy.loss, reference.loss);
-    keep(g, policy.logits);
-    keep(g, reference.logits);
-    return (model_outputs){loss, policy.logits};
+    g->adapters_off = as_reference;
+    return outer;
 }
 
-static model_outputs run_task(graph *g, const network *net, const micro_batch *batch, phase during)
+void leave_no_grad(graph *g, no_grad_scope outer)
 {
-    g->phase = during;
-    g->grad_enabled = during == PHASE_FORWARD;
-    enter_autocast(g);
-    model_outputs outputs =
-        (g->spec->task == TASK_DPO ? preference_loss : call_network)(g, net, batch);
-    leave_autocast(g);
-    finish_offloading(g);
-    return outputs;
+    unpin_since(g, outer.pinned);
+    g->adapters_off = false;
+    g->grad_enabled = outer.grad_enabled;
 }
 
+/* The reference runs second, while all that the policy saved is still there. */
 model_outputs compute_loss(graph *g, const network *net, const micro_batch *batch)
 {
-    return run_task(g, net, batch, PHASE_FORWARD);
+    enter_autocast(g);
+    model_outputs outputs = call_network(g, net, batch, NULL);
+    if (g->spec->has_reference) {
+        no_grad_scope outer = enter_no_grad(g, true);
+        model_outputs reference = call_network(g, net, batch, NULL);
+        leave_no_grad(g, outer);
+        outputs.loss = add(g, outputs.loss, reference.loss);
+        KEEP_ALL(g, outputs.logits, reference.logits);
+    }
+    leave_autocast(g);
+    return outputs;
 }
 
 void backward(graph *g, tensor *loss)
 {
+    finish_offloading(g);
     g->phase = PHASE_BACKWARD;
     tensor *one = kernel(g, "gradient", SCALAR, loss->type, NULL, NULL);
     parallel_begin(g);
@@ -129,21 +167,54 @@ void clip_gradients(graph *g)
     parallel_clip(g);
 }
 
+/* Makes what was simulated from that operator on hold for each sample. A joined row is the whole
+ * batch already: its work is fixed, and its tensors are shared out, as a floor for larger ones. */
+static void scale_to_batch(graph *g, int32_t first_op)
+{
+    program *prog = g->program;
+    int64_t joined = g->spec->joined_samples;
+    if (!joined) {
+        multiply_batch(prog, first_op, g->spec->sequences, false);
+        return;
+    }
+    for (program_op *op = prog->ops + first_op; op < prog->ops + prog->op_count; op++) {
+        op->traffic = (scaled_size){.fixed = size_at(op->traffic, 1)};
+        op->batch_dim = DIMS;
+    }
+    for (int32_t i = first_born(prog, first_op); i < prog->tensor_count; i++)
+        prog->tensors[i].bytes.per_sample = ceil_div(prog->tensors[i].bytes.per_sample, joined);
+}
+
 void step_optimizer(graph *g)
 {
     g->phase = PHASE_OPTIMIZER;
     parallel_step(g);
-    multiply_batch(g->program, 0, g->spec->sequences, false);
+    scale_to_batch(g, 0);
 }
 
-void evaluate(graph *g, const network *net, const micro_batch *batch)
+evaluation begin_evaluation(graph *g, const network *net)
 {
-    int32_t first_op = g->program->op_count;
-    keep(g, run_task(g, net, batch, PHASE_EVALUATION).logits);
+    const spec *s = g->spec;
+    evaluation e = {.first_op = g->program->op_count};
+    begin_forward(g, PHASE_EVALUATION);
+    e.batch = collate_samples(g, net, s->eval.shape,
+                              s->eval.follows_training ? s->joined_samples : s->eval.batch);
+    for (int32_t i = first_born(g->program, e.first_op); i < g->program->tensor_count;
+         i++) /* it does not stay */
+        g->program->tensors[i].dies = g->program->op_count - 1;
+    return e;
+}
+
+void end_evaluation(graph *g, const evaluation *e)
+{
+    const spec *s = g->spec;
+    KEEP_ALL(g, e->batch.inputs, e->batch.padding, e->batch.positions, e->batch.labels);
     drop_graph(g);
-    bool fixed = !g->spec->eval.follows_training;
-    multiply_batch(g->program, first_op,
-                   size_mul(fixed ? g->spec->eval.batch : 1, g->spec->sequences), fixed);
+    if (s->eval.follows_training)
+        scale_to_batch(g, e->first_op);
+    else
+        multiply_batch(g->program, e->first_op,
+                       s->joined_samples ? 1 : size_mul(s->eval.batch, s->sequences), true);
 }
 
 void save_checkpoint(graph *g)

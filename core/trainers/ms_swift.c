@@ -1,6 +1,7 @@
-#include "trainers/loop.h"
+#include "trainers/transformers.h"
 
 void train_ms_swift(graph *g, const model *m)
 {
-    train_plain(g, m);
+    network net = load_network(g, m);
+    run_trainer(g, &net, trainer_loss);
 }

@@ -4,6 +4,7 @@
 static void micro_step(graph *g, const network *net, const micro_batch *batch, bool last)
 {
     set_gradient_sync(g, last);
+    begin_forward(g, PHASE_FORWARD);
     model_outputs outputs = compute_loss(g, net, batch);
     backward(g, outputs.loss);
     if (g->spec->keep_outputs)
@@ -27,7 +28,10 @@ void train_plain(graph *g, const model *m)
     end_repeated(g, max64(1, s->grad_accum - 1));
     step_optimizer(g);
 
-    if (s->eval.batch)
-        evaluate(g, &net, &batch);
+    if (s->eval.batch) {
+        evaluation e = begin_evaluation(g, &net);
+        keep(g, compute_loss(g, &net, &e.batch).logits);
+        end_evaluation(g, &e);
+    }
     save_checkpoint(g);
 }

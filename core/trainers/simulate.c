@@ -6,7 +6,7 @@
 
 trainer_fn *trainer_of(const spec *s)
 {
-#define TRAINER_FUNCTION(id, name) train_##id,
+#define TRAINER_FUNCTION(id, name, release) train_##id,
     static trainer_fn *const trainers[] = {TRAINERS(TRAINER_FUNCTION)};
     return trainers[s->trainer];
 }

@@ -1,6 +1,7 @@
 /* MLPs: gated, with the gate fused into one projection, or with none. */
 #include "layers/blocks/blocks.h"
 #include "layers/fused.h"
+#include "layers/lora_kernels.h"
 #include "torch/ops.h"
 
 typedef struct {
@@ -14,6 +15,9 @@ static attended mlp(graph *g, const void *self, const layer_call *call, tensor *
     (void)call;
     const mlp_block *b = self;
     scope s = enter(g, b->module, x);
+    const linear_layer *const layers[] = {&b->gate, &b->up, &b->down};
+    if (b->gate.weight && has_lora_kernel(g, LORA_MLP, layers, 3))
+        return (attended){.output = leave(g, s, lora_mlp(g, layers, x))};
     tensor *halves[2] = {0};
     tensor *mixed = NULL;
     if (b->gate_up.weight) {

@@ -1,5 +1,6 @@
 /* Grouped-query attention with rotary embeddings, and what a family's style adds to it. */
 #include "layers/blocks/blocks.h"
+#include "layers/lora_kernels.h"
 #include "layers/rotary.h"
 #include "torch/ops.h"
 #include "torch/parameters.h"
@@ -38,10 +39,8 @@ static attention_block new_attention(graph *g, int32_t parent, const char *name,
     return a;
 }
 
-static tensor *project_heads(graph *g, const model *m, const linear_layer *projection,
-                             const norm_layer *norm, tensor *x)
+static tensor *as_heads(graph *g, const model *m, const norm_layer *norm, tensor *y)
 {
-    tensor *y = linear(g, projection, x);
     y = reshape(g, y, BATCHED(dim(y, 0), dim(y, 1), dim(y, 2) / m->head_dim, m->head_dim));
     if (norm && m->style->qk_norm == QK_NORM_HEADS)
         y = normalize(g, norm, y);
@@ -65,6 +64,7 @@ static tensor *project_gated_query(graph *g, const attention_block *a, tensor *x
 static void project_inputs(graph *g, const attention_block *a, tensor *x, attention_inputs *in)
 {
     const model *m = a->model;
+    const linear_layer *const layers[] = {&a->q, &a->k, &a->v};
     if (m->style->fused_qkv) {
         tensor *qkv = linear(g, &a->qkv, x);
         in->query = slice(g, qkv, -1, m->heads * m->head_dim);
@@ -74,11 +74,17 @@ static void project_inputs(graph *g, const attention_block *a, tensor *x, attent
         in->query = normalize(g, &a->q_norm, linear(g, &a->q, x));
         in->key = normalize(g, &a->k_norm, linear(g, &a->k, x));
         in->value = linear(g, &a->v, x);
+    } else if (!in->query && has_lora_kernel(g, LORA_QKV, layers, 3)) {
+        tensor *projected[3];
+        lora_projections(g, layers, 3, x, projected);
+        in->query = as_heads(g, m, &a->q_norm, projected[0]);
+        in->key = as_heads(g, m, &a->k_norm, projected[1]);
+        in->value = as_heads(g, m, NULL, projected[2]);
     } else {
         if (!in->query)
-            in->query = project_heads(g, m, &a->q, &a->q_norm, x);
-        in->key = project_heads(g, m, &a->k, &a->k_norm, x);
-        in->value = project_heads(g, m, &a->v, NULL, x);
+            in->query = as_heads(g, m, &a->q_norm, linear(g, &a->q, x));
+        in->key = as_heads(g, m, &a->k_norm, linear(g, &a->k, x));
+        in->value = as_heads(g, m, NULL, linear(g, &a->v, x));
     }
     if (in->query->l.size.rank == 3) {
         in->query = split_heads(g, in->query, m->head_dim);
@@ -110,7 +116,11 @@ static attended attention(graph *g, const void *self, const layer_call *call, te
     tensor *joined = join_heads(g, result.output);
     if (gate)
         joined = mul(g, joined, map_saving_result(g, "sigmoid", gate));
-    result.output = linear(g, &a->o, joined);
+    const linear_layer *const output_layer[] = {&a->o};
+    if (has_lora_kernel(g, LORA_OUTPUT, output_layer, 1))
+        lora_projections(g, output_layer, 1, joined, &result.output);
+    else
+        result.output = linear(g, &a->o, joined);
     keep(g, in.query);
     keep(g, in.key);
     keep(g, in.value);

@@ -1,0 +1,128 @@
+#!/usr/bin/env python3
+"""Records dry runs of the real tools on a seeded sweep, and scores `trainfit plan` against them.
+
+    bench/record_trainers.py [--seed N] [--count N] [--output FOLDER] [TOOL ...]
+
+With no options it writes tests/data/trainers anew, in about two hours. Needs scripts/make-tool-envs,
+PyYAML and tokenizers. A case that its tool refuses is passed over, and counted.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+from sweeps import axolotl, llamafactory, ms_swift, torchtune, transformers, trl
+from sweeps.case import Case, Config, Dice
+from tools.inputs import write_data, write_model
+
+ROOT = Path(__file__).parents[1]
+# Each tool's sweep, and the environment that it runs in.
+SWEEPS = {
+    "transformers": (transformers.draw, "trl"),
+    "trl": (trl.draw, "trl"),
+    "axolotl": (axolotl.draw, "axolotl"),
+    "llama-factory": (llamafactory.draw, "llamafactory"),
+    "ms-swift": (ms_swift.draw, "ms-swift"),
+    "torchtune": (torchtune.draw, "torchtune"),
+}
+LONGEST_TEMPLATE = 256
+
+
+def lengths(case: Case) -> list[int]:
+    """Whatever a template adds, some row has exactly the case's length, and some is one short."""
+    longest = case.length // 3 + LONGEST_TEMPLATE // 2 if case.packs else case.length + 2
+    rows = 8 * case.batch * case.accumulation * case.gpus * (4 if case.packs else 1)
+    return [longest - row % LONGEST_TEMPLATE for row in range(max(2 * rows, LONGEST_TEMPLATE))]
+
+
+def write_files(row: Config, folder: Path) -> None:
+    for name, content in row["files"].items():
+        (folder / name).write_text(json.dumps(content))
+    if row["config"]:
+        (folder / "config.yaml").write_text(yaml.safe_dump(row["config"]))
+
+
+def dry_run(program: Path, case: Case, env: Path, folder: Path) -> Config | None:
+    gpus = ["--gpu", case.gpu, "--gpus", str(case.gpus)]
+    row: Config = {"options": gpus + case.options, "config": case.config, "files": case.files}
+    row["model"] = case.model
+    write_model(folder / "model", case.model, real_numbers=False)
+    write_data(folder, lengths(case))
+    write_files(row, folder)
+    done = subprocess.run(
+        [program, "dry-run", "--json", *gpus, "--save-trace", "dry.trace", "--", *case.command],
+        cwd=folder,
+        env=os.environ | {"PATH": f"{env / 'bin'}:{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"},
+        capture_output=True,
+        text=True,
+    )
+    (folder / "log").write_text(done.stderr)
+    if not done.stdout:
+        print(f"{folder.name} did not run: {done.stderr.strip()[-200:]}", file=sys.stderr)
+        return None
+    return row | {"allocated": json.loads(done.stdout)["memory"]["phase_allocated_bytes"]}
+
+
+def error_of_plan(program: Path, row: Config, folder: Path) -> float:
+    """A plan that is refused is wrong by all of it."""
+    target = "config.yaml" if row["config"] else "model"
+    done = subprocess.run(
+        [program, "plan", target, "--json", "--offline", *row["options"]],
+        cwd=folder,
+        stdout=subprocess.PIPE,
+    )
+    planned = json.loads(done.stdout)["memory"]["peak_allocated_bytes"] if done.stdout else 0
+    return float(planned / max(filter(None, row["allocated"].values())) - 1)
+
+
+def sweep(tool: str, given: argparse.Namespace, scratch: Path) -> None:
+    draw, env = SWEEPS[tool]
+    rows: list[Config] = []
+    errors = []
+    for number in itertools.count():
+        name = f"{tool}-{given.seed}-{number}"
+        folder, kept = scratch / name, scratch / f"{name}.json"
+        if not kept.exists():
+            kept.write_text(json.dumps(dry_run(given.trainfit, draw(Dice(name)), given.envs / env, folder)))
+        if row := json.loads(kept.read_text()):
+            rows.append({"id": name, **row})
+            errors.append(abs(error_of_plan(given.trainfit, row, folder)))
+        if len(rows) == given.count or number > 2 * given.count:
+            break
+    lines = (json.dumps(row, separators=(",", ":")) + "\n" for row in rows)
+    (given.output / f"{tool}.jsonl").write_text("".join(lines))
+    print(
+        f"{tool}: {len(rows)} runs of {number + 1} cases; median {statistics.median(errors):.2%}, "
+        f"worst {max(errors):.2%}, {sum(error > 0.02 for error in errors)} beyond 2%",
+        flush=True,
+    )
+
+
+def main() -> None:
+    def path(text: str) -> Path:
+        return Path(text).resolve()
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tools", nargs="*", default=SWEEPS)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--count", type=int, default=40)
+    parser.add_argument("--output", type=path, default=ROOT / "tests/data/trainers")
+    parser.add_argument("--envs", type=path, default=ROOT / "build/tool-envs")
+    parser.add_argument("--trainfit", type=path, default=ROOT / "build/trainfit")
+    parser.add_argument("--keep", type=path, help="for each run's log and trace; it is not run twice")
+    given = parser.parse_args()
+    given.output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for tool in given.tools:
+            sweep(tool, given, given.keep or Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

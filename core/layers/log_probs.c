@@ -1,0 +1,84 @@
+#include "layers/log_probs.h"
+
+#include "torch/autograd.h"
+#include "torch/ops.h"
+
+static tensor *shifted(graph *g, tensor *logits)
+{
+    g->logit_width = dim(logits, -1);
+    return slice(g, logits, 1, max64(1, dim(logits, 1) - 1));
+}
+
+static tensor *pick_labels(graph *g, tensor *scores, tensor *labels)
+{
+    return take(g, scores, labels, with_width(scores->l.size, 1));
+}
+
+static tensor *total(graph *g, tensor *per_token)
+{
+    g->logit_width = 0;
+    tensor *flat = reshape(g, per_token, BATCHED(element_count(&per_token->l.size)));
+    return reshape(g, mean(g, flat), SCALAR);
+}
+
+tensor *gathered_log_probs(graph *g, tensor *logits, tensor *labels)
+{
+    return total(g, pick_labels(g, log_softmax(g, shifted(g, logits)), labels));
+}
+
+tensor *tempered_log_probs(graph *g, tensor *logits, tensor *labels)
+{
+    return total(g, pick_labels(g, log_softmax(g, mul_scalar(g, shifted(g, logits))), labels));
+}
+
+static tensor *one_row(graph *g, const tensor *logits, const char *name)
+{
+    shape size = FIXED(dim(logits, 1), dim(logits, 2));
+    return with_role(g, kernel(g, name, size, logits->type, NULL, NULL), ROLE_LOGITS);
+}
+
+/* Each row's gradient is kept until all are stacked. */
+static void log_sums_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    const tensor *logits = n->saved[0];
+    tensor *rows = kernel(g, "gradients of rows", logits->l.size, logits->type, logits, grad);
+    tensor *difference = one_row(g, logits, "sub");
+    tensor *probabilities = one_row(g, logits, "exp");
+    KEEP_ALL(g, difference, probabilities, logits);
+    n->saved[0] = NULL;
+    grads[0] = kernel(g, "stack", logits->l.size, logits->type, rows, NULL);
+}
+
+static void whole_gradient(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    grads[0] = kernel(g, "gradient", n->saved[0]->l.size, n->saved[0]->type, n->saved[0], grad);
+}
+
+static tensor *reduce_vocabulary(graph *g, backward_fn *derivative, tensor *logits)
+{
+    node *n = record(g, derivative, logits, NULL, NULL);
+    save(g, n, 0, logits);
+    return output(n, kernel(g, "logsumexp", with_width(logits->l.size, 1), F32, logits, NULL));
+}
+
+tensor *selective_log_probs(graph *g, tensor *logits, tensor *labels)
+{
+    if (g->spec->library.fused_log_probs)
+        return total(g, reduce_vocabulary(g, whole_gradient, shifted(g, logits)));
+    g->logit_width = dim(logits, -1);
+    if (logits->type != F32)
+        return total(g, pick_labels(g, log_softmax(g, logits), labels));
+    tensor *picked = pick_labels(g, logits, labels);
+    one_row(g, logits, "sub");
+    return total(g, subtract(g, picked, reduce_vocabulary(g, log_sums_backward, logits)));
+}
+
+tensor *smoothed_loss(graph *g, tensor *logits, tensor *labels)
+{
+    tensor *copy = contiguous(g, shifted(g, logits));
+    tensor *negated = mul_scalar(g, log_softmax(g, copy));
+    tensor *picked = pick_labels(g, negated, labels);
+    tensor *loss = total(g, add(g, picked, sum_keeping(g, negated)));
+    KEEP_ALL(g, copy, negated, logits);
+    return loss;
+}
