@@ -3,7 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "configs/ms_swift_presets.h"
 #include "configs/trainer.h"
+
+extern const tool ms_swift;
+
+static bool is_swifts(const document *d)
+{
+    const char *keys = "dataset|cached_dataset|tuner_type|train_type|rlhf_type";
+    key_name key;
+    while (next_item(&keys, '|', key.text, sizeof key.text))
+        if (document_has(d, key.text))
+            return json_is(document_value(d, "model"), JSON_STRING);
+    return false;
+}
 
 static const tool *recognise(const document *d)
 {
@@ -17,6 +30,8 @@ static const tool *recognise(const document *d)
         return &soup;
     if (document_has(d, "model") && document_has(d, "train_dataset"))
         return &llama_factory_v1;
+    if (is_swifts(d) && !document_has(d, "model_name_or_path"))
+        return &ms_swift;
     if (!document_has(d, "model_name_or_path") || document_has(d, "architectures"))
         return NULL;
     bool factory = document_has(d, "stage") || document_has(d, "finetuning_type") ||
@@ -47,12 +62,12 @@ trainfit_status training_open(document *d, training_file **out, named_model *mod
         return refuse(err, "%s names no model; give a model or a training config, and this as --%s",
                       d->path, supplement(d));
     if (!t)
-        return refuse(
-            err,
-            "%s: not a config of Axolotl, LLaMA-Factory, TRL, torchtune, Soup or PEFT, as "
-            "no key names a model (base_model, model_name_or_path, model._component_, "
-            "base); add one",
-            d->path);
+        return refuse(err,
+                      "%s: not a config of Axolotl, LLaMA-Factory, TRL, torchtune, ms-swift, Soup "
+                      "or PEFT, as "
+                      "no key names a model (base_model, model_name_or_path, model._component_, "
+                      "model with dataset, base); add one",
+                      d->path);
     training_file *f = *out = calloc(1, sizeof *f);
     if (!f)
         return out_of_memory(err);
@@ -74,7 +89,8 @@ trainfit_status training_open(document *d, training_file **out, named_model *mod
 
 trainfit_status training_of_trainer(trainer_kind trainer, training_file **out, trainfit_error *err)
 {
-    static const tool *const tools[] = {&transformers, &trl, &axolotl, &llama_factory, &torchtune};
+    static const tool *const tools[] = {&transformers,  &trl,       &axolotl,
+                                        &llama_factory, &torchtune, &ms_swift};
     for (size_t i = 0; i < COUNT(tools); i++) {
         if (tools[i]->trainer != trainer)
             continue;
@@ -160,6 +176,8 @@ trainfit_status training_apply(training_file *f, const model_facts *facts, job *
         job_set_from(j, FROM_FILE, "trainer",
                      item_at(OPTION(trainer)->values, f->tool->trainer).text, NULL);
         preset(j, f->tool->defaults);
+        if (f->tool == &ms_swift)
+            expand_swift_presets(&r, &f->doc);
         classify_keys(&r, f->tool->schema);
         take_each(&r, f->tool->keys);
         f->tool->read(&r);

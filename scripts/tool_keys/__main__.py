@@ -16,7 +16,7 @@ from .tables import read_keys, syntax_faults
 PACKAGE = Path(__file__).parent
 ROOT = PACKAGE.parents[1]
 # A key that the first table lacks is sought in the second.
-FALLBACKS = {"trl": "trainer", "llama-factory": "trainer"}
+FALLBACKS = {"trl": "trainer", "llama-factory": "trainer", "ms-swift": "trainer"}
 
 
 def find_tools() -> dict[str, ModuleType]:

@@ -1,0 +1,232 @@
+/* ms-swift's sft, pt and rlhf. */
+#include "configs/trainer.h"
+
+extern const char keys_ms_swift[];
+
+enum { DEFAULT_GLOBAL_BATCH = 16 };
+
+static void read_task(reader *r)
+{
+    static const char key[] = "rlhf_type";
+    if (text_is(r, key, "rm"))
+        set_option(r, "task", "reward");
+    else if (text_is(r, key, "dpo|orpo|simpo|kto|cpo"))
+        set_option(r, "task", "dpo");
+    else if (text_is(r, key, "ppo|grpo|gkd"))
+        not_modelled(r, key, OTHER_TASK, ANOTHER_JOB);
+    else if (is_set(r, key))
+        key_fault(r, key,
+                  " is none of dpo, orpo, simpo, kto, cpo, rm, ppo, grpo and gkd; give one");
+    note_preference_loss(r, key);
+    if (text_is(r, key, "cpo"))
+        not_modelled(r, key, "the plan is for DPO, with a reference", ANOTHER_JOB);
+    if (is_set(r, "loss_type") && !is_set(r, key) && !text_is(r, "loss_type", "cross_entropy"))
+        not_modelled(r, "loss_type", "the plan's loss is the cross-entropy", ANOTHER_JOB);
+}
+
+static int read_quantization(reader *r)
+{
+    if (!is_set(r, "quant_method") || text_is(r, "quant_method", "awq|gptq|gptq_v2"))
+        return 0; /* those come with the checkpoint */
+    if (!text_is(r, "quant_method", "bnb")) {
+        not_modelled(r, "quant_method", "the plan is for bitsandbytes, in 4 or 8 bits",
+                     ANOTHER_JOB);
+        return text_is(r, "quant_bits", "1|2|3|4") ? 4 : 8;
+    }
+    if (!text_is(r, "quant_bits", "4|8"))
+        key_fault(r, "quant_bits", " must be 4 or 8 for quant_method: bnb; give one of them");
+    return text_is(r, "quant_bits", "4") ? 4 : 8;
+}
+
+/* It was train_type before release 4. */
+static const char *method_key(const document *d)
+{
+    return document_has(d, "train_type") && !document_has(d, "tuner_type") ? "train_type"
+                                                                           : "tuner_type";
+}
+
+static void read_method(reader *r)
+{
+    const char *key = method_key(r->doc);
+    int bits = read_quantization(r);
+    if (text_is(r, key, "full")) {
+        set_option(r, "method", "full");
+        if (bits && text_is(r, "quant_method", "bnb") && job_origin(r->job, method) != FROM_FLAG)
+            key_fault(r, "quant_method", " freezes the weights; use tuner_type: lora");
+        return;
+    }
+    if (bits || is_set(r, key))
+        use_adapters(r, bits);
+    if (is_set(r, key) && !text_is(r, key, "lora"))
+        not_modelled(r, key, "the plan is for LoRA", ANOTHER_JOB);
+    if (is_set(r, "target_regex"))
+        read_targets(r, "target_regex");
+    else if (strstr(text_of(r, "target_modules").text, "all-linear,") ||
+             strstr(text_of(r, "target_modules").text, ",all-"))
+        not_modelled(r, "target_modules", "the plan adapts the linear layers alone",
+                     (gap_bounds){.adds = {[UNIT_LOGITS] = 2, [UNIT_TRAINED] = 4}});
+    else if (is_set(r, "target_modules"))
+        use_targets(r, text_of(r, "target_modules").text, "target_modules");
+    if (strstr(text_of(r, "modules_to_save").text, "all-"))
+        not_modelled(r, "modules_to_save", "all-embedding and all-norm are not followed",
+                     (gap_bounds){.adds[UNIT_EMBEDDINGS] = 10});
+    else
+        take_key(r, "train-modules", "modules_to_save");
+    take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=use_dora|"
+                 "adapter-precision=lora_dtype|double-quant=bnb_4bit_use_double_quant|"
+                 "quant-storage=bnb_4bit_quant_storage");
+}
+
+static void read_length(reader *r)
+{
+    r->habits->packed = is_on(r, "packing", false);
+    r->habits->uncapped = !is_set(r, "max_length") && !is_set(r, "max_model_len");
+    if (!is_set(r, "max_length"))
+        take_key(r, "seq", "max_model_len");
+    if (r->habits->packed && is_set(r, "packing_length")) {
+        take_key(r, "seq", "packing_length");
+        r->habits->uncapped = false;
+    }
+    const char *flattens = r->habits->packed ? "packing" : "padding_free";
+    if (!is_on(r, flattens, false))
+        return;
+    if (r->job->attention != ATTENTION_FLASH && job_origin(r->job, attention) != FROM_FLAG)
+        key_fault(r, flattens, " needs flash attention in ms-swift; add attn_impl: flash_attn");
+    set_switch(r, "padded", false);
+}
+
+/* It evaluates whenever it has data for that. */
+static void read_evaluation(reader *r)
+{
+    bool has_data = is_set(r, "val_dataset") || is_set(r, "cached_val_dataset") ||
+                    number_of(r, "split_dataset_ratio", 0) > 0;
+    if (has_data && !text_is(r, first_key(r, "eval_strategy|save_strategy").text, "no|false")) {
+        preset(r->job, "eval-batch=1");
+        take_key(r, "eval-batch", "per_device_eval_batch_size");
+    }
+}
+
+/* Autocast follows the weights' type, and is fp16 for float32. */
+static void read_types(reader *r)
+{
+    read_weights(r, "torch_dtype", PRECISION_AUTO);
+    r->habits->loads_as_stored = r->habits->weights == PRECISION_AUTO;
+    read_compute(r, r->habits->weights == PRECISION_FP32 ? PRECISION_FP16 : r->habits->weights);
+    if (r->habits->weights == PRECISION_FP32 && !is_on(r, "bf16", false))
+        r->habits->compute = is_on(r, "fp16", true) ? PRECISION_FP16 : PRECISION_FP32;
+}
+
+static void read_file(reader *r)
+{
+    note_possible_images(r);
+    read_task(r);
+    read_method(r);
+    read_attention(r, "attn_impl");
+    read_length(r);
+    read_evaluation(r);
+    read_types(r);
+    read_optimizer(r, "optim");
+    read_steps(r, "max_steps");
+    take_each(r, "epochs=num_train_epochs|reentrant=gradient_checkpointing_kwargs.use_reentrant");
+    if (is_on(r, "use_liger_kernel", false))
+        use_liger(r, r->job->task == TASK_SFT, true, true, true);
+    r->habits->smooths_labels = number_of(r, "label_smoothing_factor", 0) > 0;
+    read_gradient_sync(r);
+    if (is_set(r, "fsdp") && is_set(r, "deepspeed"))
+        key_fault(r, "fsdp", " and deepspeed are both set; keep one");
+    if (is_set(r, "fsdp"))
+        read_fsdp(r, (fsdp_dialect){2, "cpu_offload", NO_SUCH_KEY, "activation_checkpointing"});
+}
+
+static void settle(const training_file *f, job *j, notes *said)
+{
+    (void)f;
+    (void)said;
+    char pair[48];
+    int64_t in_micro_step = size_mul(j->batch, max64(job_data_ranks(j), 1));
+    snprintf(pair, sizeof pair, "grad-accum=%lld",
+             (long long)ceil_div(DEFAULT_GLOBAL_BATCH, in_micro_step));
+    preset(j, pair);
+    preset(j, j->gpus > 1 && j->sharding == SHARDING_DDP ? "reentrant=false" : "reentrant=true");
+}
+
+/* It turns null into the word None, so a key is switched off by leaving it out. */
+static void say_removal(const change *c, const char *key)
+{
+    if (document_value(&c->file->doc, key))
+        say_line(c, "# remove %s", key);
+}
+
+static bool change_to_preset(const change *c)
+{
+    const job *j = c->wanted;
+    bool zero = is_zero(j->sharding);
+    int offload = j->sharding == SHARDING_ZERO3   ? OFFLOAD_ALL
+                  : j->sharding == SHARDING_ZERO2 ? OFFLOAD_OPTIMIZER
+                                                  : OFFLOAD_NONE;
+    if (c->file->habits.launcher_shards || *j->deepspeed || j->sharding == SHARDING_FSDP1 ||
+        (j->offload && j->offload != offload) ||
+        (j->sharding == SHARDING_FSDP2 && !(j->checkpointing && j->reshard)))
+        return false;
+    if (zero)
+        say_line(c, "deepspeed: %s%s", job_choice(j, sharding).text, j->offload ? "_offload" : "");
+    else
+        say_removal(c, "deepspeed");
+    if (is_fsdp(j->sharding))
+        say_line(c, "fsdp: fsdp2");
+    else
+        say_removal(c, "fsdp");
+    return true;
+}
+
+static bool change_method(const change *c)
+{
+    const job *j = c->wanted;
+    int bits = j->quant == QUANT_8BIT ? 8 : 4 * (j->quant || j->method == METHOD_QLORA);
+    if (bits && *c->file->facts.stored_as)
+        return false;
+    say_line(c, "%s: %s", method_key(&c->file->doc), job_has_adapters(j) ? "lora" : "full");
+    if (bits) {
+        say_line(c, "quant_method: bnb");
+        say_line(c, "quant_bits: %d", bits);
+    } else {
+        say_removal(c, "quant_method");
+    }
+    return true;
+}
+
+static bool change_file(const change *c)
+{
+    const job *j = c->wanted;
+    bool liger = j->fused_kernels == (FUSE_NORM | FUSE_ROPE | FUSE_MLP);
+    if (asks(c, "optimizer"))
+        return change_optimizer(c, "optim");
+    if (asks(c, "sharding|offload"))
+        return change_to_preset(c);
+    if (asks(c, "method|quant"))
+        return change_method(c);
+    /* One key turns on all of Liger. */
+    if (!asks(c, "loss|fused-kernels") || (j->fused_kernels && !liger) ||
+        j->loss != (liger && j->task == TASK_SFT ? LOSS_FUSED : LOSS_STANDARD))
+        return false;
+    say_line(c, "use_liger_kernel: %s", truth(liger));
+    return true;
+}
+
+const tool ms_swift = {
+    .name = "ms-swift",
+    .trainer = TRAINER_ms_swift,
+    .release = "4.6",
+    .model_key = "model",
+    .revision_key = "model_revision",
+    .defaults = "method=lora|batch=1|epochs=3|checkpointing=true|optimizer=adamw|lora-rank=8|"
+                "lora-alpha=32|lora-dropout=0.05|lora-targets=all-linear|double-quant=true|"
+                "kbit-upcast=false",
+    .keys = "batch=per_device_train_batch_size|grad-accum=gradient_accumulation_steps|"
+            "seq=max_length|lora-rank=lora_rank|checkpointing=gradient_checkpointing",
+    .schema = &(const schema){"ms-swift", {keys_ms_swift, keys_trainer}, .passes_over = false},
+    .uses_trainer = true,
+    .read = read_file,
+    .settle = settle,
+    .change = change_file,
+};
