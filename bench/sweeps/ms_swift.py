@@ -18,7 +18,7 @@ def draw(dice: Dice) -> Case:
     config = trainer_arguments(dice, case)
     config |= _adapters(dice, case) if dice.chance(0.65) else {"tuner_type": "full"}
     data = "alpaca.json" if task == "sft" else "answers.json"
-    config |= {"model": "./model", "model_type": case.model["model_type"], "template": "default"}
+    config |= {"model": "./model", "model_type": case.model["model_type"], "template": "dummy"}
     config |= {"dataset": [data], "max_length": case.length}
     if "eval_strategy" in config:
         config["val_dataset"] = [data]

@@ -196,7 +196,10 @@ static void settle(const training_file *f, job *j, notes *said)
     reader r = reader_of(f, j, said);
     preset(j, j->sharding == SHARDING_ZERO3 ? "reentrant=true" : "reentrant=false");
     settle_upcasts(&r);
-    if (j->packing && !is_on(&r, "multipack_real_batches", j->attention == ATTENTION_EAGER))
+    /* The kernels that are planned as sdpa-efficient need no mask for a pack. */
+    if (j->packing && j->attention == ATTENTION_SDPA_EFFICIENT)
+        preset(j, "pack-boundaries=false");
+    else if (j->packing && !is_on(&r, "multipack_real_batches", j->attention != ATTENTION_FLASH))
         preset(j, "padding-free=true");
     settle_axolotl_kernels(&r);
 }

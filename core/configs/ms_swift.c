@@ -1,8 +1,6 @@
 /* ms-swift's sft, pt and rlhf. */
 #include "configs/trainer.h"
 
-extern const char keys_ms_swift[];
-
 enum { DEFAULT_GLOBAL_BATCH = 16 };
 
 static void read_task(reader *r)
@@ -17,9 +15,7 @@ static void read_task(reader *r)
     else if (is_set(r, key))
         key_fault(r, key,
                   " is none of dpo, orpo, simpo, kto, cpo, rm, ppo, grpo and gkd; give one");
-    note_preference_loss(r, key);
-    if (text_is(r, key, "cpo"))
-        not_modelled(r, key, "the plan is for DPO, with a reference", ANOTHER_JOB);
+    read_preference_loss(r, key);
     if (is_set(r, "loss_type") && !is_set(r, key) && !text_is(r, "loss_type", "cross_entropy"))
         not_modelled(r, "loss_type", "the plan's loss is the cross-entropy", ANOTHER_JOB);
 }
@@ -79,20 +75,20 @@ static void read_method(reader *r)
 
 static void read_length(reader *r)
 {
-    r->habits->packed = is_on(r, "packing", false);
-    r->habits->uncapped = !is_set(r, "max_length") && !is_set(r, "max_model_len");
+    take_key(r, "packing", "packing");
+    r->habits->uncapped = !r->has_no_keys && !is_set(r, "max_length") && !is_set(r, "max_model_len");
     if (!is_set(r, "max_length"))
         take_key(r, "seq", "max_model_len");
-    if (r->habits->packed && is_set(r, "packing_length")) {
+    if (r->job->packing && is_set(r, "packing_length")) {
         take_key(r, "seq", "packing_length");
         r->habits->uncapped = false;
     }
-    const char *flattens = r->habits->packed ? "packing" : "padding_free";
+    const char *flattens = r->job->packing ? "packing" : "padding_free";
     if (!is_on(r, flattens, false))
         return;
     if (r->job->attention != ATTENTION_FLASH && job_origin(r->job, attention) != FROM_FLAG)
         key_fault(r, flattens, " needs flash attention in ms-swift; add attn_impl: flash_attn");
-    set_switch(r, "padded", false);
+    set_switch(r, "padding-free", true);
 }
 
 /* It evaluates whenever it has data for that. */
@@ -130,7 +126,8 @@ static void read_file(reader *r)
     take_each(r, "epochs=num_train_epochs|reentrant=gradient_checkpointing_kwargs.use_reentrant");
     if (is_on(r, "use_liger_kernel", false))
         use_liger(r, r->job->task == TASK_SFT, true, true, true);
-    r->habits->smooths_labels = number_of(r, "label_smoothing_factor", 0) > 0;
+    if (number_of(r, "label_smoothing_factor", 0) > 0)
+        set_switch(r, "label-smoothing", true);
     read_gradient_sync(r);
     if (is_set(r, "fsdp") && is_set(r, "deepspeed"))
         key_fault(r, "fsdp", " and deepspeed are both set; keep one");

@@ -85,6 +85,11 @@ tensor *fused_linear_loss(graph *g, tensor *hidden, tensor *weight)
     tensor *chunk = some_logits(g, hidden, dim(weight, 0), type, SIZE_DOUBLING, 1);
     g->program->tensors[chunk->storage].bytes.per_sample /=
         ceil_div(dim(weight, 0), dim(weight, 1));
+    if (n && weight->needs_grad && weight->type != type) { /* which autocast caches */
+        g->grad_enabled = false;
+        autocast_half(g, weight);
+        g->grad_enabled = true;
+    }
     tensor *narrow = weight->type == type ? weight : pointwise(g, "cast", type, weight, NULL);
     head_matmul(g, hidden, weight, type, DIM_M);
     softmax_in_place(g, hidden, weight, type);

@@ -45,7 +45,6 @@ static void log_sums_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX
     tensor *difference = one_row(g, logits, "sub");
     tensor *probabilities = one_row(g, logits, "exp");
     KEEP_ALL(g, difference, probabilities, logits);
-    n->saved[0] = NULL;
     grads[0] = kernel(g, "stack", logits->l.size, logits->type, rows, NULL);
 }
 
@@ -64,7 +63,7 @@ static tensor *reduce_vocabulary(graph *g, backward_fn *derivative, tensor *logi
 tensor *selective_log_probs(graph *g, tensor *logits, tensor *labels)
 {
     if (g->spec->library.fused_log_probs)
-        return total(g, reduce_vocabulary(g, whole_gradient, shifted(g, logits)));
+        return total(g, reduce_vocabulary(g, whole_gradient, contiguous(g, shifted(g, logits))));
     g->logit_width = dim(logits, -1);
     if (logits->type != F32)
         return total(g, pick_labels(g, log_softmax(g, logits), labels));

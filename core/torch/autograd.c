@@ -139,10 +139,15 @@ static void differentiate(graph *g, node *n, tensor *grads[MAX_EDGES])
     if (g->hooks.backward_reaches)
         g->hooks.backward_reaches(g, n->module);
     g->module = n->module;
+    size_t earlier_reloads = g->reloads;
     if (n->frame)
         n->frame->unpack(g, n->frame);
-    for (int i = 0; g->spec->activation_offload && i < MAX_SAVED; i++)
-        n->saved[i] = unpack_saved(g, n->saved[i]);
+    tensor *reloaded[MAX_SAVED];
+    for (int i = 0; g->spec->activation_offload && i < MAX_SAVED; i++) {
+        tensor *packed = n->saved[i];
+        n->saved[i] = unpack_saved(g, packed);
+        reloaded[i] = n->saved[i] == packed ? NULL : n->saved[i];
+    }
     g->logit_width = n->logit_width;
     n->backward(g, n, n->output[0] ? n->output[0]->pending : NULL, grads);
     keep_saved(g, n);
@@ -153,6 +158,8 @@ static void differentiate(graph *g, node *n, tensor *grads[MAX_EDGES])
         if (n->input[i] && grads[i])
             grads[i] = hold(fit_to_input(g, grads[i], n->input[i]));
     }
+    if (g->reloads > earlier_reloads)
+        hand_over_reloaded(g, reloaded, MAX_SAVED);
     /* Recomputed tensors go as soon as they are used; the others, when the node is done. */
     if (n->frame)
         n->frame->release(g, n->frame);

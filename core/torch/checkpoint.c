@@ -119,6 +119,8 @@ tensor *call_layer(graph *g, const layer_call *call, tensor *x)
         {leave_hole, recompute, keep_inputs}, .call = *call, .input = x, .end = &frame->unfilled};
     if (g->spec->reentrant)
         return call_reentrant(g, &frame->call, x);
+    if (g->spec->activation_offload && g->spec->library.own_models)
+        count_save(g); /* its torch saves a dummy too */
     frame->input = pack_input(g, call, x);
     g->frame = &frame->hooks;
     tensor *result = call->forward(g, call, x);

@@ -25,13 +25,13 @@ struct tensor {
     tensor *base;    /* what this is a view of; itself if it owns its storage */
     tensor *pending; /* during backward, the sum of the gradients that have reached it */
     tensor *cached;  /* autocast's copy of a leaf */
-    tensor *on_host; /* an offloaded copy of this storage */
     int32_t storage; /* in the program */
     int32_t grad;    /* the storage of a leaf's .grad */
     int32_t uses;    /* the nodes that have yet to send a gradient to this leaf */
     int16_t holders; /* the references that the backward pass has to this storage */
     uint8_t type;    /* dtype */
     bool needs_grad, is_leaf, is_parameter;
+    bool resident; /* offloading has met this storage twice, and leaves it on the device */
     bool reached; /* a gradient has come to this parameter */
 };
 
@@ -75,8 +75,11 @@ struct graph {
     tensor_list *cached_casts; /* leaves whose `cached` is set */
     tensor_list *pinned;       /* alive for as long as the autograd graph is */
 
-    const tensor *in_flight[5]; /* the activations that were offloaded last */
-    size_t offloaded;
+    /* With activation offloading: how many tensors have been saved, the latest ones if they are
+     * still being copied, and those that the last node to reload any has left. */
+    size_t saves, reloads;
+    const tensor *in_flight[5];
+    tensor_list *reloaded;
 
     program_op discarded;
     trainfit_status status;

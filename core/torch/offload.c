@@ -26,23 +26,42 @@ static tensor *copy_to(graph *g, tensor *t, tensor_place place, const char *name
     return copy;
 }
 
+static bool is_in_flight(const graph *g, const tensor *t)
+{
+    for (size_t i = 0; i < COUNT(g->in_flight); i++)
+        if (g->in_flight[i] && g->in_flight[i]->storage == t->storage)
+            return true;
+    return false;
+}
+
+static void land(graph *g, size_t save)
+{
+    keep(g, g->in_flight[save % COUNT(g->in_flight)]);
+    g->in_flight[save % COUNT(g->in_flight)] = NULL;
+}
+
+void count_save(graph *g)
+{
+    if (!g->recomputing)
+        land(g, ++g->saves);
+}
+
 tensor *pack_saved(graph *g, tensor *t)
 {
     enum { SMALLEST_BYTES = 1024 };
+    const behaviours *library = &g->spec->library;
     bool in_head = g->logit_width != 0; /* whose backward pass comes at once */
-    if (!g->spec->activation_offload || g->recomputing || in_head || t->is_parameter ||
-        t->base->is_parameter || t->storage == NO_STORAGE || bytes_of(t) < SMALLEST_BYTES ||
-        g->program->tensors[t->storage].dies == NEVER)
+    if (!g->spec->activation_offload || g->recomputing || (in_head && library->own_models))
         return t;
-    if (!t->base->on_host) {
-        t->base->on_host = copy_to(g, t, ON_HOST, "offloaded");
-        if (g->spec->library.offloads_on_stream) {
-            keep(g, g->in_flight[g->offloaded % COUNT(g->in_flight)]);
-            g->in_flight[g->offloaded++ % COUNT(g->in_flight)] = t;
-        }
-    }
-    tensor *packed = view_of(g, t->base->on_host, t->l);
+    t->base->resident |= !library->own_models && is_in_flight(g, t);
+    count_save(g);
+    if (in_head || t->base->resident || t->is_parameter || t->base->is_parameter || t->storage == NO_STORAGE ||
+        bytes_of(t) < SMALLEST_BYTES || g->program->tensors[t->storage].dies == NEVER)
+        return t;
+    tensor *packed = view_of(g, copy_to(g, t, ON_HOST, "offloaded"), t->l);
     packed->needs_grad = t->needs_grad;
+    if (library->offloads_on_stream)
+        g->in_flight[g->saves % COUNT(g->in_flight)] = t;
     return packed;
 }
 
@@ -51,6 +70,8 @@ tensor *unpack_saved(graph *g, tensor *t)
     if (!t || t->storage == NO_STORAGE || g->program->tensors[t->storage].place != ON_HOST ||
         t->is_parameter || t->base->is_parameter)
         return t;
+    finish_offloading(g);
+    g->reloads++;
     int32_t outer = g->module;
     /* A reentrant checkpoint's node is outside its layer. */
     if (layer_of(g->program, outer) == NO_MODULE)
@@ -69,4 +90,15 @@ void finish_offloading(graph *g)
         keep(g, g->in_flight[i]);
         g->in_flight[i] = NULL;
     }
+}
+
+void hand_over_reloaded(graph *g, tensor *const saved[], int count)
+{
+    tensor_list *own = NULL;
+    for (int i = 0; i < count && g->spec->library.offloads_on_stream; i++)
+        if (saved[i])
+            push_tensor(g, &own, saved[i]);
+    for (; g->reloaded; g->reloaded = g->reloaded->next)
+        keep(g, g->reloaded->item);
+    g->reloaded = own;
 }

@@ -15,3 +15,10 @@ tensor *unpack_saved(graph *g, tensor *t);
 
 /* At the end of a forward pass, when the last copies are done. */
 void finish_offloading(graph *g);
+
+/* Something is saved that is not offloaded, which still moves the others along. */
+void count_save(graph *g);
+
+/* What a node reloaded stays until the next node to reload anything is done. Takes each node's,
+ * some of which may be NULL; and none when the backward pass ends. */
+void hand_over_reloaded(graph *g, tensor *const saved[], int count);

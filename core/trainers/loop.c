@@ -137,11 +137,14 @@ model_outputs compute_loss(graph *g, const network *net, const micro_batch *batc
 
 void backward(graph *g, tensor *loss)
 {
-    finish_offloading(g);
+    if (!g->spec->library.own_models) /* whose loss is outside the offloading */
+        finish_offloading(g);
     g->phase = PHASE_BACKWARD;
     tensor *one = kernel(g, "gradient", SCALAR, loss->type, NULL, NULL);
     parallel_begin(g);
     run_backward(g, loss, one);
+    finish_offloading(g);
+    hand_over_reloaded(g, NULL, 0);
     parallel_end(g);
     if (!g->program->inventory.gradient_bytes)
         graph_fail(g, refuse(g->err, "nothing is left to train; lower --frozen-layers, or name "

@@ -57,7 +57,9 @@ def _is_computed_on_gpu(tensor: torch.Tensor) -> bool:
 
 
 def _dropout(x: torch.Tensor, p: float, train: bool) -> Any:
-    if train and 0 < p < 1 and _is_computed_on_gpu(x):
+    if not train or p == 0:
+        return x  # which the decomposition would copy
+    if p < 1 and _is_computed_on_gpu(x):
         return aten.native_dropout(x, p, train)[0]  # which saves a mask of one byte each
     return aten.dropout.default.decompose(x, p, train)
 

@@ -1,5 +1,6 @@
 """Makes each DataLoader give its largest batch, and end once nothing new can be seen."""
 
+import bisect
 import copy
 import itertools
 import time
@@ -81,8 +82,11 @@ def largest_rows(loader: Any, count: int, notes: Notes) -> list[int] | None:
 
     order = sorted(sizes, key=sizes.__getitem__, reverse=True)
     rows = sorted(order[: max(count, _CANDIDATES)], key=elements, reverse=True)[:count]
-    if count > 1 and sizes[rows[-1]] == sizes[rows[0]]:  # padding takes a mask, and more memory
-        rows[-1] = next(i for i in order if sizes[i] != sizes[rows[0]])
+    most = elements(rows[0])
+    if count > 1 and elements(rows[-1]) == most:  # padding takes a mask, and more memory
+        differs = next(i for i in order if sizes[i] != sizes[rows[0]])
+        shorter = bisect.bisect_left(order, True, key=lambda i: elements(i) < most)
+        rows[-1] = order[shorter] if shorter < len(order) else differs
     notes.assume("Rows differ in size, so every batch, and the time, is that of the largest.")
     if len(sizes) < len(data):
         notes.leave_out(
@@ -104,7 +108,9 @@ class Loaders:
     def _fetch_largest(self, loader: Any, fetcher: Any) -> None:
         fetch = fetcher.fetch
 
-        def fetch_largest(rows: list[int]) -> Any:
+        def fetch_largest(rows: list[Any]) -> Any:
+            if rows and isinstance(rows[0], list):  # packs, which the sampler has filled
+                return fetch(rows)
             key = id(loader.dataset), len(rows)
             if key not in self._largest:
                 self._largest[key] = largest_rows(loader, len(rows), self._session.notes)
