@@ -76,7 +76,8 @@ static void read_method(reader *r)
 static void read_length(reader *r)
 {
     take_key(r, "packing", "packing");
-    r->habits->uncapped = !r->has_no_keys && !is_set(r, "max_length") && !is_set(r, "max_model_len");
+    r->habits->uncapped =
+        !r->has_no_keys && !is_set(r, "max_length") && !is_set(r, "max_model_len");
     if (!is_set(r, "max_length"))
         take_key(r, "seq", "max_model_len");
     if (r->job->packing && is_set(r, "packing_length")) {

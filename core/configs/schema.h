@@ -9,8 +9,9 @@ typedef struct schema {
     bool passes_over;      /* the keys that it does not know, where others refuse them */
 } schema;
 
-extern const char keys_accelerate[], keys_axolotl[], keys_ms_swift[], keys_deepspeed[], keys_llama_factory[],
-    keys_llama_factory_v1[], keys_peft[], keys_soup[], keys_torchtune[], keys_trainer[], keys_trl[];
+extern const char keys_accelerate[], keys_axolotl[], keys_ms_swift[], keys_deepspeed[],
+    keys_llama_factory[], keys_llama_factory_v1[], keys_peft[], keys_soup[], keys_torchtune[],
+    keys_trainer[], keys_trl[];
 
 /* Leaves out the document's keys that are not modelled, and names those that are not known. */
 void classify_keys(reader *r, const schema *of);

@@ -90,6 +90,16 @@ static void settle_optimizer(job *j, notes *said)
     }
 }
 
+/* The plan has no fused loss for a head that is split. */
+static void settle_split_head(job *j, notes *said)
+{
+    if (j->tensor_parallel == 1 || is_flag(j, "loss") || j->loss < LOSS_CHUNKED)
+        return;
+    j->loss = LOSS_STANDARD;
+    leave_out(said, "split_head", (gap_bounds){.saves = SAVES_LOGITS},
+              "With tensor parallelism the plan has whole logits, which the file's loss avoids.");
+}
+
 static void note_gaps(const habits *h, const job *j, notes *said)
 {
     if (h->hybrid && is_fsdp(j->sharding) && j->gpus > j->gpus_per_node)
@@ -152,6 +162,7 @@ void training_settle(const training_file *f, job *j, notes *said)
         f->tool->settle(f, j, said);
     follow_checkpoint(f, j, said);
     settle_optimizer(j, said);
+    settle_split_head(j, said);
     note_gaps(&f->habits, j, said);
     note_padded_rows(&f->facts, j, said);
     note_unknowns(f, j, said);

@@ -104,7 +104,9 @@ static void read_component_optimizer(reader *r)
     else if (*class)
         other_optimizer(r, key);
     else if (job_origin(r->job, optimizer) != FROM_FLAG && !r->has_no_keys)
-        key_fault(r, key, " is missing; add it, or give --optimizer");
+        key_fault(r, key,
+                  " is missing, so this is no config of a recipe that trains; add it, or give "
+                  "--optimizer");
 }
 
 static void read_loss(reader *r)
@@ -150,8 +152,19 @@ static void read_command(reader *r)
              (long long)count);
 }
 
+/* A family's own builder takes the sizes, which are those of the checkpoint that it loads. */
+static void check_sizes(reader *r)
+{
+    double hidden = number_of(r, "model.embed_dim", (double)r->facts->hidden);
+    double layers = number_of(r, "model.num_layers", (double)r->facts->layers);
+    if (hidden != (double)r->facts->hidden || layers != (double)r->facts->layers)
+        not_modelled(r, "model", "the plan is for the sizes in the checkpoint's config",
+                     ANOTHER_JOB);
+}
+
 static void read_file(reader *r)
 {
+    check_sizes(r);
     if (r->has_no_keys) /* as in its own recipes */
         preset(r->job, "loss=chunked");
     else
@@ -184,14 +197,30 @@ static void read_file(reader *r)
     r->habits->uncapped = !r->has_no_keys && !document_value(r->doc, "tokenizer.max_seq_len");
 }
 
+/* Builders with adapters make a table of rotations for each layer, but for those of Llama 3.1 on.
+ */
+static void settle_rope_tables(reader *r, bool has_builder)
+{
+    value builder = text_of(r, component);
+    bool scaled = strstr(builder.text, "llama3_1") || strstr(builder.text, "llama3_2") ||
+                  strstr(builder.text, "llama3_3");
+    bool short_context = (strstr(builder.text, "qwen2_5") && strstr(builder.text, "_instruct")) ||
+                         (strstr(builder.text, "qwen3") && strstr(builder.text, "_base"));
+    r->job->rope_in_each_layer =
+        job_has_adapters(r->job) && (has_builder ? !scaled : strcmp(r->facts->type, "llama") != 0);
+    r->job->rope_positions =
+        (int64_t)fmax(0, number_of(r, "model.max_seq_len", short_context ? 32768 : 0));
+}
+
 static void settle(const training_file *f, job *j, notes *said)
 {
-    const habits *h = &f->habits;
-    (void)said;
+    reader r = reader_of(f, j, said);
     preset(j, j->gpus > 1 || j->offload == OFFLOAD_ALL ? "sharding=fsdp2" : "sharding=ddp");
-    preset(j, h->weights == PRECISION_FP32 ? "adapter-precision=fp32" : "adapter-precision=bf16");
-    if (j->tensor_parallel > 1 && job_origin(j, loss) == FROM_FILE)
-        j->loss = LOSS_STANDARD; /* the plan has no chunks for a head that is split */
+    preset(j, j->precision == PRECISION_FP32 ? "adapter-precision=fp32" : "adapter-precision=bf16");
+    preset(j, "sync-each-batch=true|autocast=false");
+    j->adamw_one_by_one =
+        !is_on(&r, "optimizer.fused", true) && !is_on(&r, "optimizer.foreach", false);
+    settle_rope_tables(&r, !f->has_no_keys);
 }
 
 static bool change_method(const change *c)

@@ -139,10 +139,13 @@ static void settle(const training_file *f, job *j, notes *said)
     bool narrow = (j->quant != QUANT_NONE && f->habits.compute == PRECISION_BF16) ||
                   j->sharding == SHARDING_ZERO3;
     preset(j, narrow ? "adapter-precision=bf16" : "adapter-precision=fp32");
-    if (j->tensor_parallel > 1)
-        preset(j, "loss=standard");
     if (j->packing && j->pack_boundaries && (is_before(j->trainer_version, RELEASE(1, 20))))
         preset(j, "padding-free=true");
+    bool pads_for_cudnn =
+        j->attention == ATTENTION_SDPA && !job_given(j, pad_multiple) &&
+        !is_before(j->trainer_version, RELEASE(1, 20)) &&
+        (!document_has(&f->doc, "pad_to_multiple_of") || text_is(&r, "pad_to_multiple_of", "auto"));
+    j->cudnn_pad_multiple = pads_for_cudnn ? 128 : 0;
     if (!job_given(j, reentrant))
         preset(j, "reentrant=false");
     if (j->quant == QUANT_4BIT && (is_fsdp(j->sharding) || j->sharding == SHARDING_ZERO3) &&

@@ -79,7 +79,8 @@ static router new_v2_router(graph *g, int32_t parent, const model *m)
 static trainfit_status settle(job *j, const model *m, notes *said, trainfit_error *err)
 {
     (void)err;
-    if (m->latent.value_dim != m->head_dim && j->attention == ATTENTION_SDPA)
+    if (m->latent.value_dim != m->head_dim && j->attention == ATTENTION_SDPA &&
+        j->trainer == TRAINER_plain)
         leave_out(
             said, "attention_kernel", FASTER_KERNELS,
             "Values are not as wide as keys, which rules out FlashAttention, so SDPA is planned "

@@ -3,6 +3,7 @@
 #include "layers/fused_loss.h"
 
 #include "torch/autograd.h"
+#include "torch/offload.h"
 #include "torch/ops.h"
 
 enum { HIDDEN, WEIGHT };
@@ -150,6 +151,8 @@ static void chunked_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_
 tensor *chunked_linear_loss(graph *g, tensor *hidden, tensor *weight)
 {
     enum { SUMS_FOR_EACH_ROW = 11 };
+    if (g->spec->activation_offload)
+        count_save(g);                     /* the mask of those rows */
     hidden = clone(g, as_rows(g, hidden)); /* the rows that have a label */
     dtype type = compute_type(g, hidden);
     node *n = record(g, chunked_backward, hidden, weight, NULL);

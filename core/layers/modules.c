@@ -110,7 +110,7 @@ tensor *embed(graph *g, const embedding_layer *layer, tensor *indices)
 
 tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens)
 {
-    return embed_rows(g, layer, tokens, g->spec->checkpointing);
+    return embed_rows(g, layer, tokens, g->spec->checkpointing && g->phase != PHASE_EVALUATION);
 }
 
 norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width,

@@ -11,6 +11,7 @@ typedef struct {
     linear_layer q, k, v, o;
     norm_layer q_norm, k_norm, before_attention, before_mlp;
     block mlp;
+    tensor *rope_cache; /* if it has its own */
 } tune_layer;
 
 typedef struct {
@@ -79,7 +80,8 @@ static tensor *project(graph *g, const model *m, const linear_layer *layer, tens
 /* A packed batch looks its rows of the cache up, for each query and each key. */
 static tensor *rotate(graph *g, const model *m, const layer_call *call, tensor *x)
 {
-    tensor *cache = call->shared[SHARED_COS];
+    const tune_layer *l = call->layer;
+    tensor *cache = l->rope_cache ? l->rope_cache : call->shared[SHARED_COS];
     tensor *positions = call->shared[SHARED_POSITIONS];
     shape size = positions ? BATCHED(dim(x, 0), dim(x, 1), 1, dim(cache, 1))
                            : FIXED(1, dim(x, 1), 1, dim(cache, 1));
@@ -126,6 +128,15 @@ static tensor *layer_forward(graph *g, const layer_call *call, tensor *x)
     return leave(g, s, result);
 }
 
+static tensor *new_rope_cache(graph *g, int32_t parent, const model *m)
+{
+    int64_t positions =
+        g->spec->library.rope_positions ? g->spec->library.rope_positions : m->max_positions;
+    int64_t width = m->style->interleaved_at_source ? m->head_dim : 2 * m->head_dim;
+    return declare(g, add_module(g, parent, "rotary_emb"), "cache", FIXED(positions, width),
+                   PARAMETER_BUFFER);
+}
+
 static const void *new_layer(graph *g, int32_t module, const void *context, int64_t index)
 {
     (void)index;
@@ -141,6 +152,8 @@ static const void *new_layer(graph *g, int32_t module, const void *context, int6
         l->q_norm = new_rms_norm(g, inside, "q_norm", m->head_dim, wide_rms_norm);
         l->k_norm = new_rms_norm(g, inside, "k_norm", m->head_dim, wide_rms_norm);
     }
+    if (g->spec->library.rope_in_each_layer)
+        l->rope_cache = new_rope_cache(g, inside, m);
     l->mlp = new_mlp(g, add_module(g, module, "mlp"), m, m->inner);
     l->before_attention = new_rms_norm(g, module, "input_layernorm", m->hidden, wide_rms_norm);
     l->before_mlp = new_rms_norm(g, module, "post_attention_layernorm", m->hidden, wide_rms_norm);
@@ -168,9 +181,7 @@ language_model new_torchtune_decoder(graph *g, const model *m)
     d->stack = new_stack(g, add_module(g, d->module, "layers"), m, m->layers,
                          (layer_class){.build = new_layer});
     d->norm = new_rms_norm(g, d->module, "norm", m->hidden, wide_rms_norm);
-    int64_t width = m->style->interleaved_at_source ? m->head_dim : 2 * m->head_dim;
-    d->rope_cache =
-        declare(g, add_module(g, d->module, "rotary_emb"), "cache",
-                FIXED(max64(m->max_positions, g->spec->batch.seq), width), PARAMETER_BUFFER);
+    if (!g->spec->library.rope_in_each_layer)
+        d->rope_cache = new_rope_cache(g, d->module, m);
     return (language_model){d, forward, new_head(g, m, &d->embedding)};
 }

@@ -2,6 +2,7 @@
 #include "base/strings.h"
 #include "base/units.h"
 #include "families/registry.h"
+#include "networks/torchtune_decoder.h"
 #include "plan/resolve.h"
 #include "spec/resolve.h"
 #include "trainers/simulate.h"
@@ -68,9 +69,11 @@ static void adopt_stored_quantization(job *j, const model *m, notes *said)
                   s->method, s->unmodelled);
     } else if (!loads_as_stored(m, j)) {
         add_note(said, NOTE_ASSUMPTION, "stored_quantization",
-                 "The checkpoint is stored quantized (%s), but --quant is given: the plan starts "
-                 "from unquantized weights.",
-                 s->method);
+                 "The checkpoint is stored quantized (%s), but %s: the plan starts from "
+                 "unquantized weights.",
+                 s->method,
+                 job_origin(j, quant) == FROM_FLAG ? "--quant is given"
+                                                   : "the tool undoes that as it loads");
     } else {
         j->loads_as_stored = true;
         (s->format == STORED_BITSANDBYTES ? adopt_bitsandbytes : adopt_other_format)(j, m, said);
@@ -151,6 +154,10 @@ static void note_parts(const job *j, const model *m, notes *said)
                  "but never run and get no gradients.");
     if (m->experts.count)
         note_experts(j, m, said);
+    if (behaviours_of(j).own_models && !has_torchtune_decoder(m))
+        leave_out(said, "own_model", (gap_bounds){.adds[UNIT_ACTIVATIONS] = 0.5},
+                  "torchtune has its own code for this model's layers, and the plan follows "
+                  "transformers'.");
 }
 
 static trainfit_status settle_length(job *j, const model *m, notes *said, trainfit_error *err)

@@ -54,6 +54,13 @@ bool planner_supports(const planner *p, const hardware *h)
     return check_kernels(&p->job, h, NULL) == TRAINFIT_OK;
 }
 
+static int64_t pad_multiple_on(const job *j, const hardware *h)
+{
+    bool cudnn = h->architecture == ARCH_HOPPER || h->architecture == ARCH_BLACKWELL_HBM;
+    bool matters = j->cudnn_pad_multiple && (j->seq % j->cudnn_pad_multiple || j->eval_seq);
+    return cudnn && matters ? j->cudnn_pad_multiple : j->pad_multiple;
+}
+
 trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, simulation **out)
 {
     TRY(unless_interrupted(&p->job, p->err));
@@ -62,11 +69,12 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
         TRY(check_kernels(&p->job, h, p->err));
     simulation wanted = {.precision = recorded ? p->job.precision : precision_on(&p->job, h),
                          .kernels = kernel_class_of(h),
+                         .pad_multiple = pad_multiple_on(&p->job, h),
                          .batch = job_simulated_batch(&p->job, batch)};
     for (simulation *s = p->simulations; s; s = s->next) {
         *out = s;
         if (s->precision == wanted.precision && s->kernels == wanted.kernels &&
-            s->batch == wanted.batch)
+            s->batch == wanted.batch && s->pad_multiple == wanted.pad_multiple)
             return TRAINFIT_OK;
     }
 
@@ -80,7 +88,8 @@ trainfit_status planner_simulate(planner *p, const hardware *h, int64_t batch, s
     s->program = recorded ? program_for(recorded, batch) : &s->simulated;
     if (!recorded) {
         sdpa_kernels sdpa = on_cpu ? SDPA_CPU : (sdpa_kernels)s->kernels;
-        spec resolved = spec_of(&p->job, (run_conditions){s->precision, sdpa, s->batch});
+        spec resolved =
+            spec_of(&p->job, (run_conditions){s->precision, sdpa, s->batch, s->pad_multiple});
         TRY(simulate(trainer_of(&resolved), &p->subject->model, &resolved, p->detail, &p->work,
                      &s->simulated, p->err));
     }

@@ -17,6 +17,7 @@ typedef struct remembered {
 typedef struct simulation {
     int precision;
     kernel_class kernels;
+    int64_t pad_multiple;
     int64_t batch;          /* as job_simulated_batch gives it */
     const program *program; /* `simulated`, or the recording's */
     program simulated;

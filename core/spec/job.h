@@ -62,7 +62,11 @@ typedef struct trainfit_options {
     int64_t pad_multiple, eval_seq, eval_predictions;
     int64_t trainer_version, transformers_version; /* see RELEASE */
     int lora_kernels;
-    bool eval_follows_batch; /* which no option sets: `eval_batch` is then `batch` */
+    /* No option sets these; they are what a tool makes of its own keys. */
+    int64_t cudnn_pad_multiple; /* in place of `pad_multiple`, where SDPA is cuDNN's */
+    int64_t rope_positions;     /* in torchtune's table of rotations, if not the model's context */
+    bool rope_in_each_layer, adamw_one_by_one;
+    bool eval_follows_batch; /* `eval_batch` is then `batch` */
 
     int64_t lora_rank;
     double lora_alpha, lora_dropout;

@@ -13,13 +13,16 @@ behaviours behaviours_of(const job *j)
                         .own_models = torchtune,
                         .loss_has_the_head = torchtune && j->trainer_version >= RELEASE(0, 7),
                         .offloads_on_stream = j->trainer != TRAINER_llama_factory,
+                        .rope_in_each_layer = j->rope_in_each_layer,
+                        .rope_positions = j->rope_positions,
+                        .adamw_one_by_one = j->adamw_one_by_one,
                         .fused_log_probs = j->trainer == TRAINER_axolotl};
 }
 
 /* The batch that has the longest row. A trainer's collator pads the others to that. */
-static batch_shape shape_of(const job *j, int64_t longest, bool one_sequence)
+static batch_shape shape_of(const job *j, run_conditions on, int64_t longest, bool one_sequence)
 {
-    batch_shape shape = {round_up(longest, j->pad_multiple), WHOLE_ROWS};
+    batch_shape shape = {round_up(longest, on.pad_multiple), WHOLE_ROWS};
     bool has_shorter_rows = j->trainer == TRAINER_plain || !one_sequence || shape.seq != longest;
     bool separates_packs = j->packing && j->pack_boundaries;
     if (separates_packs && j->trainer == TRAINER_llama_factory && j->attention != ATTENTION_FLASH)
@@ -57,7 +60,7 @@ spec spec_of(const job *j, run_conditions on)
     spec s = {.trainer = j->trainer,
               .task = j->task,
               .library = behaviours_of(j),
-              .batch = shape_of(j, j->seq, one_sequence),
+              .batch = shape_of(j, on, j->seq, one_sequence),
               .one_sequence = one_sequence || j->padding_free,
               .joined_samples = job_has_joined_mask(j) ? on.samples : 0,
               .sequences = job_sequences(j),
@@ -66,7 +69,7 @@ spec spec_of(const job *j, run_conditions on)
               .label_smoothing = j->label_smoothing,
               .has_reference = j->task == TASK_DPO && j->reference,
               .eval = {.batch = j->eval_batch,
-                       .shape = shape_of(j, j->eval_seq ? j->eval_seq : j->seq,
+                       .shape = shape_of(j, on, j->eval_seq ? j->eval_seq : j->seq,
                                          eval_batch * job_sequences(j) == 1),
                        .kept_samples = j->eval_predictions,
                        .follows_training = j->eval_follows_batch,

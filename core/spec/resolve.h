@@ -20,6 +20,7 @@ typedef struct {
     int precision; /* not auto */
     sdpa_kernels sdpa;
     int64_t samples; /* in a micro-step: as job_simulated_batch gives them */
+    int64_t pad_multiple;
 } run_conditions;
 
 /* Of a settled job, which the result borrows. */
@@ -30,6 +31,6 @@ behaviours behaviours_of(const job *j);
 /* On a recent GPU: for counting parameters, which no kernel changes. */
 static inline spec usual_spec_of(const job *j)
 {
-    return spec_of(
-        j, (run_conditions){job_precision(j, true), SDPA_FLASH, job_simulated_batch(j, j->batch)});
+    return spec_of(j, (run_conditions){job_precision(j, true), SDPA_FLASH,
+                                       job_simulated_batch(j, j->batch), j->pad_multiple});
 }

@@ -38,7 +38,8 @@ static trainfit_status check_optimizer(const job *j, trainfit_error *err)
     bool flat = is_zero(j->sharding) || j->sharding == SHARDING_FSDP1;
     bool split = j->sharding != SHARDING_DDP || j->tensor_parallel > 1;
     bool on_a_cpu = j->optimizer == OPTIMIZER_ADAMW || j->optimizer == OPTIMIZER_ADAMW_FOREACH ||
-                    j->optimizer == OPTIMIZER_SGD || j->optimizer == OPTIMIZER_ADAFACTOR;
+                    j->optimizer == OPTIMIZER_ADAMW_4BIT || j->optimizer == OPTIMIZER_SGD ||
+                    j->optimizer == OPTIMIZER_ADAFACTOR;
     list_item name = job_choice(j, optimizer);
     if ((j->optimizer == OPTIMIZER_ADAFACTOR && flat) || (j->optimizer == OPTIMIZER_MUON && split))
         return refuse(err,

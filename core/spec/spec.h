@@ -41,7 +41,11 @@ typedef struct {
     bool own_models;         /* torchtune's, with torchao's 4-bit weights */
     bool loss_has_the_head;  /* torchtune's chunked loss makes each chunk's logits itself */
     bool offloads_on_stream; /* so the latest few activations stay while they are copied */
-    bool fused_log_probs;    /* TRL's kernel picks the labels' from whole logits */
+    bool rope_in_each_layer; /* torchtune's table of rotations, with a row for each of
+                                `rope_positions` */
+    int64_t rope_positions;
+    bool adamw_one_by_one; /* with neither fused nor foreach kernels */
+    bool fused_log_probs;  /* TRL's kernel picks the labels' from whole logits */
 } behaviours;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, not by size */

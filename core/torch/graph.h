@@ -32,7 +32,7 @@ struct tensor {
     uint8_t type;    /* dtype */
     bool needs_grad, is_leaf, is_parameter;
     bool resident; /* offloading has met this storage twice, and leaves it on the device */
-    bool reached; /* a gradient has come to this parameter */
+    bool reached;  /* a gradient has come to this parameter */
 };
 
 typedef struct tensor_list {

@@ -55,8 +55,9 @@ tensor *pack_saved(graph *g, tensor *t)
         return t;
     t->base->resident |= !library->own_models && is_in_flight(g, t);
     count_save(g);
-    if (in_head || t->base->resident || t->is_parameter || t->base->is_parameter || t->storage == NO_STORAGE ||
-        bytes_of(t) < SMALLEST_BYTES || g->program->tensors[t->storage].dies == NEVER)
+    if (in_head || t->base->resident || t->is_parameter || t->base->is_parameter ||
+        t->storage == NO_STORAGE || bytes_of(t) < SMALLEST_BYTES ||
+        g->program->tensors[t->storage].dies == NEVER)
         return t;
     tensor *packed = view_of(g, copy_to(g, t, ON_HOST, "offloaded"), t->l);
     packed->needs_grad = t->needs_grad;

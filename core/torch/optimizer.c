@@ -97,6 +97,18 @@ static void foreach_adamw(graph *g, const trained_tensor *list, int32_t count, i
         keep_storage(g, root);
 }
 
+/* The same kernels on one tensor, whose denominator lives on while the next one's is made. */
+static const tensor *single_adamw(graph *g, const trained_tensor *t, const tensor *last_denominator)
+{
+    enum { OTHER_KERNELS = 6, THEIR_PASSES = 16 };
+    tensor *root = kernel(g, "sqrt", t->size, t->type, NULL, NULL);
+    tensor *denominator = pointwise(g, "denominator", t->type, root, NULL);
+    keep(g, last_denominator);
+    update_kernel(g, bytes_of(root), THEIR_PASSES, 0, 0)->extra_launches = OTHER_KERNELS - 1;
+    keep(g, denominator);
+    return denominator;
+}
+
 /* Muon takes the layers' matrices, and leaves embeddings, heads and vectors to AdamW. */
 static bool suits_muon(const graph *g, const trained_tensor *t)
 {
@@ -109,6 +121,8 @@ void update_tensors(graph *g, const trained_tensor *list, int32_t count)
     int kind = g->spec->optimizer;
     bool eight_bit = has_8bit_state(g->spec->optimizer);
     bool one_by_one = eight_bit || kind == OPTIMIZER_ADAMW_4BIT || kind == OPTIMIZER_PAGED_ADAMW;
+    bool unfused = kind == OPTIMIZER_ADAMW_FOREACH && g->place != ON_HOST;
+    bool single = unfused && g->spec->library.adamw_one_by_one;
     int32_t outer = g->module;
     for (int i = g->program->inventory.all_state_bytes ? 2 : 0; i < 2 && eight_bit; i++)
         add_state(g, "code book", 256, F32);
@@ -130,15 +144,17 @@ void update_tensors(graph *g, const trained_tensor *list, int32_t count)
         int64_t state = make_state(g, t);
         if (one_by_one) /* bitsandbytes synchronizes after each */
             update_kernel(g, bytes, 3, state, 2)->waits = kind != OPTIMIZER_ADAMW_4BIT;
+        if (single)
+            last_update = single_adamw(g, t, last_update);
         /* A step from inside a folded layer's backward pass is itself repeated. */
         int64_t layers = module_runs(g->program, t->module) / module_runs(g->program, outer);
         weights = size_add(weights, size_mul(bytes, layers));
         states = size_add(states, size_mul(state, layers));
     }
     g->module = outer;
-    if (kind == OPTIMIZER_ADAMW_FOREACH && g->place != ON_HOST)
+    if (unfused && !single)
         foreach_adamw(g, list, count, weights);
-    else if (weights && !one_by_one)
+    else if (weights && !one_by_one && !single)
         update_kernel(g, weights, 3, states, kind == OPTIMIZER_SGD ? 5 : 2);
 }
 

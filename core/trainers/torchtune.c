@@ -23,6 +23,8 @@ static model_outputs chunked_head(graph *g, const model *m, const linear_layer *
     tensor *logits[CHUNKS] = {0};
     tensor *loss = NULL;
     int count = (int)ceil_div(length, step);
+    if (one_at_a_time)
+        hidden = clone(g, hidden); /* the rows that have a label */
     for (int i = 0; i < count; i++) {
         logits[i] =
             head_alone(g, m, head, slice(g, hidden, 1, min64(step, length - i * step)), NULL)
@@ -95,6 +97,10 @@ void train_torchtune(graph *g, const model *m)
     network net = load_network(g, m);
     parallel_wrap(g);
     micro_batch batch = collate(g, &net, s->batch);
+    if (s->has_reference) /* its recipe holds them in `_` until the reference has run again */
+        with_role(
+            g, new_input(g, "the reference's last logits", size_mul(s->batch.seq, m->vocab), F32),
+            ROLE_LOGITS);
 
     begin_step(g);
     if (s->grad_accum > 1)
