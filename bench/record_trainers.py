@@ -27,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 SWEEPS = {
     "transformers": (transformers.draw, "trl"),
     "trl": (trl.draw, "trl"),
+    "trl-0.29": (trl.draw_older, "ms-swift"),
     "axolotl": (axolotl.draw, "axolotl"),
     "llama-factory": (llamafactory.draw, "llamafactory"),
     "ms-swift": (ms_swift.draw, "ms-swift"),
@@ -49,6 +50,10 @@ def write_files(row: Config, folder: Path) -> None:
         (folder / "config.yaml").write_text(yaml.safe_dump(row["config"]))
 
 
+def variables_for(env: Path) -> dict[str, str]:
+    return os.environ | {"PATH": f"{env / 'bin'}:{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"}
+
+
 def dry_run(program: Path, case: Case, env: Path, folder: Path) -> Config | None:
     gpus = ["--gpu", case.gpu, "--gpus", str(case.gpus)]
     row: Config = {"options": gpus + case.options, "config": case.config, "files": case.files}
@@ -59,7 +64,7 @@ def dry_run(program: Path, case: Case, env: Path, folder: Path) -> Config | None
     done = subprocess.run(
         [program, "dry-run", "--json", *gpus, "--save-trace", "dry.trace", "--", *case.command],
         cwd=folder,
-        env=os.environ | {"PATH": f"{env / 'bin'}:{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"},
+        env=variables_for(env),
         capture_output=True,
         text=True,
     )
@@ -105,17 +110,22 @@ def sweep(tool: str, given: argparse.Namespace, scratch: Path) -> None:
     )
 
 
-def main() -> None:
-    def path(text: str) -> Path:
-        return Path(text).resolve()
+def path(text: str) -> Path:
+    return Path(text).resolve()
 
+
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--envs", type=path, default=ROOT / "build/tool-envs")
+    parser.add_argument("--trainfit", type=path, default=ROOT / "build/trainfit")
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tools", nargs="*", default=SWEEPS)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=40)
     parser.add_argument("--output", type=path, default=ROOT / "tests/data/trainers")
-    parser.add_argument("--envs", type=path, default=ROOT / "build/tool-envs")
-    parser.add_argument("--trainfit", type=path, default=ROOT / "build/trainfit")
+    add_paths(parser)
     parser.add_argument("--keep", type=path, help="for each run's log and trace; it is not run twice")
     given = parser.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)

@@ -58,6 +58,9 @@ foreach(script test_manual compat/test_compatibility)
   add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py ${PROJECT_BINARY_DIR})
 endforeach()
 
+add_test(NAME test_recorded_trainers COMMAND python3 -B
+         ${CMAKE_CURRENT_SOURCE_DIR}/test_recorded_trainers.py $<TARGET_FILE:trainfit>)
+
 add_test(NAME test_architecture COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_architecture.py)
 
 if(NOT APPLE)

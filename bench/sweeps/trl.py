@@ -55,3 +55,9 @@ def draw(dice: Dice) -> Case:
     case.config, case.options = config, ["--task", task]
     case.command = ["trl", task, "--config", "config.yaml"]
     return case
+
+def draw_older(dice: Dice) -> Case:
+    """For the release that ms-swift's environment has, which builds all the logits."""
+    case = draw(dice)
+    case.options += ["--trainer-version", "0.29"]
+    return case

@@ -1,0 +1,141 @@
+#!/usr/bin/env python3
+"""Puts every answer of `trainfit fit`, for the recorded configs, through the real tool's validator.
+
+    bench/fit_answers.py [--dry-runs N] [TOOL ...]
+
+Some are also dry-run, and their peak is held to the one that fit promised. It writes what was
+accepted to tests/data, and exits with 1 if anything was not. Needs what record_trainers.py does.
+"""
+
+import argparse
+import copy
+import dataclasses
+import json
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+from record_trainers import ROOT, SWEEPS, add_paths, dry_run, variables_for, write_files
+from sweeps.case import Config, Dice
+from tools.inputs import write_data, write_model
+
+sys.path.append(str(ROOT / "tests"))
+from recordings import ACCEPTED, answers_of_fit, pairs_in, peak_of, rows_of
+
+TOLERANCE = 0.02
+
+
+def changed(config: Config, lines: list[str]) -> Config:
+    """As a user would make the changes."""
+    config = copy.deepcopy(config)
+    for line in lines:
+        removes = line.startswith("# remove ")
+        if line.startswith("#") and not removes:
+            continue
+        key, _, value = line.removeprefix("# remove ").partition(": ")
+        *parents, name = key.split(".")
+        inside = config
+        for parent in parents:
+            inside = inside.setdefault(parent, {})
+        inside[name] = yaml.safe_load(value)
+        if removes:
+            del inside[name]
+    return config
+
+
+def refusals(tool: str, folders: list[Path], given: argparse.Namespace) -> dict[str, str | None]:
+    """On two ranks, as sharding needs."""
+    command = ["torchrun", "--nproc-per-node", "2", ROOT / "bench/tools/validate.py", tool, *folders]
+    done = subprocess.run(
+        [given.trainfit, "dry-run", "--gpu", "a100", "--", *command],
+        env=variables_for(given.envs / SWEEPS[tool][1]),
+        capture_output=True,
+        text=True,
+    )
+    lines = (line.partition("validated ")[2] for line in done.stdout.splitlines())
+    said = dict(json.loads(line) for line in lines if line.startswith("["))
+    return {str(each): said.get(str(each), done.stderr[-400:] or "no answer") for each in folders}
+
+
+def has_its_effect(
+    tool: str, row: Config, answer: Config, given: argparse.Namespace, folder: Path
+) -> bool:
+    draw, env = SWEEPS[tool]
+    job = answer["plan"]["job"]
+    case = dataclasses.replace(
+        draw(Dice(row["id"])),
+        config=changed(row["config"], answer["file_changes"]),
+        length=job["seq"],
+        batch=job["batch"],
+        accumulation=job["grad_accum"],
+    )
+    run = dry_run(given.trainfit, case, given.envs / env, folder)
+    error = answer["plan"]["memory"]["peak_allocated_bytes"] / peak_of(run) - 1 if run else 1
+    print(f"  {error:+.2%} from its dry run: {row['id']}, {answer['file_changes']}", flush=True)
+    return abs(error) <= TOLERANCE
+
+
+def check(tool: str, given: argparse.Namespace, scratch: Path) -> tuple[set[str], bool]:
+    """The pairs of lines that it accepted, and whether all was well."""
+    answers = {}
+    for row in rows_of(tool):
+        base = scratch / row["id"]
+        write_model(base / "model", row["model"], real_numbers=False)
+        write_data(base, [8])
+        distinct = {
+            frozenset(pairs_in(each["file_changes"])): each
+            for each in answers_of_fit(given.trainfit, row, base)
+        }
+        for number, answer in enumerate(distinct.values()):
+            folder = scratch / f"{row['id']}-{number}"
+            folder.mkdir()
+            for name in ("model", "dataset_info.json"):
+                (folder / name).symlink_to(base / name)
+            write_files(row | {"config": changed(row["config"], answer["file_changes"])}, folder)
+            (folder / "task").write_text(answer["plan"]["job"]["task"])
+            answers[folder] = row, answer
+    said = refusals(tool, list(answers), given)
+    accepted: set[str] = set()
+    for folder, (row, answer) in answers.items():
+        if said[str(folder)]:
+            print(f"  {row['id']}, {answer['file_changes']}: {said[str(folder)]}")
+        else:
+            accepted |= pairs_in(answer["file_changes"])
+    refused = sum(map(bool, said.values()))
+    print(f"{tool}: {refused} of {len(answers)} answers were refused", flush=True)
+
+    in_the_file = [
+        (row, answer)
+        for row, answer in answers.values()
+        if not any(line[0] == "#" and "remove" not in line for line in answer["file_changes"])
+    ]
+    effects = [
+        has_its_effect(tool, row, answer, given, scratch / f"{tool}-run-{number}")
+        for number, (row, answer) in enumerate(random.Random(0).sample(in_the_file, given.dry_runs))
+    ]
+    return accepted, not refused and all(effects)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    with_configs = ["trl", "axolotl", "llama-factory", "ms-swift", "torchtune"]
+    parser.add_argument("tools", nargs="*", default=with_configs)
+    parser.add_argument("--dry-runs", type=int, default=4, help="for each tool")
+    add_paths(parser)
+    given = parser.parse_args()
+    all_well = True
+    with tempfile.TemporaryDirectory() as scratch:
+        for tool in given.tools:
+            accepted, well = check(tool, given, Path(scratch))
+            recorded = json.loads(ACCEPTED.read_text()) if ACCEPTED.exists() else {}
+            recorded[tool] = sorted(accepted)
+            ACCEPTED.write_text(json.dumps(recorded, indent=0, sort_keys=True) + "\n")
+            all_well &= well
+    return 0 if all_well else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

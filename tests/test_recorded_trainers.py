@@ -1,0 +1,52 @@
+"""Plans and fits against the real tools, as bench/record_trainers.py and fit_answers.py met them.
+
+test_recorded_trainers.py TRAINFIT
+"""
+
+import json
+import statistics
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from recordings import ACCEPTED, FOLDER, answers_of_fit, ask, pairs_in, peak_of, rows_of
+
+PROGRAM = Path(sys.argv.pop()).resolve()
+TOOLS = ("transformers", "trl", "axolotl", "llama-factory", "ms-swift", "torchtune")
+
+
+class RecordedTrainers(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+
+    def test_every_tool_has_a_whole_sweep(self):
+        for tool in TOOLS:
+            self.assertGreaterEqual(len(rows_of(tool)), 40, tool)
+
+    def test_plans_have_the_dry_runs_peaks(self):
+        for path in sorted(FOLDER.iterdir()):
+            errors = {}
+            for row in rows_of(path.stem):
+                plan = ask(PROGRAM, "plan", row, self.folder)
+                errors[row["id"]] = abs(plan["memory"]["peak_allocated_bytes"] / peak_of(row) - 1)
+                self.assertIn(plan["job"]["trainer"], path.stem)
+                self.assertNotEqual(plan["fit"]["verdict"], "unknown", row["id"])
+            with self.subTest(path.stem):
+                self.assertLess(statistics.median(errors.values()), 0.001)
+                self.assertEqual({name: error for name, error in errors.items() if error > 0.02}, {})
+
+    def test_fit_gives_only_changes_that_the_tool_has_accepted(self):
+        for tool, accepted in json.loads(ACCEPTED.read_text()).items():
+            given = set()
+            for row in rows_of(tool)[::4]:
+                for answer in answers_of_fit(PROGRAM, row, self.folder):
+                    given |= pairs_in(answer["file_changes"])
+            with self.subTest(tool):
+                self.assertGreater(len(given), 10)
+                self.assertEqual(given - set(accepted), set(), "run bench/fit_answers.py")
+
+
+unittest.main()
