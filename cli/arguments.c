@@ -54,11 +54,12 @@ int read_arguments(const command *c, char **args, arguments *out)
         int code = EXIT_DONE;
         if (!flags_ended && strcmp(*args, "--") == 0) {
             flags_ended = true;
+            out->are_command = c->takes_command && count == 0;
         } else if (!flags_ended && (*args)[0] == '-' && (*args)[1]) {
             code = read_flag(c, &args, out);
-        } else if (count == c->most_operands) {
+        } else if (count == c->most_operands && !out->are_command) {
             code = usage_error(count ? "'%s': %s takes only one name; quote a name with spaces, "
-                                       "and give a switch no value"
+                                       "give a switch no value, and put -- before a command"
                                      : "'%s': %s takes no name; --help lists its options",
                                *args, c->name);
         } else {

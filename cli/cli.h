@@ -12,6 +12,7 @@ typedef struct {
     trainfit_options *options; /* NULL for a command that has none */
     char **operands;           /* ends in NULL */
     const char *own_value;     /* of the command's own flag, if it was given */
+    bool are_command;          /* the operands are all that followed "--" */
     bool json, help;
 } arguments;
 
@@ -31,6 +32,7 @@ typedef struct {
     const char *usage; /* "Usage: " and one line, an empty line, and a paragraph */
     bool has_options;
     int most_operands;
+    bool takes_command; /* after "--", in place of its operand */
     offering offers;
     flag
         own_flag; /* one that the program reads itself; it has help unless the library has it too */

@@ -26,7 +26,10 @@ static int plan(const arguments *given)
     prefer_huge_pages();
     trainfit_error err;
     trainfit_result *result = NULL;
-    trainfit_status status = trainfit_plan(given->operands[0], given->options, &result, &err);
+    trainfit_status status = given->are_command
+                                 ? trainfit_plan_command((const char *const *)given->operands,
+                                                         given->options, &result, &err)
+                                 : trainfit_plan(given->operands[0], given->options, &result, &err);
     return print_plan(status, result, &err, given);
 }
 
@@ -35,12 +38,15 @@ const command plan_command = {
     .summary = "memory, verdict, speed, cost, largest batch and GPUs that fit",
     .usage = "Usage: trainfit plan MODEL [options] [--json]\n\n"
              "Says whether a training run fits, how long it takes and what it costs. MODEL is\n"
-             "a training config (Axolotl, LLaMA-Factory, TRL, torchtune, Soup, PEFT), a\n"
-             "config.json or its folder, a name from 'trainfit models' or the Hub, a size\n"
-             "(7b), an MLP's widths (mlp:7,256,256,4), or a trace from trainfit.plan_model.\n"
+             "a training config (Axolotl, LLaMA-Factory, TRL, torchtune, ms-swift, Soup,\n"
+             "PEFT), a launch script, a config.json or its folder, a name from 'trainfit\n"
+             "models' or the Hub, a size (7b), an MLP's widths (mlp:7,256,256,4), or a trace\n"
+             "from trainfit.plan_model. In its place, end with -- and a training command, as\n"
+             "in '-- trl sft --config sft.yaml', which is read and never executed.\n"
              "Exits with 1 if the run does not fit. Each switch has a --no- form.\n\n",
     .has_options = true,
     .most_operands = 1,
+    .takes_command = true,
     .offers = OFFER_TARGETS,
     .own_flag = REQUIRE_FLAG,
     .run = plan,

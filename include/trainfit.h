@@ -79,9 +79,9 @@ TRAINFIT_API bool trainfit_option_takes_value(const char *key);
 typedef struct trainfit_result trainfit_result;
 
 /* Plans a run. `target` is a config.json, a model folder, a built-in or Hub name, a size such as
- * "7b", an MLP such as "mlp:7,256,4", a training config or a trace file. A run that does not fit is
- * a success: read "fit.verdict". A Hub name that is not in the cache is fetched, unless "offline".
- */
+ * "7b", an MLP such as "mlp:7,256,4", a training config, a launch script or a trace file. A run
+ * that does not fit is a success: read "fit.verdict". A Hub name that is not in the cache is
+ * fetched, unless "offline". */
 TRAINFIT_API trainfit_status trainfit_plan(const char *target, const trainfit_options *options,
                                            trainfit_result **out, trainfit_error *err);
 
@@ -89,6 +89,15 @@ TRAINFIT_API trainfit_status trainfit_plan(const char *target, const trainfit_op
  * length of "candidates". */
 TRAINFIT_API trainfit_status trainfit_fit(const char *target, const trainfit_options *options,
                                           trainfit_result **out, trainfit_error *err);
+
+/* The same two for a training tool's command line, whose words end in NULL. It is read, and never
+ * executed: docs/commands.md. */
+TRAINFIT_API trainfit_status trainfit_plan_command(const char *const *words,
+                                                   const trainfit_options *options,
+                                                   trainfit_result **out, trainfit_error *err);
+TRAINFIT_API trainfit_status trainfit_fit_command(const char *const *words,
+                                                  const trainfit_options *options,
+                                                  trainfit_result **out, trainfit_error *err);
 
 /* The GPU catalogue if `name` is NULL; otherwise the one entry that it resolves to. */
 TRAINFIT_API trainfit_status trainfit_gpus(const char *name, trainfit_result **out,

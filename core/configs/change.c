@@ -1,6 +1,7 @@
 /* The changes that are made in the same way for every tool. */
 #include <string.h>
 
+#include "configs/command.h"
 #include "configs/import.h"
 #include "configs/trainer.h"
 
@@ -41,6 +42,8 @@ static bool change_gpus(const change *c)
         return torchtune.change(c);
     if (c->file->tool == &llama_factory_v1)
         llama_factory_v1.change(c);
+    if (change_launch_gpus(c))
+        return true;
     if (*j->accelerate)
         say_line(c, "# in %s: num_processes: %lld", j->accelerate, (long long)j->gpus);
     else
@@ -49,9 +52,14 @@ static bool change_gpus(const change *c)
     return true;
 }
 
-bool training_change(const training_file *f, const job *wanted, const char *name, notes *lines)
+static bool change_config(const training_file *f, const job *wanted, const char *name, notes *lines)
 {
     const change c = {f, wanted, name, lines};
+    if (asks(&c, "allocator") && f->launch) {
+        say_line(&c, "# launch with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:%s",
+                 wanted->allocator == ALLOCATOR_EXPANDABLE ? "True" : "False");
+        return true;
+    }
     if (asks(&c, "allocator")) {
         say_line(&c,
                  "# export PYTORCH_ALLOC_CONF=expandable_segments:%s, and plan with --allocator %s",
@@ -67,5 +75,16 @@ bool training_change(const training_file *f, const job *wanted, const char *name
     bool changed = asks(&c, "gpus") ? change_gpus(&c) : change_plain_key(&c) || f->tool->change(&c);
     if (changed && asks(&c, "batch|grad-accum|gpus"))
         keep_batches_agreed(&c);
+    return changed;
+}
+
+bool training_change(const training_file *f, const job *wanted, const char *name, notes *lines)
+{
+    if (!f->launch || !lines)
+        return change_config(f, wanted, name, lines);
+    notes in_config = {0};
+    bool changed = change_config(f, wanted, name, &in_config);
+    respell_changes(f, &in_config, lines);
+    notes_free(&in_config);
     return changed;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "configs/command.h"
 #include "configs/ms_swift_presets.h"
 #include "configs/trainer.h"
 
@@ -54,6 +55,27 @@ bool is_training_config(const document *d)
     return recognise(d) || supplement(d) || (!d->is_json && !document_has(d, "model_type"));
 }
 
+static trainfit_status adopt(training_file *f, const tool *t, document *d, named_model *model,
+                             trainfit_error *err)
+{
+    f->doc = *d;
+    f->tool = t;
+    *d = (document){0};
+
+    reader r = {.doc = &f->doc, .err = err};
+    model->key = t->model_key;
+    copy_string(model->name, VALUE_TEXT, text_of(&r, t->model_key).text);
+    copy_string(model->revision, VALUE_TEXT,
+                t->revision_key ? text_of(&r, first_key(&r, t->revision_key).text).text : "");
+    if (!*model->name)
+        key_fault(&r, t->model_key, " is empty; set it to the model's name or folder");
+    if (t->name_model)
+        t->name_model(model->name);
+    if (r.status != TRAINFIT_OK)
+        respell_fault(f, err);
+    return r.status;
+}
+
 trainfit_status training_open(document *d, training_file **out, named_model *model,
                               trainfit_error *err)
 {
@@ -69,22 +91,30 @@ trainfit_status training_open(document *d, training_file **out, named_model *mod
                       "model with dataset, base); add one",
                       d->path);
     training_file *f = *out = calloc(1, sizeof *f);
+    return f ? adopt(f, t, d, model, err) : out_of_memory(err);
+}
+
+trainfit_status training_open_launch(const host_services *h, const char *path, const char *text,
+                                     const char *const *words, training_file **out,
+                                     named_model *model, notes *said, trainfit_error *err)
+{
+    static const tool *const tools[] = {[PROGRAM_TRL] = &trl,
+                                        [PROGRAM_AXOLOTL] = &axolotl,
+                                        [PROGRAM_LLAMA_FACTORY] = &llama_factory,
+                                        [PROGRAM_LLAMA_FACTORY_V1] = &llama_factory_v1,
+                                        [PROGRAM_TORCHTUNE] = &torchtune,
+                                        [PROGRAM_MS_SWIFT] = &ms_swift};
+    training_file *f = calloc(1, sizeof *f);
     if (!f)
         return out_of_memory(err);
-    f->doc = *d;
-    f->tool = t;
-    *d = (document){0};
-
-    reader r = {.doc = &f->doc, .err = err};
-    model->key = t->model_key;
-    copy_string(model->name, VALUE_TEXT, text_of(&r, t->model_key).text);
-    copy_string(model->revision, VALUE_TEXT,
-                t->revision_key ? text_of(&r, first_key(&r, t->revision_key).text).text : "");
-    if (!*model->name)
-        key_fault(&r, t->model_key, " is empty; set it to the model's name or folder");
-    if (t->name_model)
-        t->name_model(model->name);
-    return r.status;
+    trainfit_status status = launch_read(h, path, text, words, said, &f->launch, err);
+    if (!f->launch || !f->launch->has_training) {
+        training_free(f);
+        return status;
+    }
+    *out = f;
+    TRY(status);
+    return adopt(f, tools[f->launch->program], &f->launch->config, model, err);
 }
 
 trainfit_status training_of_trainer(trainer_kind trainer, training_file **out, trainfit_error *err)
@@ -108,10 +138,17 @@ bool training_has_keys(const training_file *f)
     return f && !f->has_no_keys;
 }
 
+bool training_is_command(const training_file *f)
+{
+    return f && f->launch;
+}
+
 void training_free(training_file *f)
 {
-    if (f)
+    if (f) {
         document_free(&f->doc);
+        launch_free(f->launch);
+    }
     free(f);
 }
 
@@ -121,6 +158,7 @@ void training_blame(const training_file *f, const char *key, trainfit_error *err
         return;
     trainfit_error cause = *err;
     describe(err, "%s:%zu: %s: %s", f->doc.path, document_line(&f->doc, key), key, cause.message);
+    respell_fault(f, err);
 }
 
 const char *training_tool(const training_file *f)
@@ -179,6 +217,7 @@ trainfit_status training_apply(training_file *f, const model_facts *facts, job *
         if (f->tool == &ms_swift)
             expand_swift_presets(&r, &f->doc);
         classify_keys(&r, f->tool->schema);
+        take_task(f, &r);
         take_each(&r, f->tool->keys);
         f->tool->read(&r);
     }
@@ -186,10 +225,14 @@ trainfit_status training_apply(training_file *f, const model_facts *facts, job *
         add_note(said, NOTE_ASSUMPTION, "tool_defaults",
                  "What the %s out has the defaults of %s %s.",
                  f->has_no_keys ? "flags leave" : "file leaves", f->tool->name, f->tool->release);
+    read_launch_settings(f, &r);
     read_accelerate(&r);
     read_deepspeed(&r, f && f->tool->uses_trainer);
     spread_global_batch(&r);
     if (!f)
         settle_precision(&alone, alone.compute, j);
+    if (r.status != TRAINFIT_OK)
+        respell_fault(f, err);
+    training_respell_notes(f, said);
     return r.status;
 }

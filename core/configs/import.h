@@ -19,12 +19,24 @@ bool is_training_config(const document *d);
 /* Takes over `d`, and zeroes it. `*out` is the caller's to training_free, also on failure. */
 trainfit_status training_open(document *d, training_file **out, named_model *model,
                               trainfit_error *err);
+/* The same for a script's text, or with `text` NULL for a command's words, which end in NULL.
+ * `*out` is NULL if they hold no training command. */
+trainfit_status training_open_launch(const host_services *h, const char *path, const char *text,
+                                     const char *const *words, training_file **out,
+                                     named_model *model, notes *said, trainfit_error *err);
+
 /* An empty config of that tool, for a job that flags give. Leaves `*out` NULL for the plain loop.
  */
 trainfit_status training_of_trainer(trainer_kind trainer, training_file **out, trainfit_error *err);
 
 /* Whether there is a file, or a command line, to speak of and to change. `f` may be NULL. */
 bool training_has_keys(const training_file *f);
+
+/* Whether that is a command line. */
+bool training_is_command(const training_file *f);
+
+/* Puts the notes about a command line in its own words. `f` may be NULL. */
+void training_respell_notes(const training_file *f, notes *said);
 
 void training_free(training_file *f);
 

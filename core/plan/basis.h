@@ -18,6 +18,13 @@ static inline trainfit_status basis_open(basis *b, const char *target, const rec
     return subject_open(&b->subject, target, recorded, &b->job, &b->notes, err);
 }
 
+static inline trainfit_status basis_open_command(basis *b, const char *const *words, const job *j,
+                                                 trainfit_error *err)
+{
+    b->job = *j;
+    return subject_open_command(&b->subject, words, &b->job, &b->notes, err);
+}
+
 static inline void basis_free(basis *b)
 {
     subject_free(&b->subject);

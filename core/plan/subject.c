@@ -5,8 +5,8 @@
 
 #include "base/strings.h"
 #include "configs/import.h"
-#include "lookup/find.h"
 #include "plan/resolve.h"
+#include "plan/target.h"
 #include "spec/option_table.h"
 #include "spec/settle.h"
 #include "trainers/simulate.h"
@@ -109,83 +109,6 @@ static trainfit_status find_module(const void *of, const char *name)
     return take_inventory(of, &adapting, &counts, &ignored);
 }
 
-static bool is_in_folder(const host_services *h, const char *folder, const char *name,
-                         char path[CONFIG_PATH])
-{
-    return snprintf(path, CONFIG_PATH, "%s/%s", folder, name) < CONFIG_PATH && exists(h, path);
-}
-
-/* The file that a target stands for, unless it is a name or a model's folder. */
-static bool names_a_file(const host_services *h, const char *target, char path[CONFIG_PATH])
-{
-    if (!target || !*target)
-        return false;
-    if (strcmp(target, "-") == 0 || h->kind_of(target) == PATH_FILE) {
-        copy_string(path, CONFIG_PATH, target);
-        return true;
-    }
-    return !is_in_folder(h, target, "config.json", path) &&
-           is_in_folder(h, target, "adapter_config.json", path);
-}
-
-static trainfit_status open_training_file(subject *s, document *d, const job *j, notes *said,
-                                          trainfit_error *err)
-{
-    named_model named;
-    char beside[CONFIG_PATH];
-    char folder[CONFIG_PATH];
-    copy_string(folder, sizeof folder, d->path);
-    TRY(training_open(d, &s->file, &named, err));
-    j->host->expand_home(named.name, sizeof named.name);
-
-    /* A relative path is for the folder of the launch, which may be the file's own. */
-    char *slash = strrchr(folder, '/');
-    if (slash)
-        *slash = '\0';
-    bool moved = slash && *named.name == '.' && !exists(j->host, named.name) &&
-                 is_in_folder(j->host, folder, named.name, beside);
-    model_lookup how = {.host = j->host, .offline = j->offline, .revision = named.revision};
-    trainfit_status status = model_find(moved ? beside : named.name, &how, &s->model, said, err);
-    if (status != TRAINFIT_OK)
-        training_blame(s->file, named.key, err);
-    return status;
-}
-
-/* For a file that is no config, whose syntax the user should not be told to mend. */
-static const char *other_kind(const document *d)
-{
-    const char *extension = strrchr(d->path, '.');
-    char format[32];
-    if (strncmp(d->text, "#!", 2) == 0 ||
-        (extension && position_in(".sh|.bash|.slurm|.sbatch|.bat|.ps1|.py|.ipynb", extension) >= 0))
-        return "a script, and those are not read; give the config that it trains from, or its "
-               "model and flags";
-    if (sscanf(d->text, " { \"format\" : \"%31[^\"]", format) == 1 &&
-        strcmp(format, "trainfit-record") == 0)
-        return "the record of a run; 'trainfit report' reads it";
-    return NULL;
-}
-
-/* Reads a file just once, since it may be a pipe. */
-static trainfit_status open_model(subject *s, const char *target, const job *j, notes *said,
-                                  trainfit_error *err)
-{
-    char path[CONFIG_PATH];
-    if (!names_a_file(j->host, target, path))
-        return model_find(target, &(model_lookup){.host = j->host, .offline = j->offline},
-                          &s->model, said, err);
-    document d = {0};
-    trainfit_status status = document_read(j->host, &d, path, said, err);
-    if (status == TRAINFIT_OK)
-        status = is_training_config(&d) ? open_training_file(s, &d, j, said, err)
-                                        : model_from_tree(d.root, d.path, &s->model, said, err);
-    const char *mistaken = status == TRAINFIT_INVALID && d.text ? other_kind(&d) : NULL;
-    if (mistaken)
-        status = refuse(err, "%s is %s", d.path, mistaken);
-    document_free(&d);
-    return status;
-}
-
 static trainfit_status apply_files(subject *s, job *j, notes *said, trainfit_error *err)
 {
     if (s->recorded && (*j->deepspeed || *j->accelerate))
@@ -229,7 +152,7 @@ trainfit_status subject_open(subject *s, const char *target, const recording *re
     if (s->recorded) {
         TRY(adopt_recording(s, j, said, err));
     } else {
-        TRY(open_model(s, target, j, said, err));
+        TRY(open_target(s, target, j, said, err));
         label_model(s);
     }
     if (!s->recorded && !s->file)
@@ -237,6 +160,21 @@ trainfit_status subject_open(subject *s, const char *target, const recording *re
     TRY(apply_files(s, j, said, err));
     if (target && !s->recorded && !s->file)
         note_unsloth(target, said);
+    s->left_out = said->left_out;
+    return TRAINFIT_OK;
+}
+
+trainfit_status subject_open_command(subject *s, const char *const *words, job *j, notes *said,
+                                     trainfit_error *err)
+{
+    if (!words || !*words)
+        return refuse(err,
+                      "no command follows --; give one, such as: -- trl sft --config sft.yaml");
+    if (!words[1] && (!strpbrk(*words, " \n") || exists(j->host, *words)))
+        return subject_open(s, *words, NULL, j, said, err);
+    TRY(open_command(s, words, j, said, err));
+    label_model(s);
+    TRY(apply_files(s, j, said, err));
     s->left_out = said->left_out;
     return TRAINFIT_OK;
 }
@@ -261,6 +199,7 @@ trainfit_status subject_settle(const subject *s, job *j, notes *said, trainfit_e
     notes own = {.silent = !said};
     trainfit_status status = settle_options(s, j, &own, err);
     j->left_out = gap_sum(s->left_out, own.left_out);
+    training_respell_notes(s->file, &own);
     copy_notes(said, &own);
     notes_free(&own);
     return status;

@@ -22,6 +22,10 @@ typedef struct {
 trainfit_status subject_open(subject *s, const char *target, const recording *recorded, job *j,
                              notes *said, trainfit_error *err);
 
+/* The same from a training command's words, which end in NULL. One alone may be any target. */
+trainfit_status subject_open_command(subject *s, const char *const *words, job *j, notes *said,
+                                     trainfit_error *err);
+
 /* Settles the options of that job, or of a variation of it. Reads nothing. */
 trainfit_status subject_settle(const subject *s, job *j, notes *said, trainfit_error *err);
 void subject_free(subject *s);

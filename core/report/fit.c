@@ -132,7 +132,10 @@ void fit_verdict_text(const fit_search *f, text_writer *w)
     else
         write_wrapped(w, 0, GREEN "FITS" PLAIN " %s%s%s, with these %s%s",
                       s->basis->subject.label.name, f->compares_gpus ? "" : " on ",
-                      f->compares_gpus ? "" : where, file ? "lines for " : "flags",
+                      f->compares_gpus ? "" : where,
+                      training_is_command(file) ? "arguments for "
+                      : file                    ? "lines for "
+                                                : "flags",
                       file ? training_tool(file) : "");
 }
 

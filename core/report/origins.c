@@ -51,6 +51,7 @@ void origins_text(const plan *p, text_writer *w)
     if (p->subject->recorded || (!*lists[FROM_TOOL] && !*lists[FROM_FILE]))
         return;
     const char *tool = p->subject->file ? training_tool(p->subject->file) : "its tool";
+    const char *source = training_is_command(p->subject->file) ? "the command" : "the file";
     const char *title = "From";
     for (origin from = FROM_FLAG; from >= FROM_TOOL; from--) {
         if (!*lists[from])
@@ -59,8 +60,7 @@ void origins_text(const plan *p, text_writer *w)
         if (from == FROM_TOOL)
             write_wrapped(w, MARGIN, "%s's defaults: %s", tool, lists[from]);
         else
-            write_wrapped(w, MARGIN, "%s: %s", from == FROM_FLAG ? "flags" : "the file",
-                          lists[from]);
+            write_wrapped(w, MARGIN, "%s: %s", from == FROM_FLAG ? "flags" : source, lists[from]);
         title = "";
     }
 }

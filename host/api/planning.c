@@ -17,7 +17,17 @@ typedef struct {
     const char *target;
     const recording *recorded;
     const job *options;
+    const char *const *words; /* of a command, in place of the target */
 } plan_question;
+
+static trainfit_status open_question(const plan_question *asked, job *j, side_files *files,
+                                     basis *b, trainfit_error *err)
+{
+    TRY(take_side_files(j, asked->words ? asked->words : (const char *[]){asked->target, NULL},
+                        files, err));
+    return asked->words ? basis_open_command(b, asked->words, j, err)
+                        : basis_open(b, asked->target, asked->recorded, j, err);
+}
 
 static trainfit_status answer_plan(const void *question, writers *out, trainfit_error *err)
 {
@@ -34,9 +44,7 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
     job *j = &made->options;
     trainfit_status status = take_options(asked->options, FOR_PLAN, j, err);
     if (status == TRAINFIT_OK)
-        status = take_side_files(j, (const char *[]){asked->target, NULL}, &made->files, err);
-    if (status == TRAINFIT_OK)
-        status = basis_open(&made->basis, asked->target, asked->recorded, j, err);
+        status = open_question(asked, j, &made->files, &made->basis, err);
     if (status == TRAINFIT_OK)
         status = make_plan(&made->basis, &made->basis.job, &made->plan, err);
     if (status == TRAINFIT_OK)
@@ -69,9 +77,7 @@ static trainfit_status answer_fit(const void *question, writers *out, trainfit_e
     job *j = &made->options;
     trainfit_status status = take_options(asked->options, FOR_FIT, j, err);
     if (status == TRAINFIT_OK)
-        status = take_side_files(j, (const char *[]){asked->target, NULL}, &made->files, err);
-    if (status == TRAINFIT_OK)
-        status = basis_open(&made->basis, asked->target, NULL, j, err);
+        status = open_question(asked, j, &made->files, &made->basis, err);
     if (status == TRAINFIT_OK)
         status = find_fits(&made->basis, false, &made->search, err);
     if (status == TRAINFIT_OK)
@@ -89,17 +95,33 @@ static trainfit_status answer_fit(const void *question, writers *out, trainfit_e
 trainfit_status trainfit_fit(const char *target, const trainfit_options *options,
                              trainfit_result **out, trainfit_error *err)
 {
-    return make_result(answer_fit, &(plan_question){target, NULL, options}, out, err);
+    return make_result(answer_fit, &(plan_question){target, NULL, options, NULL}, out, err);
 }
 
 trainfit_status trainfit_plan(const char *target, const trainfit_options *options,
                               trainfit_result **out, trainfit_error *err)
 {
-    return make_result(answer_plan, &(plan_question){target, NULL, options}, out, err);
+    return make_result(answer_plan, &(plan_question){target, NULL, options, NULL}, out, err);
+}
+
+static const char *const no_words[] = {NULL};
+
+trainfit_status trainfit_fit_command(const char *const *words, const trainfit_options *options,
+                                     trainfit_result **out, trainfit_error *err)
+{
+    const plan_question asked = {.options = options, .words = words ? words : no_words};
+    return make_result(answer_fit, &asked, out, err);
+}
+
+trainfit_status trainfit_plan_command(const char *const *words, const trainfit_options *options,
+                                      trainfit_result **out, trainfit_error *err)
+{
+    const plan_question asked = {.options = options, .words = words ? words : no_words};
+    return make_result(answer_plan, &asked, out, err);
 }
 
 trainfit_status trainfit_trace_plan(const trainfit_trace *step, const trainfit_options *options,
                                     trainfit_result **out, trainfit_error *err)
 {
-    return make_result(answer_plan, &(plan_question){NULL, step, options}, out, err);
+    return make_result(answer_plan, &(plan_question){NULL, step, options, NULL}, out, err);
 }

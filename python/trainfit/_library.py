@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ._errors import FaultError, InputError, TrainfitError
 
 StrPath = str | os.PathLike[str]
+Target = StrPath | Sequence[StrPath | float]  # or a command's words
 
 CallFunction = CFUNCTYPE(c_int, c_void_p)
 TrainFunction = CFUNCTYPE(c_int, c_void_p, POINTER(c_int64), c_int64, POINTER(c_double))
@@ -45,6 +46,8 @@ _CHECKED: dict[str, list[Any]] = {
     "options_set": [c_void_p, c_char_p, c_char_p],
     "plan": [c_char_p, c_void_p, c_void_p],
     "fit": [c_char_p, c_void_p, c_void_p],
+    "plan_command": [c_void_p, c_void_p, c_void_p],
+    "fit_command": [c_void_p, c_void_p, c_void_p],
     "gpus": [c_char_p, c_void_p],
     "models": [c_void_p],
     "doctor": [c_void_p],
@@ -160,17 +163,20 @@ def options_for(command: str, values: Mapping[str, object]) -> Iterator[c_void_p
         library.trainfit_options_free(options)
 
 
-def ask_interruptibly(command: str, target: StrPath, values: Mapping[str, object]) -> Answer:
+def ask_interruptibly(command: str, target: Target, values: Mapping[str, object]) -> Answer:
     """Python sees Ctrl-C only between calls into C, so another thread makes this one."""
+    question: tuple[str, object] = (command, encode(target))
+    if isinstance(target, list | tuple):
+        question = (f"{command}_command", (c_char_p * (len(target) + 1))(*map(encode, target)))
     with contextlib.ExitStack() as stack:
         options = stack.enter_context(options_for(command, values))
         if threading.current_thread() is not threading.main_thread():
-            return ask(command, encode(target), options)
+            return ask(*question, options)
         answer: Future[Answer] = Future()
 
         def work() -> None:
             try:
-                answer.set_result(ask(command, encode(target), options))
+                answer.set_result(ask(*question, options))
             except Exception as fault:
                 answer.set_exception(fault)
 

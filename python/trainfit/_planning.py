@@ -3,19 +3,30 @@
 import ctypes
 import weakref
 
-from ._library import StrPath, ask, ask_interruptibly, call, encode, library, make, options_for
+from ._library import (
+    StrPath,
+    Target,
+    ask,
+    ask_interruptibly,
+    call,
+    encode,
+    library,
+    make,
+    options_for,
+)
 from ._results import Candidates, Gpus, Models, Plan
 
 
-def plan(target: StrPath, **options: object) -> Plan:
+def plan(target: Target, **options: object) -> Plan:
     """As `trainfit plan`, with its flags as keywords: plan("gpt2", gpu="t4", lora_rank=8).
 
+    A list is a training command's words, which are read and never executed.
     A run that does not fit is no error: read `fit.verdict`.
     """
     return Plan(*ask_interruptibly("plan", target, options))
 
 
-def fit(target: StrPath, **options: object) -> Candidates:
+def fit(target: Target, **options: object) -> Candidates:
     """As `trainfit fit`: the fastest settings that fit, each with its `changes` and its `plan`."""
     return Candidates(*ask_interruptibly("fit", target, options))
 

@@ -1,0 +1,18 @@
+/* A training file that came from a command line: what the launch adds to the job, and how messages
+ * and changes are put in the command's own form. Each does nothing for a file without a launch. */
+#pragma once
+
+#include "configs/reader.h"
+#include "launch/launch.h"
+
+/* The task, before the tool's file is read; the GPUs, the allocator and accelerate after it. */
+void take_task(const training_file *f, reader *r);
+void read_launch_settings(const training_file *f, reader *r);
+
+void respell_fault(const training_file *f, trainfit_error *err);
+
+/* The line for --gpus; false if the launch has no word for it. */
+bool change_launch_gpus(const change *c);
+
+/* Adds a config's lines to `to` as arguments. */
+void respell_changes(const training_file *f, const notes *lines, notes *to);

@@ -1,0 +1,221 @@
+/* The readers speak of a config's keys. These put that in the words of a command line. */
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "configs/command.h"
+#include "configs/import.h"
+#include "formats/yaml_reader.h"
+
+static const char key_letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_.";
+
+typedef struct {
+    char text[VALUE_TEXT];
+} sentence;
+
+static void add(sentence *s, const char *format, ...) PRINTF_LIKE(2);
+static void add(sentence *s, const char *format, ...)
+{
+    char more[VALUE_TEXT];
+    FORMAT_INTO(more, format);
+    append_item(s->text, sizeof s->text, "", more);
+}
+
+static key_name key_at(const char *text)
+{
+    key_name key;
+    snprintf(key.text, sizeof key.text, "%.*s", (int)strspn(text, key_letters), text);
+    return key;
+}
+
+static key_name flag_for(const launch *l, const char *key)
+{
+    const argument *given = launch_argument(l, key);
+    key_name flag;
+    snprintf(flag.text, sizeof flag.text, "%s%s", l->syntax == SYNTAX_OMEGACONF ? "" : "--", key);
+    if (l->syntax == SYNTAX_CLICK ||
+        (given && l->syntax != SYNTAX_OMEGACONF && !strchr(given->spelling, '_')))
+        for (char *c = flag.text; (c = strchr(c, '_'));)
+            *c = '-';
+    return flag;
+}
+
+/* Turns each "use key: value" into an argument, and without a config, the file into the command. */
+static void add_respelled(sentence *s, const launch *l, const char *text)
+{
+    for (const char *c = text; *c; c++) {
+        key_name key = key_at(c);
+        const char *after = c + strlen(key.text);
+        bool advised =
+            c - text >= 4 && (strncmp(c - 4, "add ", 4) == 0 || strncmp(c - 4, "use ", 4) == 0);
+        if (advised && *key.text && strncmp(after, ": ", 2) == 0 && l->program != PROGRAM_AXOLOTL) {
+            add(s, "%s%c", flag_for(l, key.text).text, l->syntax == SYNTAX_OMEGACONF ? '=' : ' ');
+            c = after + 1;
+        } else if (!l->config_path && strncmp(c, "he file", strlen("he file")) == 0) {
+            add(s, "he command");
+            c += strlen("he file") - 1;
+        } else {
+            add(s, "%c", *c);
+        }
+    }
+}
+
+/* A fault starts "path:line: key", and the line of an argument's value says which one that is. */
+void respell_fault(const training_file *f, trainfit_error *err)
+{
+    const launch *l = f ? f->launch : NULL;
+    const char *rest = l && err ? strstr(err->message, ": ") : NULL;
+    const char *digits = rest;
+    while (digits && digits > err->message && strchr("0123456789", digits[-1]))
+        digits--;
+    if (digits == rest || digits == err->message || digits[-1] != ':')
+        return;
+    long long position = strtoll(digits, NULL, 10) - ARGUMENT_LINES;
+    const argument *a =
+        position >= 0 && position < l->argument_count ? &l->arguments[position] : NULL;
+    key_name key = key_at(rest += strlen(": "));
+    bool of_no_file = !l->config_path && position == 1 - ARGUMENT_LINES &&
+                      strncmp(err->message, f->doc.path, strlen(f->doc.path)) == 0;
+    if (!a && !(of_no_file && *key.text))
+        return;
+    place at = a ? a->at : l->at;
+    sentence s = {""};
+    if (at.path)
+        add(&s, "%s:%d: ", at.path, at.line);
+    if (a && a->unknown) {
+        add(&s, "%s is not known without running, and it gives %s; write it out%s, or " SEE_DRY_RUN,
+            a->unknown, a->spelling,
+            strcmp(a->key, f->tool->model_key) ? ", give trainfit's own flag for it" : "");
+    } else {
+        bool inside = a && strcmp(a->key, key.text) != 0;
+        add(&s, "%s%s", a ? a->spelling : flag_for(l, key.text).text, inside ? ": " : "");
+        add_respelled(&s, l, inside ? rest : rest + strlen(key.text));
+    }
+    describe(err, "%s", s.text);
+}
+
+void training_respell_notes(const training_file *f, notes *said)
+{
+    const launch *l = f ? f->launch : NULL;
+    for (int32_t i = 0; l && i < said->count; i++) {
+        char **text = &said->items[i].sentence;
+        const char *rest = *text;
+        sentence s = {""};
+        /* It may start with keys: "a, b: effect." */
+        for (key_name key; *(key = key_at(rest)).text; rest += strlen(", ")) {
+            const argument *given = launch_argument(l, key.text);
+            add(&s, "%s", given ? given->spelling : key.text);
+            rest += strlen(key.text);
+            if (strncmp(rest, ", ", 2) != 0)
+                break;
+            add(&s, ", ");
+        }
+        add_respelled(&s, l, rest);
+        char *respelled = strdup(s.text);
+        said->lost |= !respelled;
+        if (respelled) {
+            free(*text);
+            *text = respelled;
+        }
+    }
+}
+
+static bool is_literal(const char *text)
+{
+    double number = 0;
+    return position_in("true|false", text) >= 0 || parse_number(text, &number);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a tool's own line */
+static void add_json(sentence *s, const json_value *v)
+{
+    const char *text = json_text(v);
+    bool keyed = json_is(v, JSON_OBJECT);
+    if (text || json_is(v, JSON_NULL)) {
+        add(s, !text || is_literal(text) ? "%s" : "\"%s\"", text ? text : "null");
+        return;
+    }
+    add(s, keyed ? "{" : "[");
+    JSON_EACH (each, v) {
+        add(s, "%s", each == json_next(v, NULL) ? "" : ", ");
+        if (keyed)
+            add(s, "\"%s\": ", json_key(each));
+        add_json(s, each);
+    }
+    add(s, keyed ? "}" : "]");
+}
+
+static void add_quoted(sentence *s, const char *text)
+{
+    bool plain =
+        !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.,/+-")];
+    add(s, "%s", plain ? "" : "'");
+    for (; *text; text++)
+        add(s, *text == '\'' ? "'\\'%c" : "%c", *text);
+    add(s, "%s", plain ? "" : "'");
+}
+
+static void add_value(sentence *s, const launch *l, const json_value *v)
+{
+    sentence nested = {""};
+    if (json_is(v, JSON_LIST) && l->syntax == SYNTAX_HF) {
+        JSON_EACH (each, v) {
+            add(s, "%s", each == json_next(v, NULL) ? "" : " ");
+            add_quoted(s, json_string(each, ""));
+        }
+        return;
+    }
+    add_json(&nested, v);
+    add_quoted(s, json_string(v, nested.text));
+}
+
+/* Axolotl has arguments for only some keys, and none takes a list or a mapping. */
+static bool can_be_argument(const launch *l, const char *key, const json_value *v)
+{
+    const char *text = json_text(v);
+    if (l->program == PROGRAM_AXOLOTL)
+        return text && (launch_argument(l, key) || (is_literal(text) && !strchr("tf", *text)));
+    return l->syntax == SYNTAX_OMEGACONF || (v && !strchr(key, '.'));
+}
+
+static void respell_change(const launch *l, const char *line, notes *to)
+{
+    static const char removes[] = "# remove ";
+    bool removal = strncmp(line, removes, strlen(removes)) == 0;
+    key_name key = key_at(line + (removal ? strlen(removes) : 0));
+    const argument *given = launch_argument(l, key.text);
+    json_tree t = {0};
+    sentence s = {""};
+    trainfit_status status =
+        *key.text && !removal ? parse_yaml("", line, &t, NULL, NULL) : TRAINFIT_OK;
+    to->lost |= status == TRAINFIT_NO_MEMORY;
+    const json_value *v = json_get(t.root, key.text);
+    key_name flag = flag_for(l, key.text);
+    if (!*key.text || status != TRAINFIT_OK) {
+        add(&s, "%s", line);
+    } else if (removal && l->program == PROGRAM_TORCHTUNE && !given) {
+        add(&s, "'~%s'", key.text);
+    } else if (removal || !can_be_argument(l, key.text, v)) {
+        if (given)
+            add(&s, "# remove %s", given->spelling);
+        if (l->config_path)
+            add(&s, "%s in %s: %s", given ? ", and" : "#", l->config_path,
+                line + (removal ? strlen("# ") : 0));
+    } else if (given && !given->has_value && l->syntax == SYNTAX_CLICK) {
+        add(&s, "--%s%s", strcmp(json_text(v), "true") == 0 ? "" : "no-", flag.text + strlen("--"));
+    } else {
+        add(&s, "%s%c", flag.text, l->syntax == SYNTAX_OMEGACONF ? '=' : ' ');
+        add_value(&s, l, v);
+    }
+    if (given && given->at.path)
+        add(&s, "  # line %d", given->at.line);
+    if (*s.text)
+        add_line(to, "%s", s.text);
+    json_free(&t);
+}
+
+void respell_changes(const training_file *f, const notes *lines, notes *to)
+{
+    to->lost |= lines->lost;
+    for (int32_t i = 0; i < lines->count; i++)
+        respell_change(f->launch, lines->items[i].sentence, to);
+}

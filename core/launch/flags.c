@@ -1,0 +1,72 @@
+/* Options, as argparse and its like find them among a command's words. */
+#include <ctype.h>
+
+#include "launch/invocation.h"
+
+bool is_flag(const word *w)
+{
+    const char *t = w->marked;
+    return *t == '-' && (t[1] == '-' || isalpha((unsigned char)t[1]));
+}
+
+void refuse_unknown(launch *l, const word *w, const char *what)
+{
+    shell_fault(&l->sh, w->at,
+                "%s is not known without running, and it gives %s; write it out, or " SEE_DRY_RUN,
+                w->unknown, what);
+}
+
+flag read_flag(launch *l, word_list *words, int most_values)
+{
+    const word *w = words->items;
+    bool is_long = w->text[1] == '-';
+    size_t length = is_long ? strcspn(w->text, "=") : 2;
+    if (w->unknown && strncmp(w->text, w->marked, length) != 0)
+        refuse_unknown(l, w, "an option's name");
+    char *key = shell_alloc(&l->sh, length);
+    for (size_t i = 1 + is_long, at = 0; i < length; i++)
+        key[at++] = (char)(w->text[i] == '-' ? '_' : w->text[i]);
+    flag f = {key, shell_format(&l->sh, "%.*s", (int)length, w->text), .at = w->at};
+    int taken = 1;
+    if (w->text[length])
+        add_word(&l->sh, &f.values, word_after(&l->sh, w, length + (w->text[length] == '=')));
+    else
+        for (; taken <= most_values && taken < words->count && !is_flag(w + taken); taken++)
+            add_word(&l->sh, &f.values, w[taken]);
+    *words = words_from(*words, taken);
+    return f;
+}
+
+void add_flag(launch *l, flag_list **list, flag f)
+{
+    /* Copied, since the commands of a script share the start of a list. */
+    const flag_list *old = *list;
+    for (;; old = old->next, list = &(*list)->next) {
+        *list = shell_alloc(&l->sh, sizeof **list);
+        (*list)->flag = old ? old->flag : f;
+        if (!old)
+            return;
+    }
+}
+
+const flag *find_flag(const flag_list *list, const char *keys)
+{
+    const flag *found = NULL;
+    for (; list; list = list->next)
+        if (is_one_of(list->flag.key, keys))
+            found = &list->flag;
+    return found;
+}
+
+void read_leading_flags(launch *l, word_list *words, const char *switches, flag_list **out)
+{
+    while (words->count && is_flag(words->items)) {
+        word_list ahead = *words;
+        const char *key = read_flag(l, &ahead, 0).key;
+        flag f = read_flag(l, words, *key && !is_one_of(key, switches));
+        if (!*key)
+            return; /* after -- */
+        if (out)
+            add_flag(l, out, f);
+    }
+}

@@ -1,0 +1,73 @@
+#include <stdlib.h>
+
+#include "formats/document_edit.h"
+#include "launch/invocation.h"
+
+/* Those that set up Python or the login shell are not worth a word. */
+static void note_sourced_files(launch *l, const invocation *v)
+{
+    for (const shell_command *c = v->script; c != v->command; c = c->next) {
+        const char *name = text_at(c->words, 1);
+        if (is_one_of(text_at(c->words, 0), "source|.") &&
+            !is_one_of(base_name(name), "activate|conda.sh|.bashrc|.bash_profile|.profile|profile"))
+            add_note(l->said, NOTE_ASSUMPTION, "sourced_file",
+                     "%s is not read, and is taken to change nothing that the command uses.", name);
+    }
+}
+
+static void read_all(launch *l, const char *path, const char *text, const char *const *words)
+{
+    invocation v = find_training(l, path, text, words);
+    l->at = v.name.at;
+    l->program = v.program;
+    copy_string(l->config.path, CONFIG_PATH, l->at.path ? l->at.path : "the command");
+    read_allocation(l, v.slurm_flags);
+    read_program(l, &v);
+    l->allocator = environment(l, &v, "PYTORCH_CUDA_ALLOC_CONF");
+    if (!l->allocator.text)
+        l->allocator = environment(l, &v, "PYTORCH_ALLOC_CONF");
+    note_sourced_files(l, &v);
+    char *unset = l->sh.assumed_unset;
+    if (*unset)
+        add_note(l->said, NOTE_ASSUMPTION, "script_defaults",
+                 "The script's own defaults hold for %.*s, whatever the environment has.",
+                 (int)strlen(unset) - 1, unset);
+    if (l->program == PROGRAM_MS_SWIFT && !document_remove(&l->config, "ENV"))
+        shell_check(&l->sh, out_of_memory(l->sh.err));
+    if (!l->config.text && !(l->config.text = calloc(1, 1)))
+        shell_check(&l->sh, out_of_memory(l->sh.err));
+}
+
+trainfit_status launch_read(const host_services *h, const char *path, const char *text,
+                            const char *const *words, notes *said, launch **out,
+                            trainfit_error *err)
+{
+    launch *const l = *out = calloc(1, sizeof *l);
+    if (!l)
+        return out_of_memory(err);
+    l->host = h;
+    l->said = said;
+    l->sh.err = err;
+    if (!setjmp(l->sh.escape))
+        read_all(l, path, text, words);
+    return l->sh.status;
+}
+
+void launch_free(launch *l)
+{
+    if (!l)
+        return;
+    document_free(&l->config);
+    document_free(&l->accelerate);
+    document_free(&l->scratch);
+    arena_free(&l->sh.memory);
+    free(l);
+}
+
+const argument *launch_argument(const launch *l, const char *key)
+{
+    for (int i = l->argument_count; i-- > 0;)
+        if (!l->arguments[i].of_launcher && strcmp(l->arguments[i].key, key) == 0)
+            return &l->arguments[i];
+    return NULL;
+}

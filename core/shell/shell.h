@@ -1,0 +1,84 @@
+/* A shell script as the commands that it would run, with their words expanded. Nothing is executed,
+ * and no environment is read: what only a run would tell is carried along as unknown. */
+#pragma once
+
+#include <setjmp.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+
+typedef struct {
+    const char *path; /* NULL for a command that was given as words */
+    int line;
+} place;
+
+typedef struct {
+    const char *text;    /* with what is unknown as it was written */
+    const char *unknown; /* the first such part, as "$(date)"; or NULL */
+    const char *marked;  /* for reading it as a script in turn */
+    bool loose;          /* it is unknown and unquoted, so it may be any number of words */
+    place at;
+} word;
+
+typedef struct {
+    word *items;
+    int count, capacity;
+} word_list;
+
+/* A list that only grows at its head, so a command keeps the variables of its moment. */
+typedef struct variable {
+    const char *name, *value; /* the value is marked, and NULL once it is unset */
+    bool exported;
+    bool set_by_function; /* so it may change at any command */
+    place at;
+    const struct variable *earlier;
+} variable;
+
+typedef struct shell_command {
+    word_list words;
+    const variable *variables;
+    const char *writes; /* where its output is redirected, or NULL */
+    bool in_function;
+    struct shell_command *next;
+} shell_command;
+
+/* Owns all of the above. A fault is described in `err`, and jumps to `escape`. */
+typedef struct {
+    arena memory;
+    int64_t work;
+    char assumed_unset[160]; /* the variables whose defaults were taken */
+    trainfit_error *err;
+    trainfit_status status;
+    jmp_buf escape;
+} shell;
+
+#define POSITIONAL "@" /* the variable that holds a script's arguments */
+
+shell_command *read_script(shell *sh, const char *text, place start, const variable *variables);
+
+/* Of a file or a command line, as the functions here take it: with LF, and no control codes. */
+const char *shell_text(shell *sh, const char *text, place start);
+word plain_word(const char *text, place at);
+word word_from(shell *sh, const char *marked, place at);
+word word_after(shell *sh, const word *w, size_t skipped); /* of its known start */
+void add_word(shell *sh, word_list *list, word w);
+
+size_t name_length(const char *text); /* of the variable's name that it starts with */
+const variable *find_variable(shell *sh, const variable *list, const char *name);
+const variable *with_variable(shell *sh, const variable *list, variable v);
+const variable *with_arguments(shell *sh, const variable *list, word_list arguments);
+
+/* "launch.sh:3", or "the command". */
+const char *place_text(shell *sh, place at);
+
+void *shell_alloc(shell *sh, size_t size);
+const char *shell_format(shell *sh, const char *format, ...) PRINTF_LIKE(2);
+void shell_spend(shell *sh, size_t work); /* so that no script takes long */
+void shell_check(shell *sh, trainfit_status status);
+_Noreturn void shell_fault(shell *sh, place at, const char *format, ...) PRINTF_LIKE(3);
+
+static inline word_list words_from(word_list list, int first)
+{
+    return first < list.count ? (word_list){list.items + first, list.count - first, 0}
+                              : (word_list){0};
+}
