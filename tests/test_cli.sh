@@ -40,6 +40,11 @@ expect 0 '^TIGHT' plan gpt2 --gpu=t4 --headroom 0.9
 expect 1 '^TIGHT' plan gpt2 --gpu=t4 --headroom 0.9 --require fits
 expect 1 '^NEEDS' plan gpt2 --require fits
 expect 0 '^UNKNOWN on cpu' plan --gpu cpu -- gpt2
+expect 0 'the command: .*task=dpo' plan --gpu t4 -- trl dpo --model_name_or_path gpt2
+expect 0 'seq=64' plan --gpu t4 -- 'trl sft --model_name_or_path gpt2 --max_length 64'
+expect 0 'arguments for TRL' fit --gpu t4 -- trl sft --model_name_or_path gpt2
+expect 2 'trainfit dry-run' plan -- python train.py
+expect 2 'put -- before' plan trl sft
 expect 0 '^Arithmetic' plan gemma-3-1b --gpu b200 --unified-memory --explain
 fits_screen 200
 expect 1 '"verdict": "does_not_fit"' plan gpt2 --gpu t4 --batch 999 --json
@@ -49,7 +54,7 @@ for command in --help 'plan --help' 'gpus -h' 'models --help' gpus models device
     'devices -h' 'budget -h' 'run -h' 'watch -h' 'report -h' 'doctor -h' 'completion -h'; do
     # shellcheck disable=SC2086 # a command and its flag
     expect 0 . $command
-    fits_screen 240
+    fits_screen 320
 done
 expect 0 '^a100-pcie-80gb' gpus 'NVIDIA A100 80GB PCIe'
 expect 0 '"format": "trainfit-models"' models --json

@@ -228,7 +228,7 @@ static _Noreturn void refuse_other(const search *s, const char *path)
         shell_fault(sh, w->at, "Megatron is not simulated; 'swift sft' is");
     if (w->text)
         shell_fault(sh, w->at,
-                    "%.200s is a Python script of no tool that is known here, and those are not "
+                    "%.200s is a script of no tool that is known here, and those are not "
                     "read; " SEE_DRY_RUN,
                     w->text);
     shell_fault(sh, (place){0},

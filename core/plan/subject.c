@@ -152,7 +152,7 @@ trainfit_status subject_open(subject *s, const char *target, const recording *re
     if (s->recorded) {
         TRY(adopt_recording(s, j, said, err));
     } else {
-        TRY(open_target(s, target, j, said, err));
+        TRY(open_target((target_parts){&s->model, &s->file}, target, j, said, err));
         label_model(s);
     }
     if (!s->recorded && !s->file)
@@ -172,7 +172,7 @@ trainfit_status subject_open_command(subject *s, const char *const *words, job *
                       "no command follows --; give one, such as: -- trl sft --config sft.yaml");
     if (!words[1] && (!strpbrk(*words, " \n") || exists(j->host, *words)))
         return subject_open(s, *words, NULL, j, said, err);
-    TRY(open_command(s, words, j, said, err));
+    TRY(open_command((target_parts){&s->model, &s->file}, words, j, said, err));
     label_model(s);
     TRY(apply_files(s, j, said, err));
     s->left_out = said->left_out;

@@ -27,8 +27,9 @@ static bool names_a_file(const host_services *h, const char *target, char path[C
            is_in_folder(h, target, "adapter_config.json", path);
 }
 
-static trainfit_status find_named_model(subject *s, named_model *named, char folder[CONFIG_PATH],
-                                        const job *j, notes *said, trainfit_error *err)
+static trainfit_status find_named_model(target_parts to, named_model *named,
+                                        char folder[CONFIG_PATH], const job *j, notes *said,
+                                        trainfit_error *err)
 {
     char beside[CONFIG_PATH];
     j->host->expand_home(named->name, sizeof named->name);
@@ -40,37 +41,37 @@ static trainfit_status find_named_model(subject *s, named_model *named, char fol
     bool moved = slash && *named->name == '.' && !exists(j->host, named->name) &&
                  is_in_folder(j->host, folder, named->name, beside);
     model_lookup how = {.host = j->host, .offline = j->offline, .revision = named->revision};
-    trainfit_status status = model_find(moved ? beside : named->name, &how, &s->model, said, err);
+    trainfit_status status = model_find(moved ? beside : named->name, &how, to.model, said, err);
     if (status != TRAINFIT_OK)
-        training_blame(s->file, named->key, err);
+        training_blame(*to.file, named->key, err);
     return status;
 }
 
-static trainfit_status open_training_file(subject *s, document *d, const job *j, notes *said,
+static trainfit_status open_training_file(target_parts to, document *d, const job *j, notes *said,
                                           trainfit_error *err)
 {
     named_model named;
     char folder[CONFIG_PATH];
     copy_string(folder, sizeof folder, d->path);
-    TRY(training_open(d, &s->file, &named, err));
-    return find_named_model(s, &named, folder, j, said, err);
+    TRY(training_open(d, to.file, &named, err));
+    return find_named_model(to, &named, folder, j, said, err);
 }
 
-static trainfit_status open_launch(subject *s, const char *path, const char *text,
+static trainfit_status open_launch(target_parts to, const char *path, const char *text,
                                    const char *const *words, const job *j, notes *said,
                                    trainfit_error *err)
 {
     named_model named;
     char folder[CONFIG_PATH];
     copy_string(folder, sizeof folder, path ? path : "");
-    TRY(training_open_launch(j->host, path, text, words, &s->file, &named, said, err));
-    return find_named_model(s, &named, folder, j, said, err);
+    TRY(training_open_launch(j->host, path, text, words, to.file, &named, said, err));
+    return find_named_model(to, &named, folder, j, said, err);
 }
 
-trainfit_status open_command(subject *s, const char *const *words, const job *j, notes *said,
+trainfit_status open_command(target_parts to, const char *const *words, const job *j, notes *said,
                              trainfit_error *err)
 {
-    return open_launch(s, NULL, words[1] ? NULL : *words, words, j, said, err);
+    return open_launch(to, NULL, words[1] ? NULL : *words, words, j, said, err);
 }
 
 static bool is_named_as(const document *d, const char *extensions)
@@ -99,7 +100,7 @@ static const char *other_kind(const document *d)
 
 /* A file that failed as a config keeps that fault, unless it looks like a script or has a training
  * command. */
-static trainfit_status open_as_script(subject *s, const document *d, const job *j, notes *said,
+static trainfit_status open_as_script(target_parts to, const document *d, const job *j, notes *said,
                                       trainfit_error *err)
 {
     if (other_kind(d))
@@ -107,29 +108,29 @@ static trainfit_status open_as_script(subject *s, const document *d, const job *
     if (is_named_as(d, ".yaml|.yml|.json"))
         return TRAINFIT_INVALID;
     trainfit_error why = {""};
-    trainfit_status status = open_launch(s, d->path, d->text, NULL, j, said, &why);
+    trainfit_status status = open_launch(to, d->path, d->text, NULL, j, said, &why);
     if (status != TRAINFIT_OK &&
-        (status != TRAINFIT_INVALID || s->file || strncmp(d->text, "#!", 2) == 0 ||
+        (status != TRAINFIT_INVALID || *to.file || strncmp(d->text, "#!", 2) == 0 ||
          is_named_as(d, SCRIPT_EXTENSIONS)))
         describe(err, "%s", why.message);
     return status;
 }
 
 /* Reads a file just once, since it may be a pipe. */
-trainfit_status open_target(subject *s, const char *target, const job *j, notes *said,
+trainfit_status open_target(target_parts to, const char *target, const job *j, notes *said,
                             trainfit_error *err)
 {
     char path[CONFIG_PATH];
     if (!names_a_file(j->host, target, path))
-        return model_find(target, &(model_lookup){.host = j->host, .offline = j->offline},
-                          &s->model, said, err);
+        return model_find(target, &(model_lookup){.host = j->host, .offline = j->offline}, to.model,
+                          said, err);
     document d = {0};
     trainfit_status status = document_read(j->host, &d, path, said, err);
     if (status == TRAINFIT_OK)
-        status = is_training_config(&d) ? open_training_file(s, &d, j, said, err)
-                                        : model_from_tree(d.root, d.path, &s->model, said, err);
+        status = is_training_config(&d) ? open_training_file(to, &d, j, said, err)
+                                        : model_from_tree(d.root, d.path, to.model, said, err);
     if (status == TRAINFIT_INVALID && d.text)
-        status = open_as_script(s, &d, j, said, err);
+        status = open_as_script(to, &d, j, said, err);
     document_free(&d);
     return status;
 }

@@ -1,11 +1,18 @@
 /* Finds the model, and the training file if there is one, that a plan's target stands for. */
 #pragma once
 
-#include "plan/subject.h"
+#include "model/model.h"
+#include "spec/job.h"
 
-trainfit_status open_target(subject *s, const char *target, const job *j, notes *said,
+/* Where they go. Both are the caller's to free, also on failure. */
+typedef struct {
+    model *model;
+    struct training_file **file;
+} target_parts;
+
+trainfit_status open_target(target_parts to, const char *target, const job *j, notes *said,
                             trainfit_error *err);
 
 /* The words end in NULL. One alone is a line for a shell. */
-trainfit_status open_command(subject *s, const char *const *words, const job *j, notes *said,
+trainfit_status open_command(target_parts to, const char *const *words, const job *j, notes *said,
                              trainfit_error *err);

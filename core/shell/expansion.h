@@ -3,12 +3,6 @@
 
 #include "shell/shell.h"
 
-/* The marks in a word that is not split yet, and in a variable's value. */
-#define UNKNOWN_OPENS "\1"
-#define UNKNOWN_CLOSES "\2"
-#define FIELD_ENDS "\3"
-#define WAS_QUOTED "\4" /* so the field counts even if it is empty */
-
 typedef struct {
     shell *sh;
     const char *next;
@@ -21,7 +15,6 @@ typedef struct {
 
 /* Reads one word, as marked text. An assignment's value is not `split`. */
 const char *scan_word(scanner *s, bool split);
-void add_fields(shell *sh, word_list *list, const char *marked, place at);
 
 /* Moves from an opening parenthesis to just past its partner. */
 void skip_parentheses(scanner *s);

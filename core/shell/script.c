@@ -1,104 +1,8 @@
-/* Commands, assignments, and the blocks that make a variable's value depend on the run. */
+/* Splits a script into commands, assignments, keywords and redirections. */
 #include <string.h>
 
 #include "base/strings.h"
-#include "shell/expansion.h"
-
-enum { MOST_BLOCKS = 32 };
-
-typedef enum { BLOCK_BRANCH, BLOCK_CASE, BLOCK_LOOP, BLOCK_FUNCTION, BLOCK_SUBSHELL } block_kind;
-
-typedef struct {
-    block_kind kind;
-    const variable *before;
-} block;
-
-typedef struct {
-    scanner in;
-    shell_command *first, **end, current;
-    const variable *prefixes; /* of the current command */
-    block blocks[MOST_BLOCKS];
-    int depth;
-    bool guarded; /* by a test before && or by || */
-    bool function_follows, exports_all, has_exited;
-    const char *heredoc_end;
-    struct {
-        const char *next; /* NULL outside loops */
-        place at;
-        shell_command **end;
-        int depth;
-        bool again;
-    } loop; /* the outermost */
-} parser;
-
-static bool is_inside(const parser *p, block_kind kind)
-{
-    for (int i = 0; i < p->depth; i++)
-        if (p->blocks[i].kind == kind)
-            return true;
-    return false;
-}
-
-static const char *doubted(const parser *p, const char *name, place at)
-{
-    return shell_format(p->in.sh,
-                        UNKNOWN_OPENS "$%s, which line %d sets as the script runs," UNKNOWN_CLOSES,
-                        name, at.line);
-}
-
-static void assign(parser *p, variable v)
-{
-    const variable *old = find_variable(p->in.sh, p->in.variables, v.name);
-    v.exported |= p->exports_all || (old && old->exported);
-    v.set_by_function = is_inside(p, BLOCK_FUNCTION) || (old && old->set_by_function);
-    if (p->guarded)
-        v.value = doubted(p, v.name, v.at);
-    p->in.variables = with_variable(p->in.sh, p->in.variables, v);
-}
-
-static void assign_unknown(parser *p, const char *name, place at)
-{
-    assign(p, (variable){.name = name, .value = doubted(p, name, at), .at = at});
-}
-
-/* What a block has set holds within it. Past its end, it may or may not have run. */
-static void end_branch(parser *p)
-{
-    if (!p->depth)
-        return;
-    const variable *set = p->in.variables;
-    const variable *before = p->blocks[p->depth - 1].before;
-    p->in.variables = before;
-    for (; set != before && p->blocks[p->depth - 1].kind != BLOCK_SUBSHELL; set = set->earlier)
-        assign(p,
-               (variable){set->name, doubted(p, set->name, set->at), set->exported, .at = set->at});
-    p->blocks[p->depth - 1].before = p->in.variables;
-}
-
-static void open_block(parser *p, block_kind kind)
-{
-    if (p->depth == MOST_BLOCKS)
-        shell_fault(p->in.sh, p->in.at, "blocks are nested deeper than the limit of 32 levels");
-    p->blocks[p->depth++] = (block){p->function_follows ? BLOCK_FUNCTION : kind, p->in.variables};
-    p->function_follows = p->guarded = false;
-}
-
-/* A loop is read twice, since its later rounds start with what its body sets. */
-static void close_block(parser *p)
-{
-    end_branch(p);
-    p->depth -= p->depth > 0;
-    if (!p->loop.next || p->depth > p->loop.depth)
-        return;
-    if (!p->loop.again) {
-        p->in.next = p->loop.next;
-        p->in.at = p->loop.at;
-        p->end = p->loop.end;
-        *p->end = NULL;
-    }
-    p->loop.again = !p->loop.again;
-    p->loop.next = NULL;
-}
+#include "shell/state.h"
 
 static bool read_keyword(parser *p)
 {
@@ -177,14 +81,14 @@ static bool read_assignment(parser *p)
     if (verb) {
         v.exported = *verb == 'e' ||
                      strcmp(p->current.words.items[p->current.words.count - 1].text, "-x") == 0;
-        assign(p, v);
+        set_variable(p, v);
         return true;
     }
     /* Until a word follows, it may be a plain assignment, which the next one sees. */
     p->prefixes = with_variable(s->sh, p->prefixes, v);
     if (!p->prefixes->earlier)
         p->current.variables = s->variables;
-    assign(p, v);
+    set_variable(p, v);
     return true;
 }
 
@@ -217,45 +121,6 @@ static void skip_heredoc(parser *p)
         s->next += length;
     }
     p->heredoc_end = NULL;
-}
-
-static void change_folder(parser *p, const word *to)
-{
-    const variable *here = find_variable(p->in.sh, p->in.variables, "PWD");
-    bool relative =
-        here && here->value && !strchr("/~", *to->marked) && strcmp(here->value, ".") != 0;
-    assign(p, (variable){"PWD",
-                         relative ? shell_format(p->in.sh, "%s/%s", here->value, to->marked)
-                                  : to->marked,
-                         .at = to->at});
-}
-
-static void run_builtin(parser *p, word_list words)
-{
-    const char *verb = words.items[0].text;
-    p->has_exited = strcmp(verb, "exit") == 0 && !p->depth && !p->guarded;
-    if (strcmp(verb, "shift") == 0)
-        assign_unknown(p, POSITIONAL, words.items[0].at);
-    for (int i = 1; i < words.count; i++) {
-        const word *w = &words.items[i];
-        const char *name = shell_format(p->in.sh, "%.*s", (int)name_length(w->text), w->text);
-        const variable *old =
-            strcmp(verb, "export") == 0 ? find_variable(p->in.sh, p->in.variables, name) : NULL;
-        if (position_in("read|let|getopts|mapfile|readarray", verb) >= 0 ||
-            (i == 1 && position_in("for|select", verb) >= 0))
-            assign_unknown(p, name, w->at);
-        else if (strcmp(verb, "unset") == 0)
-            assign(p, (variable){name, NULL, .at = w->at});
-        else if (old)
-            assign(p, (variable){name, old->value, .exported = true, .at = old->at});
-        else if (position_in("cd|pushd", verb) >= 0 && *w->text != '-')
-            change_folder(p, w);
-        else if (strcmp(verb, "set") == 0 && strcmp(w->text, "--") == 0)
-            assign_unknown(p, POSITIONAL, w->at);
-        else if (strcmp(verb, "set") == 0 && *w->text && strchr("-+", *w->text) &&
-                 strchr(w->text, 'a'))
-            p->exports_all = *w->text == '-';
-    }
 }
 
 static void end_command(parser *p)

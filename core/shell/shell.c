@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/strings.h"
-#include "shell/expansion.h"
 
 enum { MOST_WORK = 32 << 20 };
 

@@ -7,6 +7,12 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+/* The marks in a word that is not split yet, and in a variable's value. */
+#define UNKNOWN_OPENS "\1"
+#define UNKNOWN_CLOSES "\2"
+#define FIELD_ENDS "\3"
+#define WAS_QUOTED "\4" /* so the field counts even if it is empty */
+
 typedef struct {
     const char *path; /* NULL for a command that was given as words */
     int line;
@@ -62,6 +68,7 @@ word plain_word(const char *text, place at);
 word word_from(shell *sh, const char *marked, place at);
 word word_after(shell *sh, const word *w, size_t skipped); /* of its known start */
 void add_word(shell *sh, word_list *list, word w);
+void add_fields(shell *sh, word_list *list, const char *marked, place at);
 
 size_t name_length(const char *text); /* of the variable's name that it starts with */
 const variable *find_variable(shell *sh, const variable *list, const char *name);

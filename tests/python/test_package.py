@@ -59,6 +59,15 @@ def test_keywords_are_flags():
     assert pickle.loads(pickle.dumps(plan)) == copy.deepcopy(plan) == plan
 
 
+def test_a_list_is_a_command():
+    words = ["trl", "dpo", "--model_name_or_path", Path("gpt2"), "--max_length", 64]
+    plan = trainfit.plan(words, gpu="t4")
+    assert (plan.job.task, plan.job.seq) == ("dpo", 64)
+    assert trainfit.fit(words, gpu="t4")[0].plan.job.seq == 64
+    with pytest.raises(trainfit.InputError, match="dry-run"):
+        trainfit.plan(("python", "train.py"))
+
+
 def test_fit_lists_candidates_with_their_plans():
     job = {"gpu": "l4", "seq": 4096, "batch": 8}
     found = trainfit.fit("llama-3.2-1b", **job)

@@ -1,3 +1,4 @@
+/* From a script or words to a launch. */
 #include <stdlib.h>
 
 #include "formats/document_edit.h"
