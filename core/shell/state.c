@@ -90,12 +90,15 @@ void run_builtin(parser *p, word_list words)
     p->has_exited = strcmp(verb, "exit") == 0 && !p->depth && !p->guarded;
     if (strcmp(verb, "shift") == 0)
         assign_unknown(p, POSITIONAL, words.items[0].at);
+    if (name_length(verb) && verb[name_length(verb)] == '[') /* sets one element */
+        assign_unknown(p, shell_format(p->in.sh, "%.*s", (int)name_length(verb), verb),
+                       words.items[0].at);
     for (int i = 1; i < words.count; i++) {
         const word *w = &words.items[i];
         const char *name = shell_format(p->in.sh, "%.*s", (int)name_length(w->text), w->text);
         const variable *old =
             strcmp(verb, "export") == 0 ? find_variable(p->in.sh, p->in.variables, name) : NULL;
-        if (position_in("read|let|getopts|mapfile|readarray", verb) >= 0 ||
+        if (position_in("read|let|eval|getopts|mapfile|readarray", verb) >= 0 ||
             (i == 1 && position_in("for|select", verb) >= 0))
             assign_unknown(p, name, w->at);
         else if (strcmp(verb, "unset") == 0)

@@ -85,6 +85,7 @@ static void what_only_a_run_tells_is_unknown(void **state)
         {"f() { A=2; }; A=1; f; show $A", "[?]"},
         {"function f { A=2; }; A=1; f; show $A", "[?]"},
         {"A=1; case $1 in a) A=2;; esac; B=1; read B; show $A $B", "[?][?]"},
+        {"A=(1); A[0]=2; B=1; eval B=2; show $A $B", "[?][?]"},
         {"A=1\r\nshow $A \\\r\n b\r\n", "[1][b]"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
