@@ -87,11 +87,12 @@ static bool is_given(launch_count c)
     return c.count || c.unknown;
 }
 
+/* With the abbreviations that argparse takes and people write. */
 static void read_torchrun(launch *l, const invocation *v)
 {
-    const flag *processes = find_flag(v->launcher_flags, "nproc_per_node");
+    const flag *processes = find_flag(v->launcher_flags, "nproc_per_node|nproc_per|nproc");
     l->processes = count_of_flag(l, processes);
-    l->nodes = count_of_flag(l, find_flag(v->launcher_flags, "nnodes"));
+    l->nodes = count_of_flag(l, find_flag(v->launcher_flags, "nnodes|nnode"));
     if (!processes && !(v->is_front && v->program == PROGRAM_TRL))
         l->processes = (launch_count){1, "--nproc_per_node ", .at = l->at};
 }
@@ -100,7 +101,8 @@ static void read_deepspeed_launcher(launch *l, const invocation *v)
 {
     const flag *hosts = find_flag(v->launcher_flags, "include|i");
     const flag *hidden = find_flag(v->launcher_flags, "hostfile|H|exclude|e");
-    l->processes = count_of_flag(l, find_flag(v->launcher_flags, "num_gpus|num_accelerators"));
+    l->processes =
+        count_of_flag(l, find_flag(v->launcher_flags, "num_gpus|num_gpu|num_accelerators"));
     l->nodes = count_of_flag(l, find_flag(v->launcher_flags, "num_nodes"));
     if (hosts && hosts->values.count) { /* "a:0,1@b:0,1" */
         const word *w = hosts->values.items;

@@ -137,8 +137,8 @@ static void a_command_has_the_plan_of_the_equal_config(void **state)
         {"FORCE_TORCHRUN=1 NNODES=2 NPROC_PER_NODE=2 llamafactory-cli train --stage rm "
          "--model_name_or_path " MODEL,
          TRL_FILE "stage: rm", "gpus=4 gpus-per-node=2"},
-        {"torchrun --nproc_per_node 2 src/train.py factory.yaml dataset=d",
-         FACTORY_FILE "cutoff_len: 256", "gpus=2"},
+        {"torchrun --nproc 2 src/train.py factory.yaml dataset=d", FACTORY_FILE "cutoff_len: 256",
+         "gpus=2"},
         {"tune run full_finetune_single_device --config tune.yaml batch_size=1 "
          "optimizer=bitsandbytes.optim.AdamW8bit ~optimizer.fused",
          TUNE_FILE "batch_size: 1\noptimizer: {_component_: bitsandbytes.optim.AdamW8bit}",
