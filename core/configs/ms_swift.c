@@ -138,7 +138,9 @@ static void read_file(reader *r)
 
 static void settle(const training_file *f, job *j, notes *said)
 {
-    (void)f;
+    if (job_origin(j, sharding) == FROM_FLAG && job_origin(j, zero_bucket) != FROM_FLAG)
+        j->zero_bucket = j->sharding == SHARDING_ZERO3 ? size_mul(f->facts.hidden, f->facts.hidden)
+                                                       : 200000000; /* as in its presets */
     (void)said;
     char pair[48];
     int64_t in_micro_step = size_mul(j->batch, max64(job_data_ranks(j), 1));
