@@ -230,6 +230,23 @@ static void release_cached(allocator *a, block_pool *pool)
     }
 }
 
+static void process_events(allocator *a)
+{
+    for (block *b = take_finished(&a->queue); b; b = take_finished(&a->queue))
+        list(merge(a, b, FREE));
+}
+
+static void empty_cache(allocator *a)
+{
+    a->queue.finished = a->queue.launched;
+    process_events(a);
+    for (tensor_stream stream = 0; stream < STREAMS; stream++)
+        for (int large = 0; large < 2; large++)
+            if (a->pools[stream][large])
+                release_cached(a, a->pools[stream][large]);
+}
+
+/* After emptying its cache PyTorch asks the device again, and does not search its pools. */
 OUT_OF_LINE static block *from_device(allocator *a, const request *r)
 {
     block *(*get)(allocator *, block_pool *, int64_t) =
@@ -237,10 +254,8 @@ OUT_OF_LINE static block *from_device(allocator *a, const request *r)
     block *b = get(a, r->pool, r->size);
     if (b)
         return b;
-    for (tensor_stream stream = 0; stream < STREAMS; stream++)
-        for (int large = 0; large < 2; large++)
-            if (a->pools[stream][large])
-                release_cached(a, a->pools[stream][large]);
+    a->stalls += a->queue.oldest != NULL;
+    empty_cache(a);
     return a->host_full ? NULL : get(a, r->pool, r->size);
 }
 
@@ -284,4 +299,17 @@ void allocator_give_back(allocator *a, block *b)
 {
     a->allocated -= b->size;
     list(merge(a, b, FREE));
+}
+
+void allocator_give_back_later(allocator *a, block *b)
+{
+    a->allocated -= b->size;
+    queue_block(&a->queue, b);
+    process_events(a);
+}
+
+void allocator_pass(allocator *a, const program_op *op)
+{
+    queue_operator(&a->queue, op);
+    (op->cue == CUE_EMPTY_CACHE ? empty_cache : process_events)(a);
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "memory/free_list.h"
-#include "program/program.h"
+#include "memory/launch_queue.h"
 
 enum { BLOCK_BYTES = 512 }; /* every request is rounded up to this */
 #define UNLIMITED ((int64_t)1 << 62)
@@ -18,6 +17,7 @@ typedef struct {
 typedef struct {
     int64_t capacity, allocated, reserved, peak_reserved;
     int64_t least_refused; /* the smallest reserve that was over the capacity, or TOO_LARGE */
+    int64_t stalls;        /* how often it was full, and waited for the GPU to give blocks back */
     bool expandable;
     bool host_full; /* the simulation itself ran out of memory */
 
@@ -26,6 +26,7 @@ typedef struct {
     arena blocks;
     uint64_t next_address;
     block_pool *pools[STREAMS][2]; /* small and large, once they are used */
+    launch_queue queue;
 } allocator;
 
 /* Worked out once for all the tensors of a size. */
@@ -44,3 +45,9 @@ request request_for(allocator *a, int64_t bytes, tensor_stream stream);
 /* Of a request that has a pool. NULL if the device or the host is full. */
 block *allocator_take(allocator *a, const request *r);
 void allocator_give_back(allocator *a, block *b);
+
+/* For a block that record_stream has marked: it stops counting as allocated, and is reused later. */
+void allocator_give_back_later(allocator *a, block *b);
+
+/* The host has launched the operator, and followed its cue. */
+void allocator_pass(allocator *a, const program_op *op);

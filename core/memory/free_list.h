@@ -16,7 +16,15 @@ struct block {
     int64_t size;
     uint64_t address;       /* older segments have lower ones */
     block *previous, *next; /* its neighbours in the segment */
-    block *lower, *higher;  /* and its children in its bin, while it is listed */
+    union {
+        struct {
+            block *lower, *higher; /* its children in its bin, while it is listed */
+        };
+        struct {
+            block *next;
+            int64_t freed_at;
+        } waiting; /* while it is in the launch queue */
+    };
     free_list *pool;
     uint32_t bin;
     uint32_t state;

@@ -14,6 +14,8 @@ trainfit_status sum_host_memory(const program *prog, int64_t batch, host_memory 
         int64_t bytes = size_mul(tensor_bytes(one, batch), module_runs(prog, one->module));
         if (prog->ops[one->born].phase == PHASE_CHECKPOINT)
             out->saving_bytes = size_add(out->saving_bytes, bytes);
+        else if (one->place == ON_FIRST_HOST)
+            out->first_loading_bytes = size_add(out->first_loading_bytes, bytes);
         else if (one->dies == NEVER)
             out->training_bytes = size_add(out->training_bytes, bytes);
         else
@@ -23,8 +25,21 @@ trainfit_status sum_host_memory(const program *prog, int64_t batch, host_memory 
         return TRAINFIT_OK;
     timeline line;
     trainfit_status status = timeline_build(prog, HOST_MEMORY, &line, err);
-    if (status == TRAINFIT_OK)
-        out->training_bytes = size_add(out->training_bytes, peak_of_roles(&line, batch, ~0U));
+    if (status == TRAINFIT_OK) {
+        out->loading_bytes = peak_of_passages(&line, batch, 0, line.step_begin);
+        out->training_bytes =
+            size_add(out->training_bytes,
+                     peak_of_passages(&line, batch, line.step_begin, line.passage_count));
+    }
     timeline_free(&line);
     return status;
+}
+
+machine_peak peak_of_machine(const host_memory *host, int64_t ranks)
+{
+    int64_t loading = size_add(size_mul(host->loading_bytes, ranks), host->first_loading_bytes);
+    int64_t later = size_add(size_mul(host->training_bytes, ranks), host->saving_bytes);
+    if (loading > later)
+        return (machine_peak){loading, PHASE_LOAD};
+    return (machine_peak){later, host->saving_bytes ? PHASE_CHECKPOINT : PHASE_OPTIMIZER};
 }

@@ -50,6 +50,10 @@ __attribute__((noinline)) static bool play_kernels_own(player *p, const event *e
 {
     const program_op *op = &p->line->program->ops[e->op];
     block *held[MOST_SCRATCH];
+    if (e->kind == EVENT_PASS) {
+        allocator_pass(&p->allocator, op);
+        return true;
+    }
     if (e->kind == EVENT_WORKSPACE) {
         p->workspaces += !p->now.settled;
         request r = request_for(&p->allocator, p->settings.workspace_bytes, STREAM_COMPUTE);
@@ -67,16 +71,19 @@ __attribute__((noinline)) static bool play_kernels_own(player *p, const event *e
     return true;
 }
 
-/* Flattened: most of a plan's time is spent in this loop. */
-__attribute__((flatten)) static bool play_cached(player *p, const event *first, const event *end,
-                                                 int32_t layer)
+static inline bool play_events(player *p, const event *first, const event *end, int32_t layer,
+                               bool defers_frees)
 {
     block **blocks = p->blocks;
     const request *requests = p->requests;
     event_kind last_played = p->now.settled ? EVENT_ALLOCATE : EVENT_ALLOCATE_ONCE;
     for (const event *e = first; e < end; e++) {
         if (e->kind == EVENT_FREE) {
-            give_back(p, blocks[e->slot + e->per_layer * layer]);
+            block *b = blocks[e->slot + e->per_layer * layer];
+            if (defers_frees && b && p->line->sizes[e->size].example->recorded)
+                allocator_give_back_later(&p->allocator, b);
+            else
+                give_back(p, b);
         } else if (e->kind <= last_played) {
             if (!take(p, e, &requests[e->size], &blocks[e->slot + e->per_layer * layer]))
                 return false;
@@ -85,6 +92,19 @@ __attribute__((flatten)) static bool play_cached(player *p, const event *first, 
         }
     }
     return true;
+}
+
+/* Flattened: most of a plan's time is spent in this loop. */
+__attribute__((flatten)) static bool play_cached(player *p, const event *first, const event *end,
+                                                 int32_t layer)
+{
+    return play_events(p, first, end, layer, false);
+}
+
+__attribute__((flatten)) static bool play_deferring(player *p, const event *first, const event *end,
+                                                    int32_t layer)
+{
+    return play_events(p, first, end, layer, true);
 }
 
 /* On a CPU PyTorch caches nothing, so only the sum matters. */
@@ -113,6 +133,7 @@ static bool play_from(player *p, int32_t first_passage)
     moment *now = &p->now;
     bool (*play)(player *, const event *, const event *, int32_t) =
         line->memory == GPU_MEMORY ? play_cached : play_uncached;
+    play = line->defers_frees ? play_deferring : play;
     for (now->passage = first_passage; now->passage < line->passage_count; now->passage++) {
         const passage *one = &line->passages[now->passage];
         for (now->run = 0; now->run < one->runs; now->run++)
@@ -133,6 +154,7 @@ static bool play_two_steps(player *p)
     if (!play_from(p, 0))
         return false;
     p->now.settled = true;
+    p->allocator.stalls = 0;
     return play_from(p, line->step_begin);
 }
 
@@ -148,6 +170,7 @@ trainfit_status replay(const timeline *line, replay_settings settings, replay_re
 
     *out = p.result;
     out->ran = ran;
+    out->stalls = p.allocator.stalls > 0;
     out->least_refused = p.allocator.least_refused;
     out->peak_reserved = p.allocator.peak_reserved;
     allocator_destroy(&p.allocator);

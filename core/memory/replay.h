@@ -15,6 +15,7 @@ typedef struct {
     int64_t least_refused; /* any capacity from peak_reserved to below this gives the same result */
     moment peak;           /* the request that reached peak_allocated */
     int workspaces_at_peak;
+    bool stalls; /* a settled step fills the device with blocks that wait for other streams */
     int64_t phase_peaks[PHASES]; /* allocated; 0 for a phase that allocates nothing */
 } replay_result;
 

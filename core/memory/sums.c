@@ -65,13 +65,27 @@ tensor_totals sum_tensors(timeline *line, int64_t batch)
     return sums;
 }
 
+static void count_roles(timeline *line, int64_t batch, unsigned roles)
+{
+    for (tensor_size *size = line->sizes; size < line->sizes + line->size_count; size++)
+        size->counted = roles >> size->example->role & 1 ? tensor_bytes(size->example, batch) : 0;
+}
+
+int64_t peak_of_passages(timeline *line, int64_t batch, int32_t first, int32_t end)
+{
+    running_sum sum = {0};
+    count_roles(line, batch, ~0U);
+    if (line->size_count)
+        sum_passages(line, first, end, false, &sum);
+    return sum.peak;
+}
+
 int64_t peak_of_roles(timeline *line, int64_t batch, unsigned roles)
 {
     running_sum sum = {0};
     if (!line->size_count)
         return 0;
-    for (tensor_size *size = line->sizes; size < line->sizes + line->size_count; size++)
-        size->counted = roles >> size->example->role & 1 ? tensor_bytes(size->example, batch) : 0;
+    count_roles(line, batch, roles);
     sum_passages(line, 0, line->passage_count, false, &sum);
     sum_passages(line, line->step_begin, line->passage_count, true, &sum);
     return sum.peak;

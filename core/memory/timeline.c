@@ -30,7 +30,7 @@ static bool is_played(const timeline *line, const program_tensor *t)
 {
     if (line->memory != HOST_MEMORY)
         return t->place == ON_DEVICE;
-    return t->place != ON_DEVICE && t->dies != NEVER &&
+    return t->place != ON_DEVICE && t->place != ON_FIRST_HOST && t->dies != NEVER &&
            line->program->ops[t->born].phase != PHASE_CHECKPOINT;
 }
 
@@ -65,6 +65,7 @@ static void place_tensors(builder *b)
         if (!is_played(line, one))
             continue;
         b->of[i] = (placed_tensor){.size = size_of(b, one), .slot = i};
+        line->defers_frees |= one->recorded && line->memory == GPU_MEMORY;
         if (one->dies == NEVER) {
             line->sizes[b->of[i].size].resident += module_runs(prog, prog->ops[one->born].module);
         } else {
@@ -169,6 +170,9 @@ static void add_kernels_own(builder *b, int32_t op)
     } else if (kernel->kind > OP_MATMUL && b->line->memory == GPU_MEMORY && scratch_count(kernel)) {
         add_event(b, (event){.op = op, .kind = EVENT_SCRATCH});
     }
+    bool launches = kernel->kind != OP_ALLOCATE && b->line->defers_frees;
+    if (launches || (kernel->cue != NO_CUE && b->line->memory == GPU_MEMORY))
+        add_event(b, (event){.op = op, .kind = EVENT_PASS});
 }
 
 static void add_segment(builder *b, const segment *s)
@@ -221,7 +225,7 @@ trainfit_status timeline_build(const program *prog, memory_kind memory, timeline
     size_t tensors = (size_t)prog->tensor_count;
     *out = (timeline){.program = prog,
                       .memory = memory,
-                      .events = malloc((2 * tensors + ops + 1) * sizeof(event)),
+                      .events = malloc((2 * tensors + 2 * ops + 1) * sizeof(event)),
                       .slot_count = prog->tensor_count};
     builder b = {.line = out,
                  .of = calloc(tensors + 1, sizeof *b.of),

@@ -10,6 +10,7 @@ typedef enum {
     EVENT_FREE,
     EVENT_SCRATCH,   /* an operator's buffers come and go */
     EVENT_WORKSPACE, /* the first matmul on a thread, whose BLAS workspace then stays */
+    EVENT_PASS,      /* the host goes on from an operator; left out where that changes nothing */
 } event_kind;
 
 /* A slot holds one block. A tensor's slot is its own number, unless it is of a folded layer and
@@ -49,6 +50,7 @@ typedef enum {
 typedef struct {
     const program *program;
     memory_kind memory;
+    bool defers_frees; /* some of its tensors are recorded on other streams */
     event *events;
     passage *passages;
     tensor_size *sizes;

@@ -2,6 +2,7 @@
 #include "parallel/strategy.h"
 
 #define BUCKET_BYTES (25 * MIB)
+#define BROADCAST_BYTES (250 * MIB)
 
 static void close_bucket(graph *g, int64_t *bytes)
 {
@@ -9,21 +10,58 @@ static void close_bucket(graph *g, int64_t *bytes)
     *bytes = 0;
 }
 
-/* Buckets do not end where layers do, so folded layers' parameters are gone through for each. */
-static void allocate_buckets(graph *g, parallel *p)
+/* The weights go out from the first rank in flattened copies, two at a time. */
+typedef struct {
+    int64_t bytes, tensors;
+    int32_t in_flight[2];
+} broadcast;
+
+static void send(graph *g, broadcast *b)
 {
-    int64_t bytes = 0;
-    for (const parameter *first = g->parameters, *end = NULL; first && p->ranks > 1; first = end) {
+    keep_storage(g, b->in_flight[0]);
+    b->in_flight[0] = b->in_flight[1];
+    b->in_flight[1] = b->tensors > 1 ? hold_bytes(g, "broadcast", b->bytes, ROLE_WEIGHT) : NO_STORAGE;
+    b->bytes = b->tensors = 0;
+}
+
+static void add_weight(graph *g, void *state, const parameter *one)
+{
+    broadcast *b = state;
+    b->bytes = size_add(b->bytes, g->program->tensors[one->value.storage].bytes.fixed);
+    b->tensors++;
+    if (b->bytes >= BROADCAST_BYTES)
+        send(g, b);
+}
+
+/* Buckets do not end where layers do, so folded layers' parameters are gone through for each. */
+static void for_every_parameter(graph *g, void (*each)(graph *, void *, const parameter *), void *state)
+{
+    for (const parameter *first = g->parameters, *end = NULL; first; first = end) {
         int64_t runs = module_runs(g->program, first->module);
-        for (int64_t run = 0; run < runs; run++) {
-            for (end = first; end && module_runs(g->program, end->module) == runs;
-                 end = end->next) {
-                bytes = size_add(bytes, end->value.needs_grad ? bytes_of(&end->value) : 0);
-                if (bytes >= BUCKET_BYTES)
-                    close_bucket(g, &bytes);
-            }
-        }
+        for (int64_t run = 0; run < runs; run++)
+            for (end = first; end && module_runs(g->program, end->module) == runs; end = end->next)
+                each(g, state, end);
     }
+}
+
+static void add_gradient(graph *g, void *bucket, const parameter *one)
+{
+    int64_t *bytes = bucket;
+    *bytes = size_add(*bytes, one->value.needs_grad ? bytes_of(&one->value) : 0);
+    if (*bytes >= BUCKET_BYTES)
+        close_bucket(g, bytes);
+}
+
+static void set_up(graph *g, parallel *p)
+{
+    if (p->ranks == 1)
+        return;
+    broadcast weights = {.in_flight = {NO_STORAGE, NO_STORAGE}};
+    for_every_parameter(g, add_weight, &weights);
+    send(g, &weights);
+    keep_storage(g, weights.in_flight[0]);
+    int64_t bytes = 0;
+    for_every_parameter(g, add_gradient, &bytes);
     if (bytes)
         close_bucket(g, &bytes);
 }
@@ -41,4 +79,4 @@ static void reduce_and_step(graph *g, parallel *p)
     optimizer_step(g);
 }
 
-const strategy ddp_strategy = {.load = allocate_buckets, .step = reduce_and_step};
+const strategy ddp_strategy = {.load = set_up, .step = reduce_and_step};

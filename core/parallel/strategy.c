@@ -1,13 +1,50 @@
 #include "parallel/strategy.h"
 
-void collective(graph *g, op_kind kind, int64_t bytes, double overlap)
+void collective_among(graph *g, op_kind kind, int64_t bytes, double overlap, int64_t ranks,
+                      int64_t apart)
 {
-    if (g->parallel->ranks == 1 || bytes == 0)
+    if (ranks == 1 || bytes == 0)
         return;
     program_op *op = launch(g, kind, U8);
-    set_dims(g, op, (const int64_t[]){g->parallel->ranks, g->spec->mesh.tensor, 1, 1}, DIMS);
+    set_dims(g, op, (const int64_t[]){ranks, apart, 1, 1}, DIMS);
     op->traffic.fixed = bytes;
     op->overlap = (float)overlap;
+}
+
+void collective(graph *g, op_kind kind, int64_t bytes, double overlap)
+{
+    collective_among(g, kind, bytes, overlap, g->parallel->ranks, g->spec->mesh.tensor);
+}
+
+void copy_bytes(graph *g, int64_t bytes)
+{
+    launch(g, OP_POINTWISE, U8)->traffic.fixed = size_mul(bytes, 2);
+}
+
+void cue(graph *g, host_cue what)
+{
+    launch(g, OP_ALLOCATE, U8)->cue = what;
+}
+
+void record_event(graph *g, event_queue *q)
+{
+    cue(g, CUE_MARK);
+    q->length++;
+}
+
+void await_event_if_needed(graph *g, event_queue *q)
+{
+    if (q->length <= q->longest)
+        return;
+    cue(g, CUE_AWAIT_MARK);
+    current_op(g)->marks_back = (uint8_t)min64(q->length--, UINT8_MAX);
+}
+
+int32_t recorded(graph *g, int32_t storage)
+{
+    if (storage != NO_STORAGE)
+        g->program->tensors[storage].recorded = true;
+    return storage;
 }
 
 void release_storage(graph *g, int32_t *storage)
@@ -16,30 +53,44 @@ void release_storage(graph *g, int32_t *storage)
     *storage = NO_STORAGE;
 }
 
-void hold_shard(graph *g, const char *name, int64_t bytes)
+int32_t hold_in_place(graph *g, const char *name, int64_t bytes, tensor_role role,
+                      tensor_place place)
+{
+    g->place = place;
+    int32_t storage = hold_bytes(g, name, bytes, role);
+    g->place = ON_DEVICE;
+    return storage;
+}
+
+void hold_shard(graph *g, const parallel *p, const char *name, int64_t bytes)
 {
     program_inventory *sums = &g->program->inventory;
     g->place = g->spec->offload == OFFLOAD_ALL ? ON_HOST : ON_DEVICE;
-    hold_forever(g, name, bytes, ROLE_WEIGHT);
-    if (g->spec->task == TASK_DPO && !has_adapters(g->spec)) {
-        hold_forever(g, "reference model", bytes, ROLE_WEIGHT);
-        tally(g, g->module, &sums->reference_bytes, g->place == ON_HOST ? 0 : bytes);
-    }
+    hold_forever(g, p->is_reference ? "reference model" : name, bytes, ROLE_WEIGHT);
     if (g->place == ON_DEVICE)
-        tally(g, g->module, &sums->local_weight_bytes, bytes);
+        tally(g, g->module, p->is_reference ? &sums->reference_bytes : &sums->local_weight_bytes,
+              bytes);
     g->place = ON_DEVICE;
 }
 
-void unload_weights(graph *g, parallel *p)
+int64_t whole_stored_bytes(const graph *g, const parallel *p)
+{
+    int64_t bytes = 0;
+    FOR_UNITS (u, p)
+        FOR_MEMBERS (m, u)
+            tally(g, m->parameter->module, &bytes, bytes_as(m->elements, m->stored_type));
+    return bytes;
+}
+
+static void restart_set_up(graph *g, parallel *p)
 {
     program *prog = g->program;
-    for (const unit *u = p->units; u < p->units + p->count; u++)
-        for (const member *m = u->members; m; m = m->next)
-            prog->tensors[m->parameter->value.storage].dies = 0;
-    /* No storage is read by its number from here on: what stays is never freed. */
-    for (parameter *one = g->parameters; one; one = one->next)
-        one->value.storage = one->value.base->storage = NO_STORAGE;
-
+    FOR_UNITS (u, p) {
+        FOR_MEMBERS (m, u) {
+            prog->tensors[m->loaded].dies = 0;
+            m->loaded = NO_STORAGE;
+        }
+    }
     int32_t kept = 0;
     prog->op_count = 0;
     for (int32_t i = 0; i < prog->tensor_count; i++) {
@@ -52,13 +103,25 @@ void unload_weights(graph *g, parallel *p)
     }
     g->module = NO_MODULE;
     prog->tensor_count = kept;
-    prog->inventory.local_weight_bytes = prog->inventory.scale_bytes;
-    p->sharded = true;
 }
 
-void pass_whole_model(graph *g, int upcast_factor)
+void unload_weights(graph *g, parallel *p, bool stay)
 {
-    const program_inventory *sums = &g->program->inventory;
-    hold_bytes(g, "whole model", size_mul(sums->weight_bytes - sums->scale_bytes, upcast_factor),
-               ROLE_WEIGHT);
+    program_inventory *sums = &g->program->inventory;
+    p->sharded = true;
+    if (p->is_reference)
+        return;
+    /* No storage is read by its number from here on: what stays is never freed. */
+    for (parameter *one = g->parameters; one; one = one->next)
+        one->value.storage = one->value.base->storage = NO_STORAGE;
+    if (!stay)
+        restart_set_up(g, p);
+    sums->local_weight_bytes = sums->scale_bytes;
+}
+
+void free_loaded(graph *g, member *m)
+{
+    if (m->loaded != NO_STORAGE)
+        g->program->tensors[m->loaded].dies = g->program->op_count - 1;
+    m->loaded = NO_STORAGE;
 }

@@ -1,275 +1,315 @@
-/* DeepSpeed's ZeRO in 16 bits, with contiguous gradients.
- * Facts from deepspeed 0.20: runtime/zero/stage_1_and_2.py, stage3.py and config.py. */
-#include "parallel/strategy.h"
+/* ZeRO's stages 1 and 2 with contiguous gradients, on the first rank.
+ * Facts from deepspeed 0.20: runtime/zero/stage_1_and_2.py and runtime/bf16_optimizer.py. */
+#include "parallel/zero.h"
+
 #include "torch/offload.h"
 
-enum { MOST_SUB_GROUPS = 1000 };
+/* The Trainer has one group of parameters with weight decay, and one of vectors without. Each is
+ * flattened, and the ranks have equal runs of it. */
+enum { GROUPS = 2 };
 
 typedef struct {
-    int stage;
-    bool offloaded;
-    int64_t partition; /* this rank's trained elements */
-    int64_t largest;   /* of one trained tensor */
-    int width;         /* of a weight or a gradient */
-    int32_t bucket, own_gradients, summed, prefetched;
-    /* Stage 3 gathers module by module, so the root's two ends come and go apart. */
-    unit front, back;
-    unit *end;       /* of the layers that run, which come before any vision encoder's */
-    unit *kept_from; /* the first layer that forward leaves gathered, for backward to use soon */
+    int group;
+    int64_t offset;
+} flat_place;
+
+typedef struct {
+    gradient_bucket bucket;
+    int64_t partition[GROUPS];
+    int64_t own_elements; /* of the whole tensors that reach into this rank's partitions */
+    int64_t largest_part; /* of one of them, in the partition */
+    int32_t own_tensors[GROUPS];
+    int32_t buffers[2], own_gradients, summed;
+    bool has_whole_buffer; /* stage 1 with fp32 gradients is another optimizer, which has one */
 } zero;
 
-static void split_root(graph *g, parallel *p, zero *z)
+gradient_bucket begin_zero(graph *g, parallel *p)
 {
-    z->front = z->back = (unit){.module = NO_MODULE, .gathered = NO_STORAGE};
-    int32_t first_layer = p->count > 1 ? p->units[1].module : INT32_MAX;
-    const parameter *head = NULL;
-    for (const member *m = p->units->members; m; m = m->next) {
-        if (m->parameter->module != NO_MODULE &&
-            g->program->modules[m->parameter->module].never_runs)
-            continue;
-        bool early = m->parameter->module < first_layer;
-        unit *end = early ? &z->front : &z->back;
-        end->bytes = size_add(end->bytes, m->bytes);
-        if (!early && m->parameter->value.l.size.rank == 2 &&
-            m->parameter->kind != PARAMETER_ADAPTER)
-            head = m->parameter;
+    size_t count = 1;
+    FOR_UNITS (u, p) {
+        require_unfolded(g, u->module);
+        FOR_MEMBERS (m, u)
+            count++;
     }
-    if (!head && g->spec->task != TASK_REWARD) /* it is tied to the embedding */
-        z->back.bytes = size_add(z->back.bytes, z->front.bytes);
-
-    /* Until a layer is used again, every later one runs forward and backward. */
-    int64_t distance = size_mul(2, z->back.bytes / z->width);
-    z->end = p->units + p->count;
-    while (z->end > p->units + 1 && g->program->modules[z->end[-1].module].never_runs)
-        z->end--;
-    z->kept_from = z->end;
-    while (z->kept_from > p->units + 1 && distance < g->spec->zero.reuse) {
-        distance = size_add(distance, size_mul(2, (--z->kept_from)->elements));
-        require_unfolded(g, z->kept_from->module);
-    }
+    return (gradient_bucket){.members = graph_alloc(g, &g->lasting, count * sizeof(member *))};
 }
 
-static void hold_bucket(graph *g, zero *z)
+member *member_of_weight(const parallel *p, const tensor *weight)
 {
-    z->bucket =
-        hold_bytes(g, "gradient bucket", size_mul(g->spec->zero.bucket, z->width), ROLE_GRADIENT);
+    const parameter *wanted = (const parameter *)weight;
+    member *m = p->units[wanted->module == NO_MODULE ? 0 : p->unit_of[wanted->module]].members;
+    while (m->parameter != wanted)
+        m = m->next;
+    return m;
+}
+
+void update_masters(graph *g, int64_t elements)
+{
+    g->place = offloads_optimizer(g) ? ON_HOST : ON_DEVICE;
+    update_tensors(g, &(trained_tensor){NO_MODULE, FIXED(elements), F32, false}, 1);
+    g->place = ON_DEVICE;
+}
+
+static int64_t own_part(const zero *z, const member *m)
+{
+    const flat_place *at = m->own;
+    return max64(0, min64(m->elements, z->partition[at->group] - at->offset));
+}
+
+static int64_t own_total(const zero *z)
+{
+    return size_add(z->partition[0], z->partition[1]);
+}
+
+static int64_t narrow_bytes(const graph *g, int64_t elements)
+{
+    return bytes_as(elements, g->spec->weight_type);
+}
+
+static void lay_out(graph *g, parallel *p, zero *z)
+{
+    for (const parameter *one = g->parameters; one; one = one->next) {
+        if (!one->value.needs_grad)
+            continue;
+        member *m = member_of_weight(p, &one->value);
+        int group = one->value.l.size.rank < 2 && g->spec->fsdp.by_accelerate;
+        m->own = graph_copy(g, &(flat_place){group, z->partition[group]}, sizeof(flat_place));
+        z->partition[group] = size_add(z->partition[group], m->elements);
+    }
+    for (int group = 0; group < GROUPS; group++)
+        z->partition[group] = ceil_div(z->partition[group], p->ranks);
 }
 
 static void load_partitions(graph *g, parallel *p)
 {
-    program_inventory *sums = &g->program->inventory;
     zero *z = p->own = graph_alloc(g, &g->lasting, sizeof *z);
-    *z = (zero){.stage = (int)g->spec->sharding - SHARDING_ZERO1 + 1,
-                .offloaded = g->spec->offload != OFFLOAD_NONE,
-                .width = dtype_bytes(g->spec->weight_type),
-                .bucket = NO_STORAGE,
+    *z = (zero){.bucket = begin_zero(g, p),
+                .buffers = {NO_STORAGE, NO_STORAGE},
                 .own_gradients = NO_STORAGE,
                 .summed = NO_STORAGE,
-                .prefetched = NO_STORAGE};
-    for (const parameter *one = g->parameters; one; one = one->next)
-        if (one->value.needs_grad)
-            z->largest = max64(z->largest, element_count(&one->value.l.size));
-    z->partition = ceil_div(sums->trainable_parameters, p->ranks);
-    int64_t partition_bytes = size_mul(z->partition, z->width);
-
-    if (z->stage == 3) {
-        split_root(g, p, z);
-        unload_weights(g, p);
-        /* transformers skips zero.Init for a quantized model. */
-        if (g->spec->load_whole || sums->quantized_parameters)
-            pass_whole_model(g, 1);
-        for (const unit *u = p->units; u < p->units + p->count; u++) {
-            g->module = u->module;
-            hold_shard(g, "partition", ceil_div(u->bytes, p->ranks));
+                .has_whole_buffer = g->spec->sharding == SHARDING_ZERO1 && !offloads_optimizer(g) &&
+                                    accumulation_type(g) != g->spec->weight_type};
+    lay_out(g, p, z);
+    int64_t largest = 0;
+    FOR_UNITS (u, p) {
+        FOR_MEMBERS (m, u) {
+            if (!m->own)
+                continue;
+            largest = max64(largest, m->elements);
+            z->largest_part = max64(z->largest_part, own_part(z, m));
+            z->own_elements = size_add(z->own_elements, own_part(z, m) ? m->elements : 0);
+            z->own_tensors[((flat_place *)m->own)->group] += own_part(z, m) > 0;
+            free_loaded(g, m);
         }
-        g->module = NO_MODULE;
-        hold_bucket(g, z);
-        g->program->tensors[z->bucket].dies = NEVER;
     }
-    if (z->stage < 3 && z->offloaded)
-        hold_forever(g, "gradient staging", size_mul(z->largest, z->width), ROLE_GRADIENT);
-    g->place = z->offloaded ? ON_HOST : ON_DEVICE;
-    add_state(g, "fp32 master", z->partition, F32);
-    if (z->stage == 3 || z->offloaded)
-        hold_forever(g, "gradient partition", partition_bytes, ROLE_GRADIENT);
-    if (z->offloaded)
-        hold_forever(g, "fp32 gradients", size_mul(z->partition, 4), ROLE_GRADIENT);
+    /* The flat copy is made beside the weights if there is room, and otherwise by way of the host.
+     */
+    cue(g, CUE_EMPTY_CACHE);
+    int64_t trained = g->program->inventory.trainable_parameters;
+    hold_forever(g, "flat weights", narrow_bytes(g, trained), ROLE_WEIGHT);
+    for (parameter *one = g->parameters; one; one = one->next)
+        if (one->value.needs_grad)
+            one->value.storage = one->value.base->storage = NO_STORAGE;
+
+    g->place = offloads_optimizer(g) ? ON_HOST : ON_DEVICE;
+    int32_t copy = hold_bytes(g, "partition", narrow_bytes(g, own_total(z)), ROLE_WEIGHT);
+    add_state(g, "fp32 master", own_total(z), F32);
+    keep_storage(g, copy);
+    if (offloads_optimizer(g)) {
+        hold_forever(g, "gradient partition", narrow_bytes(g, own_total(z)), ROLE_GRADIENT);
+        hold_forever(g, "fp32 gradients", bytes_as(own_total(z), F32), ROLE_GRADIENT);
+    }
     g->place = ON_DEVICE;
-    if (!z->offloaded && z->stage > 1)
-        sums->local_gradient_bytes = partition_bytes;
+    if (offloads_optimizer(g))
+        hold_forever(g, "gradient staging", narrow_bytes(g, largest), ROLE_GRADIENT);
+    else if (z->has_whole_buffer)
+        hold_forever(g, "fp32 gradients", bytes_as(trained, F32), ROLE_GRADIENT);
+    else
+        g->program->inventory.local_gradient_bytes = bytes_as(own_total(z), accumulation_type(g));
 }
 
-static void fetch(graph *g, const parallel *p, unit *u)
+static bool sums_in_fp32(const graph *g)
 {
-    bool on_host = g->spec->offload == OFFLOAD_ALL;
-    if (u->gathered != NO_STORAGE || !u->bytes || (p->ranks == 1 && !on_host))
+    return accumulation_type(g) != g->spec->weight_type;
+}
+
+static int32_t hold_beside(graph *g, const char *name, int64_t bytes)
+{
+    return hold_on_stream(g, name, bytes, ROLE_GRADIENT, side_stream(g, STREAM_REDUCE));
+}
+
+/* Slices that go to several ranks are copied into one tensor, of a bucket or a little more. */
+typedef struct {
+    int64_t elements, last_rank;
+    int slices;
+} joined_slices;
+
+static void all_reduce(graph *g, joined_slices *joined)
+{
+    int64_t bytes = narrow_bytes(g, joined->elements);
+    int32_t copy = joined->slices > 1 ? hold_beside(g, "joined slices", bytes) : NO_STORAGE;
+    collective(g, OP_ALL_REDUCE, bytes, g->spec->zero.overlaps && is_backward(g));
+    keep_storage(g, copy);
+    *joined = (joined_slices){.last_rank = -1};
+}
+
+static void average(graph *g, const zero *z)
+{
+    joined_slices joined = {.last_rank = -1};
+    for (int32_t i = 0; i < z->bucket.count; i++) {
+        const member *m = z->bucket.members[i];
+        const flat_place *at = m->own;
+        int64_t each = z->partition[at->group];
+        for (int64_t from = at->offset, end = size_add(from, m->elements); from < end;) {
+            int64_t rank = from / each;
+            int64_t to = min64(end, size_mul(rank + 1, each));
+            joined.slices += rank != joined.last_rank || (rank == 0 && sums_in_fp32(g));
+            joined.last_rank = rank;
+            joined.elements += to - from;
+            from = to;
+            if (joined.elements > g->spec->zero.bucket)
+                all_reduce(g, &joined);
+        }
+    }
+    all_reduce(g, &joined);
+}
+
+static void keep_own_part(graph *g, zero *z, const member *m)
+{
+    int64_t part = own_part(z, m);
+    if (sums_in_fp32(g)) {
+        if (z->summed == NO_STORAGE)
+            z->summed = hold_beside(g, "gradient partition", bytes_as(own_total(z), F32));
+        hold_beside(g, "fp32 gradient", bytes_as(part, F32));
+    } else if (!offloads_optimizer(g) && z->own_gradients == NO_STORAGE) {
+        z->own_gradients = hold_beside(g, "gradient partition", narrow_bytes(g, z->own_elements));
+    }
+    if (!offloads_optimizer(g))
         return;
-    if (on_host)
-        transfer(g, ceil_div(u->bytes, p->ranks), true);
-    u->gathered = hold_on_stream(g, "gathered weights", u->bytes, ROLE_WEIGHT, STREAM_GATHER);
-    collective(g, OP_ALL_GATHER, u->bytes, 1);
+    if (!g->accumulating)
+        hold_beside(g, "fp64 gradient", bytes_as(part, F64)); /* for its norm */
+    transfer(g, bytes_as(part, F32), false);
 }
 
-/* Each module fetches another bucket ahead, until max_live_parameters are gathered. */
-static int64_t prefetched_bytes(const graph *g, const zero *z)
+static void reduce_bucket(graph *g, zero *z)
 {
-    return min64(size_mul(g->spec->zero.live, z->width), g->program->inventory.weight_bytes);
+    average(g, z);
+    for (int32_t i = 0; i < z->bucket.count; i++) {
+        member *m = z->bucket.members[i];
+        if (own_part(z, m))
+            keep_own_part(g, z, m);
+        release_storage(g, &m->accumulated);
+    }
+    z->bucket.count = 0;
+    z->bucket.elements = 0;
 }
 
-static void begin_pass(graph *g, parallel *p)
+static void hold_buffers(graph *g, zero *z)
 {
-    zero *z = p->own;
-    if (z->stage == 3 && !is_backward(g))
-        fetch(g, p, &z->front);
-    if (z->stage == 3 && z->prefetched == NO_STORAGE &&
-        (p->ranks > 1 || g->spec->offload == OFFLOAD_ALL))
-        z->prefetched = hold_on_stream(g, "prefetched weights", prefetched_bytes(g, z), ROLE_WEIGHT,
-                                       STREAM_GATHER);
-    if (z->stage < 3 && is_backward(g) && z->bucket == NO_STORAGE)
-        hold_bucket(g, z);
-    if (z->stage == 2 && is_backward(g) && !z->offloaded)
-        z->own_gradients =
-            hold_bytes(g, "gradient partition", size_mul(z->partition, z->width), ROLE_GRADIENT);
+    for (int i = 0; i <= g->spec->zero.overlaps; i++)
+        if (z->buffers[i] == NO_STORAGE)
+            z->buffers[i] = hold_bytes(g, "gradient bucket", narrow_bytes(g, g->spec->zero.bucket),
+                                       ROLE_GRADIENT);
 }
 
-/* bitsandbytes puts a view of each 4-bit weight on its autograd node, which outlives the release.
- * Only reentrant checkpointing makes no such nodes. */
-static bool graph_holds_weights(const graph *g)
+/* A gradient that is larger than a bucket waits where it is. */
+static void add_to_bucket(graph *g, zero *z, member *m)
 {
-    return g->program->inventory.quantized_parameters &&
-           !(g->spec->checkpointing && g->spec->reentrant);
+    int32_t *gradient = &m->parameter->value.grad;
+    if (size_add(z->bucket.elements, m->elements) > g->spec->zero.bucket)
+        reduce_bucket(g, z);
+    z->bucket.members[z->bucket.count++] = m;
+    z->bucket.elements = size_add(z->bucket.elements, m->elements);
+    if (m->elements <= g->spec->zero.bucket)
+        copy_bytes(g, narrow_bytes(g, m->elements));
+    else if (offloads_optimizer(g))
+        m->accumulated = hold_bytes(g, "clone", narrow_bytes(g, m->elements), ROLE_GRADIENT);
+    else
+        m->accumulated = *gradient;
+    if (g->spec->zero.overlaps)
+        recorded(g, m->accumulated);
+    release_storage(g, gradient);
 }
 
-static void enter_layer(graph *g, parallel *p, unit *u)
+static bool reduces_in_backward(const graph *g)
 {
-    zero *z = p->own;
-    if (z->stage < 3)
+    return g->spec->sharding == SHARDING_ZERO2 || g->spec->zero.overlaps;
+}
+
+static void take_gradient(graph *g, tensor *weight)
+{
+    zero *z = g->parallel->own;
+    if (z->has_whole_buffer)
         return;
-    release_storage(g, is_backward(g) ? &z->back.gathered : &z->front.gathered);
-    if (is_backward(g) && graph_holds_weights(g) && u < z->kept_from && p->ranks > 1)
-        collective(g, OP_ALL_GATHER, u->bytes, 1); /* DeepSpeed does not know of that view */
-    fetch(g, p, u);
+    hold_buffers(g, z);
+    if (reduces_in_backward(g))
+        add_to_bucket(g, z, member_of_weight(g->parallel, weight));
 }
 
-static void leave_layer(graph *g, parallel *p, unit *u)
+static void finish_reducing(graph *g, zero *z)
 {
-    zero *z = p->own;
-    if (z->stage < 3)
-        return;
-    if (g->phase != PHASE_FORWARD || (u < z->kept_from && !graph_holds_weights(g)))
-        release_storage(g, &u->gathered);
-    if (!is_backward(g) && u == z->end - 1)
-        fetch(g, p, &z->back);
-    if (is_backward(g) && !u->earlier && !has_adapters(g->spec))
-        fetch(g, p, &z->front);
-}
-
-static void reduce_gradients(graph *g, const parallel *p, const zero *z, double overlap)
-{
-    int64_t bytes = g->program->inventory.gradient_bytes;
-    launch(g, OP_POINTWISE, U8)->traffic.fixed = size_mul(bytes, 2); /* into the bucket */
-    /* Stage 3 interleaves each bucket's partitions in a copy, as it does a tensor too large for
-     * one. */
-    int64_t at_once = size_mul(max64(z->largest, g->spec->zero.bucket), z->width);
-    if (z->stage == 3 && p->ranks > 1)
-        hold_on_stream(g, "reduce-scatter", min64(bytes, at_once), ROLE_GRADIENT, STREAM_REDUCE);
-    collective(g, z->stage == 3 ? OP_REDUCE_SCATTER : OP_ALL_REDUCE, bytes, overlap);
-    if (z->offloaded)
-        transfer(g, size_mul(bytes / z->width / p->ranks, 4), false);
+    reduce_bucket(g, z);
+    if (g->spec->zero.overlaps)
+        cue(g, CUE_SYNCHRONIZE);
+    release_storage(g, &z->buffers[0]);
+    release_storage(g, &z->buffers[1]);
+    z->summed = z->summed == NO_STORAGE ? z->own_gradients : z->summed;
+    release_storage(g, &z->own_gradients);
 }
 
 static void end_pass(graph *g, parallel *p)
 {
     zero *z = p->own;
-    if (g->phase == PHASE_FORWARD)
-        return;
-    if (z->stage == 3) {
-        for (unit *u = p->units; u < p->units + p->count; u++)
-            release_storage(g, &u->gathered);
-        release_storage(g, &z->front.gathered);
-        release_storage(g, &z->back.gathered);
-        release_storage(g, &z->prefetched);
-    }
-    if (!is_backward(g) || z->stage == 1)
-        return;
-    reduce_gradients(g, p, z, z->stage == 3); /* overlap_comm is on by default there alone */
-    if (z->stage == 3)
-        return;
-    release_storage(g, &z->bucket);
-    if (z->summed == NO_STORAGE)
-        z->summed = z->own_gradients;
-    release_storage(g, &z->own_gradients);
+    if (is_backward(g) && z->has_whole_buffer)
+        hold_bytes(g, "fp32 gradient", bytes_as(z->largest_part, F32), ROLE_GRADIENT);
+    else if (is_backward(g) && g->spec->sharding == SHARDING_ZERO2)
+        finish_reducing(g, z);
 }
 
-/* Stages 1 and 2 take the norm of each gradient's part in the partition in fp64. */
-static void copy_for_norm(graph *g, const zero *z, int64_t elements)
+static void reduce_stage_1(graph *g, parallel *p, zero *z)
 {
-    hold_bytes(g, "fp64 gradient", size_mul(min64(elements, z->partition), 8), ROLE_TEMPORARY);
-}
-
-/* From stage 2 on, a gradient goes into the bucket as soon as it is whole. */
-static void take_gradient(graph *g, tensor *weight)
-{
-    const zero *z = g->parallel->own;
-    if (z->stage < 3 && z->offloaded)
-        copy_for_norm(g, z, element_count(&weight->l.size));
-    if (z->stage > 1)
-        release_storage(g, &weight->grad);
-}
-
-static void drop_gradients(graph *g, zero *z)
-{
-    for (parameter *one = g->parameters; one; one = one->next)
+    for (parameter *one = g->parameters; one; one = one->next) {
+        if (one->value.grad != NO_STORAGE && !z->has_whole_buffer)
+            add_to_bucket(g, z, member_of_weight(p, &one->value));
         release_storage(g, &one->value.grad);
-    release_storage(g, &z->summed);
+    }
+    if (z->has_whole_buffer)
+        collective(g, OP_ALL_REDUCE, bytes_as(size_mul(own_total(z), p->ranks), F32), 0);
+    else
+        finish_reducing(g, z);
 }
 
-/* Gradients are flattened and then upcast: all at once, or in stage 3 by sub-groups. */
+/* Each gradient's norm is taken in fp64. Then a group's are flattened, and upcast. */
 static void step_partition(graph *g, parallel *p)
 {
     zero *z = p->own;
-    int64_t partition_bytes = size_mul(z->partition, z->width);
-    if (z->stage == 1) {
-        int32_t own =
-            hold_bytes(g, "gradient partition", z->offloaded ? 0 : partition_bytes, ROLE_GRADIENT);
-        reduce_gradients(g, p, z, 0);
-        release_storage(g, &z->bucket);
-        drop_gradients(g, z);
-        z->summed = own;
-    }
-    if (z->stage < 3 && !z->offloaded)
-        copy_for_norm(g, z, z->largest);
-    /* A group has at least one tensor. Each is simulated, so very many are planned as larger ones.
-     */
-    int64_t least = max64(ceil_div(z->largest, p->ranks), ceil_div(z->partition, MOST_SUB_GROUPS));
-    int64_t at_once = z->stage == 3 ? max64(g->spec->zero.sub_group, least) : z->partition;
-    for (int64_t done = 0; done < z->partition; done += at_once) {
-        trained_tensor part = {NO_MODULE, FIXED(min64(at_once, z->partition - done)), F32, false};
+    if (g->spec->sharding == SHARDING_ZERO1)
+        reduce_stage_1(g, p, z);
+    bool on_gpu = !offloads_optimizer(g) && !z->has_whole_buffer;
+    if (on_gpu)
+        hold_bytes(g, "fp64 gradient", bytes_as(z->largest_part, F64), ROLE_TEMPORARY);
+    cue(g, CUE_SYNCHRONIZE);
+    for (int group = 0; group < GROUPS && z->partition[group]; group++) {
+        int64_t elements = z->partition[group];
         int32_t wide = NO_STORAGE;
-        if (!z->offloaded) {
-            int32_t flat = hold_bytes(g, "flat gradients", size_mul(part.size.dim[0], z->width),
-                                      ROLE_GRADIENT);
-            wide = hold_bytes(g, "fp32 gradients", size_mul(part.size.dim[0], 4), ROLE_GRADIENT);
-            launch(g, OP_POINTWISE, F32)->traffic.fixed =
-                size_mul(part.size.dim[0], 2 * (4 + (int64_t)z->width));
+        if (on_gpu && !sums_in_fp32(g)) {
+            int32_t flat = z->own_tensors[group] > 1
+                               ? hold_bytes(g, "flat gradients", narrow_bytes(g, elements), ROLE_GRADIENT)
+                               : NO_STORAGE;
+            if (g->spec->weight_type != F32)
+                wide = hold_bytes(g, "fp32 gradients", bytes_as(elements, F32), ROLE_GRADIENT);
+            copy_bytes(g, size_add(bytes_as(elements, F32), narrow_bytes(g, elements)));
             keep_storage(g, flat);
+            wide = wide == NO_STORAGE ? flat : wide;
         }
-        drop_gradients(g, z);
-        g->place = z->offloaded ? ON_HOST : ON_DEVICE;
-        update_tensors(g, &part, 1);
-        g->place = ON_DEVICE;
+        update_masters(g, elements);
         keep_storage(g, wide);
     }
-    if (g->spec->offload == OFFLOAD_OPTIMIZER)
-        transfer(g, partition_bytes, false);
-    if (z->stage < 3)
-        collective(g, OP_ALL_GATHER, size_mul(partition_bytes, p->ranks), 0);
+    release_storage(g, &z->summed);
+    if (offloads_optimizer(g))
+        transfer(g, narrow_bytes(g, own_total(z)), false);
+    collective(g, OP_ALL_GATHER, size_mul(narrow_bytes(g, own_total(z)), p->ranks), 0);
 }
 
-const strategy zero_strategy = {.load = load_partitions,
-                                .begin = begin_pass,
-                                .enter = enter_layer,
-                                .leave = leave_layer,
-                                .end = end_pass,
-                                .has_gradient = take_gradient,
-                                .step = step_partition};
+const strategy zero_strategy = {
+    .load = load_partitions, .end = end_pass, .has_gradient = take_gradient, .step = step_partition};

@@ -21,10 +21,3 @@ int64_t most_added(const bounded_job *b, gap_bounds g);
 
 /* What the job holds at once even with every saving. */
 int64_t least_needed(const bounded_job *b, unsigned saves);
-
-/* The most of `room` that can go to blocks which are free, but wait for another stream. The
- * allocator takes those back before it fails, and stalls to do so. */
-int64_t most_cached(const bounded_job *b, int64_t room);
-
-/* Whether freed blocks wait for other streams, as under FSDP and ZeRO. */
-bool waits_for_streams(const job *j);

@@ -163,11 +163,12 @@ static void explain_device(plan *p)
 {
     const hardware *h = &p->hardware;
     const architecture *a = architecture_of(h);
+    int64_t outside = context_bytes(h) + h->communicator_bytes;
     if (h->bounded)
-        SAY(p, "Usable: %s - %s for the %s - %s of context = %s, less %.3g%% of headroom to fit.",
+        SAY(p, "Usable: %s - %s for the %s - %s of context%s = %s, less %.3g%% of headroom to fit.",
             bytes_label(h->total_bytes).text,
-            bytes_label(max64(0, h->total_bytes - h->usable_bytes - context_bytes(h))).text,
-            a->system_share > 0 ? "system" : "driver", bytes_label(context_bytes(h)).text,
+            bytes_label(max64(0, h->total_bytes - h->usable_bytes - outside)).text,
+            a->system_share > 0 ? "system" : "driver", bytes_label(outside).text, h->communicator_bytes ? " and NCCL's buffers" : "",
             bytes_label(h->usable_bytes).text, p->job.headroom * 100);
     SAY(p, "Work: %s in matmuls + %s in fused attention, for %s %s a step.",
         flops_label(p->flops.matmul + p->flops.convolution).text,

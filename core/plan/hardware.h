@@ -15,6 +15,7 @@ typedef struct {
     bool bounded;                      /* its memory is known; if not, the next two are 0 */
     int64_t total_bytes, usable_bytes; /* for a detected device, the total is what is free now */
     int64_t windows_bytes; /* how much more is usable there, for a desktop card that was named */
+    int64_t communicator_bytes; /* NCCL's for a plan's own job, which are not among the usable */
 } hardware;
 
 /* `memory_bytes`, if not 0, stands in for the catalogue's. */

@@ -1,6 +1,8 @@
 #include "plan/verdict.h"
 
+#include "memory/host_memory.h"
 #include "plan/bounds.h"
+#include "plan/communicator.h"
 
 static trainfit_status open_bounds(planner *p, const hardware *h, int64_t batch, bounded_job *out)
 {
@@ -8,19 +10,36 @@ static trainfit_status open_bounds(planner *p, const hardware *h, int64_t batch,
     return planner_simulate(p, h, batch, &out->simulation);
 }
 
+static trainfit_status replay_within(planner *p, const hardware *h, int64_t batch, int64_t capacity,
+                                     replay_result *out)
+{
+    *out = (replay_result){0};
+    return capacity >= 0 ? planner_replay(p, h, batch, capacity, out) : TRAINFIT_OK;
+}
+
 static trainfit_status runs_within(planner *p, const hardware *h, int64_t batch, int64_t capacity,
                                    bool *runs)
 {
-    replay_result result = {0};
-    if (capacity >= 0)
-        TRY(planner_replay(p, h, batch, capacity, &result));
+    replay_result result;
+    TRY(replay_within(p, h, batch, capacity, &result));
     *runs = result.ran;
     return TRAINFIT_OK;
 }
 
 int64_t comfortable_bytes(const planner *p, const hardware *h)
 {
-    return h->usable_bytes - (int64_t)((double)h->usable_bytes * p->job.headroom);
+    int64_t usable = usable_bytes_for(&p->job, h);
+    return usable - (int64_t)((double)usable * p->job.headroom);
+}
+
+static trainfit_status host_has_room(const bounded_job *b, bool *has_room)
+{
+    const job *j = &b->planner->job;
+    host_memory host = {0};
+    if (j->host_memory)
+        TRY(sum_host_memory(b->simulation->program, b->batch, &host, b->planner->err));
+    *has_room = peak_of_machine(&host, min64(j->gpus, j->gpus_per_node)).bytes <= j->host_memory;
+    return TRAINFIT_OK;
 }
 
 /* Fragmentation is not monotonic, so running in less memory does not prove running in more. */
@@ -28,17 +47,27 @@ trainfit_status surely_runs(planner *p, const hardware *h, int64_t batch, bool *
 {
     bounded_job b;
     TRY(open_bounds(p, h, batch, &b));
+    TRY(host_has_room(&b, runs));
+    if (!*runs)
+        return TRAINFIT_OK;
+    int64_t usable = usable_bytes_for(&p->job, h);
     int64_t added = most_added(&b, all_left_out(&p->job));
-    TRY(runs_within(p, h, batch, h->usable_bytes - added, runs));
-    return *runs && added ? runs_within(p, h, batch, h->usable_bytes, runs) : TRAINFIT_OK;
+    TRY(runs_within(p, h, batch, usable - added, runs));
+    return *runs && added ? runs_within(p, h, batch, usable, runs) : TRAINFIT_OK;
 }
 
+/* An allocator that has to wait for other streams' blocks gets them, but holds up every rank. */
 trainfit_status surely_fits(planner *p, const hardware *h, int64_t batch, bool *fits)
 {
     bounded_job b;
+    replay_result run;
     TRY(open_bounds(p, h, batch, &b));
-    int64_t room = comfortable_bytes(p, h) - most_added(&b, all_left_out(&p->job));
-    TRY(runs_within(p, h, batch, room - most_cached(&b, max64(room, 0)), fits));
+    int64_t added = most_added(&b, all_left_out(&p->job));
+    TRY(runs_within(p, h, batch, comfortable_bytes(p, h) - added, fits));
+    if (*fits && b.simulation->timeline.defers_frees) {
+        TRY(replay_within(p, h, batch, usable_bytes_for(&p->job, h), &run));
+        *fits = !run.stalls;
+    }
     return *fits ? surely_runs(p, h, batch, fits) : TRAINFIT_OK;
 }
 
@@ -47,20 +76,28 @@ static trainfit_status surely_fails(planner *p, const hardware *h, int64_t batch
 {
     bounded_job b;
     bool runs = false;
+    int64_t usable = usable_bytes_for(&p->job, h);
     TRY(open_bounds(p, h, batch, &b));
-    TRY(runs_within(p, h, batch, h->usable_bytes, &runs));
-    if (!runs && h->windows_bytes && least_needed(&b, 0) <= h->usable_bytes)
-        TRY(runs_within(p, h, batch, h->usable_bytes + h->windows_bytes, &runs));
+    TRY(runs_within(p, h, batch, usable, &runs));
+    if (!runs && h->windows_bytes && least_needed(&b, 0) <= usable)
+        TRY(runs_within(p, h, batch, usable + h->windows_bytes, &runs));
     unsigned saves = p->job.left_out.saves;
-    *fails = !runs && (!saves || least_needed(&b, saves) > h->usable_bytes);
+    *fails = !runs && (!saves || least_needed(&b, saves) > usable);
     return TRAINFIT_OK;
 }
 
 trainfit_status judge(planner *p, const hardware *h, int64_t batch, verdict *out)
 {
+    bounded_job b;
     bool runs = false;
     bool sure = false;
+    TRY(open_bounds(p, h, batch, &b));
+    TRY(host_has_room(&b, &runs));
     *out = h->bounded || *h->name ? VERDICT_UNKNOWN : VERDICT_NONE;
+    if (!runs && !p->job.left_out.other_job) {
+        *out = VERDICT_NO;
+        return TRAINFIT_OK;
+    }
     if (!h->bounded)
         return TRAINFIT_OK;
     TRY(surely_runs(p, h, batch, &runs));

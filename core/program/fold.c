@@ -99,7 +99,7 @@ static bool dies_regularly(const program *prog, const segment *s, const program_
 
 fold_result find_repeated_segments(program *prog)
 {
-    if (!list_segments(prog))
+    if (!sort_by_birth(prog) || !list_segments(prog))
         return FOLD_NO_MEMORY;
     if (!prog->repeated_count)
         return FOLD_REGULAR;

@@ -65,6 +65,30 @@ program_module *program_add_module(program *prog)
     return &all[prog->module_count++];
 }
 
+bool sort_by_birth(program *prog)
+{
+    int32_t sorted = 1;
+    while (sorted < prog->tensor_count && prog->tensors[sorted - 1].born <= prog->tensors[sorted].born)
+        sorted++;
+    if (sorted >= prog->tensor_count)
+        return true;
+    int32_t *places = calloc((size_t)prog->op_count + 1, sizeof *places);
+    program_tensor *tensors = malloc((size_t)prog->tensor_count * sizeof *tensors);
+    bool ready = places && tensors;
+    if (ready) {
+        for (int32_t i = 0; i < prog->tensor_count; i++)
+            places[prog->tensors[i].born + 1]++;
+        for (int32_t op = 0; op < prog->op_count; op++)
+            places[op + 1] += places[op];
+        for (int32_t i = 0; i < prog->tensor_count; i++)
+            tensors[places[prog->tensors[i].born]++] = prog->tensors[i];
+        memcpy(prog->tensors, tensors, (size_t)prog->tensor_count * sizeof *tensors);
+    }
+    free(places);
+    free(tensors);
+    return ready;
+}
+
 void program_module_path(const program *prog, int32_t module, char *path, size_t size)
 {
     enum { DEEPEST = 32 };

@@ -62,12 +62,23 @@ typedef enum {
     ON_DEVICE,
     PAGED, /* CUDA managed memory: outside PyTorch's allocator, and evicted to the host at need */
     ON_HOST,
+    ON_FIRST_HOST, /* in loading, for one rank of each machine alone */
 } tensor_place;
-#define PLACE_NAMES "device|paged|host"
+#define PLACE_NAMES "device|paged|host|first_host"
 
 /* The CUDA stream that a tensor is allocated on. Each has its own cache of free blocks. */
-typedef enum { STREAM_COMPUTE, STREAM_GATHER, STREAM_REDUCE, STREAMS } tensor_stream;
-#define STREAM_NAMES "compute|gather|reduce"
+typedef enum { STREAM_COMPUTE, STREAM_GATHER, STREAM_REDUCE, STREAM_STAGE, STREAMS } tensor_stream;
+#define STREAM_NAMES "compute|gather|reduce|stage"
+
+/* What the host does about the GPU's progress, once it has launched an operator. */
+typedef enum {
+    NO_CUE,
+    CUE_MARK,       /* records an event */
+    CUE_AWAIT_MARK, /* waits for the one that is `marks_back` from the end; 1 is the latest */
+    CUE_SYNCHRONIZE,
+    CUE_EMPTY_CACHE,
+} host_cue;
+#define CUE_NAMES "none|mark|await_mark|synchronize|empty_cache"
 
 typedef enum {
     OP_ALLOCATE, /* no kernel runs */
@@ -119,7 +130,8 @@ typedef struct {
     bool recomputed : 1;     /* a checkpoint's second forward pass */
     bool grouped : 1;        /* attention: several query heads share each key and value head */
     bool waits : 1;          /* the host waits for its result */
-
+    unsigned cue : 3;        /* host_cue */
+    uint8_t marks_back;
 } program_op;
 
 enum { NEVER = INT32_MAX, NO_MODULE = -1 };
@@ -141,8 +153,9 @@ typedef struct {
     uint8_t type;        /* dtype */
     uint8_t role;        /* tensor_role */
     uint8_t place;       /* tensor_place */
-    unsigned rule : 4;   /* size_rule */
-    unsigned stream : 4; /* tensor_stream */
+    unsigned rule : 3;   /* size_rule */
+    unsigned stream : 3; /* tensor_stream */
+    bool recorded : 1;   /* by record_stream, for a stream that is not its own */
 } program_tensor;
 
 typedef struct {
@@ -261,13 +274,13 @@ static inline bool same_work(const program_op *a, const program_op *b)
            a->kind == b->kind && a->type == b->type && a->phase == b->phase &&
            memcmp(a->dim, b->dim, sizeof a->dim) == 0 && a->batch_dim == b->batch_dim &&
            a->unmasked == b->unmasked && a->recomputed == b->recomputed && a->waits == b->waits &&
-           a->extra_launches == b->extra_launches;
+           a->extra_launches == b->extra_launches && a->cue == b->cue && a->marks_back == b->marks_back;
 }
 
 static inline bool same_size(const program_tensor *a, const program_tensor *b)
 {
     return a->bytes.fixed == b->bytes.fixed && a->bytes.per_sample == b->bytes.per_sample &&
-           a->rule_bytes == b->rule_bytes && a->rule == b->rule && a->stream == b->stream;
+           a->rule_bytes == b->rule_bytes && a->rule == b->rule && a->stream == b->stream && a->recorded == b->recorded;
 }
 
 /* How many of the model's modules a stored one stands for. */
@@ -289,6 +302,9 @@ segment segment_at(const program *prog, int32_t op, int32_t end);
 program_op *program_add_op(program *prog);
 program_tensor *program_add_tensor(program *prog);
 program_module *program_add_module(program *prog);
+
+/* For tensors that were added after their operators. False if memory runs out. */
+bool sort_by_birth(program *prog);
 
 /* PyTorch's dotted name for a module, such as "model.layers.3.mlp". */
 void program_module_path(const program *prog, int32_t module, char *path, size_t size);

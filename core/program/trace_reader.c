@@ -108,6 +108,7 @@ static trainfit_status read_tensor(reader *r, key_reader *keys, program *prog, i
                                                             : ON_DEVICE};
     if (key_value(keys, "stream"))
         one.stream = choice_key(keys, "stream", STREAM_NAMES);
+    one.recorded = flag_key(keys, "recorded", false);
     if (key_value(keys, "rule")) {
         one.rule = choice_key(keys, "rule", SIZE_RULE_NAMES);
         one.rule_bytes = max64(1, size_key(keys, "rule_bytes", 1));
@@ -147,6 +148,8 @@ static trainfit_status read_op(reader *r, program *prog, int32_t operators)
     op.extra_launches = (uint16_t)min64(size_key(line, "extra_launches", 0), UINT16_MAX);
     op.grouped = flag_key(line, "grouped", false);
     op.waits = flag_key(line, "waits", false);
+    op.cue = key_value(line, "cue") ? choice_key(line, "cue", CUE_NAMES) : NO_CUE;
+    op.marks_back = (uint8_t)min64(size_key(line, "marks_back", 0), UINT8_MAX);
 
     TRY(module_key(r, line, prog, &op.module));
     program_op *added = program_add_op(prog);

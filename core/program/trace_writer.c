@@ -63,6 +63,8 @@ static void put_tensor(json_place in, const program *prog, const program_tensor 
         put_name(in, "place", PLACE_NAMES, one->place);
     if (one->stream != STREAM_COMPUTE)
         put_name(in, "stream", STREAM_NAMES, one->stream);
+    if (one->recorded)
+        put_bool(in, "recorded", true);
     if (one->rule != SIZE_LINEAR) {
         put_name(in, "rule", SIZE_RULE_NAMES, one->rule);
         put_integer(in, "rule_bytes", one->rule_bytes);
@@ -88,6 +90,10 @@ static void put_op(json_place in, const program *prog, const program_op *op)
         put_real(in, "biased", op->biased);
     if (op->extra_launches)
         put_integer(in, "extra_launches", op->extra_launches);
+    if (op->cue != NO_CUE)
+        put_name(in, "cue", CUE_NAMES, op->cue);
+    if (op->marks_back)
+        put_integer(in, "marks_back", op->marks_back);
     const bool flags[] = {op->recomputed, op->grouped, op->waits};
     for (size_t i = 0; i < COUNT(flags); i++)
         if (flags[i])

@@ -4,7 +4,6 @@
 
 #include "base/strings.h"
 #include "base/units.h"
-#include "plan/bounds.h"
 #include "report/report.h"
 
 typedef struct {
@@ -25,6 +24,40 @@ static need needed_gib(const plan *p)
     else
         snprintf(words.text, sizeof words.text, "%.24s to %.24s", planned.text, most.text);
     return words;
+}
+
+static bool stalls(const plan *p)
+{
+    for (int32_t i = 0; i < p->notes.count; i++)
+        if (p->notes.items[i].code && strcmp(p->notes.items[i].code, "allocator_stalls") == 0)
+            return true;
+    return false;
+}
+
+static const char *during(phase which)
+{
+    static const char *const words[PHASES] = {
+        "in loading", "in forward", "in backward", "in the optimizer", "in evaluation", "in saving"};
+    return words[which];
+}
+
+/* Returns whether the host is what the job does not fit. */
+static bool write_host_failure(text_writer *w, const plan *p)
+{
+    const job *j = &p->job;
+    int64_t ranks = min64(j->gpus, j->gpus_per_node);
+    machine_peak peak = peak_of_machine(&p->host, ranks);
+    if (p->verdict != VERDICT_NO || !j->host_memory || peak.bytes <= j->host_memory)
+        return false;
+    int64_t training = size_mul(p->host.training_bytes, ranks);
+    if (peak.phase == PHASE_CHECKPOINT && training > j->host_memory) /* which comes first */
+        peak = (machine_peak){training, PHASE_OPTIMIZER};
+    write_wrapped(w, 0,
+                  RED "DOES NOT FIT" PLAIN " in host memory: needs %s GiB %s, and the machine has %s GiB",
+                  gib_label(peak.bytes).text,
+                  peak.phase == PHASE_OPTIMIZER ? "in training" : during(peak.phase),
+                  gib_label(j->host_memory).text);
+    return true;
 }
 
 static void write_unknown(text_writer *w, const plan *p, const char *where)
@@ -55,35 +88,38 @@ void verdict_text(const plan *p, text_writer *w)
     need needed = needed_gib(p);
     label usable = gib_label(h->usable_bytes);
     int64_t spare = h->usable_bytes - p->allocated_bytes;
+    const char *when = during(p->allocated_phase);
+    if (write_host_failure(w, p))
+        return;
     if (p->unknown_because)
         write_unknown(w, p, where);
     else if (p->verdict == VERDICT_FITS)
         write_wrapped(
-            w, 0, GREEN "FITS" PLAIN "%s on %s: needs %s of %s GiB usable, with %s GiB to spare",
-            approximately, where, needed.text, usable.text, gib_label(spare - p->added_bytes).text);
-    else if (p->verdict == VERDICT_TIGHT && waits_for_streams(&p->job))
+            w, 0, GREEN "FITS" PLAIN "%s on %s: needs %s of %s GiB usable %s, with %s GiB to spare",
+            approximately, where, needed.text, usable.text, when, gib_label(spare - p->added_bytes).text);
+    else if (p->verdict == VERDICT_TIGHT && stalls(p))
         write_wrapped(w, 0,
-                      YELLOW "TIGHT" PLAIN "%s on %s: needs %s of %s GiB usable; runs, but blocks "
-                             "that wait for collectives may leave no headroom",
-                      approximately, where, needed.text, usable.text);
+                      YELLOW "TIGHT" PLAIN "%s on %s: needs %s of %s GiB usable %s; runs, but blocks "
+                             "that wait for other streams fill the rest",
+                      approximately, where, needed.text, usable.text, when);
     else if (p->verdict == VERDICT_TIGHT)
         write_wrapped(w, 0,
                       YELLOW "TIGHT" PLAIN
-                             "%s on %s: needs %s of %s GiB usable; runs without %.3g%% headroom",
-                      approximately, where, needed.text, usable.text, p->job.headroom * 100);
+                             "%s on %s: needs %s of %s GiB usable %s; runs without %.3g%% headroom",
+                      approximately, where, needed.text, usable.text, when, p->job.headroom * 100);
     else if (p->verdict == VERDICT_NO && spare < 0)
-        write_wrapped(w, 0, RED "DOES NOT FIT" PLAIN "%s on %s: needs %s GiB, and %s GiB is usable",
-                      approximately, where, needed.text, usable.text);
+        write_wrapped(w, 0, RED "DOES NOT FIT" PLAIN "%s on %s: needs %s GiB %s, and %s GiB is usable",
+                      approximately, where, needed.text, when, usable.text);
     else if (p->verdict == VERDICT_NO)
         write_wrapped(
-            w, 0, RED "DOES NOT FIT" PLAIN "%s on %s: needs %s of %s GiB, and fragments the rest",
-            approximately, where, needed.text, usable.text);
+            w, 0, RED "DOES NOT FIT" PLAIN "%s on %s: needs %s of %s GiB %s, and fragments the rest",
+            approximately, where, needed.text, usable.text, when);
     else if (p->verdict == VERDICT_UNKNOWN)
         write_wrapped(
-            w, 0, YELLOW "UNKNOWN" PLAIN " on %s: needs %s GiB; give its memory with --gpu-memory",
-            where, needed.text);
+            w, 0, YELLOW "UNKNOWN" PLAIN " on %s: needs %s GiB %s; give its memory with --gpu-memory",
+            where, needed.text, when);
     else
         write_wrapped(w, 0,
-                      BOLD "NEEDS %s GiB" PLAIN "; name a GPU with --gpu for a verdict and a speed",
-                      needed.text);
+                      BOLD "NEEDS %s GiB" PLAIN " %s; name a GPU with --gpu for a verdict and a speed",
+                      needed.text, when);
 }

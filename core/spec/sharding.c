@@ -1,14 +1,35 @@
 #include "spec/sharding.h"
 
-#include "spec/job.h"
+#include "spec/option_table.h"
 
 fsdp_spec fsdp_spec_of(const job *j)
 {
-    return (fsdp_spec){j->reshard,
-                       is_fsdp(j->sharding) && !j->sync_each_batch && j->grad_accum > 1};
+    bool flat = j->sharding == SHARDING_FSDP1;
+    return (fsdp_spec){
+        .group = is_fsdp(j->sharding) ? job_shard_ranks(j) : job_data_ranks(j),
+        .wrap = j->fsdp_wrap,
+        .min_params = j->fsdp_min_params,
+        .prefetch = j->fsdp_prefetch,
+        .quant_storage = j->quant_storage,
+        .reshard = j->reshard,
+        .forward_prefetch = flat && j->fsdp_forward_prefetch,
+        .orig_params = j->fsdp_orig_params,
+        .reduces_in_fp32 = j->reduce_precision == REDUCE_FP32,
+        .keeps_whole_gradients = is_fsdp(j->sharding) && !j->sync_each_batch && j->grad_accum > 1,
+        .loads_on_first_rank = j->load_on_first_rank,
+        .gathers_on_save = j->gather_on_save,
+        .by_accelerate = j->trainer != TRAINER_plain && j->trainer != TRAINER_torchtune};
 }
 
 zero_spec zero_spec_of(const job *j)
 {
-    return (zero_spec){j->zero_bucket, j->zero_live, j->zero_reuse, j->zero_sub_group};
+    return (zero_spec){
+        .bucket = j->zero_bucket,
+        .live = j->zero_live,
+        .reuse = j->zero_reuse,
+        .sub_group = j->zero_sub_group,
+        .prefetch = j->zero_prefetch,
+        .persist = j->zero_persist,
+        .overlaps = job_given(j, zero_overlap) ? j->zero_overlap : j->sharding == SHARDING_ZERO3,
+        .accumulates_in_fp32 = j->reduce_precision == REDUCE_FP32};
 }

@@ -8,12 +8,22 @@
 struct trainfit_options;
 
 typedef struct {
-    bool reshard;
+    int64_t group; /* the ranks among which one copy of the weights is sharded */
+    wrap_policy wrap;
+    int64_t min_params;
+    prefetch_kind prefetch;
+    quant_storage_kind quant_storage; /* ZeRO-3 reads this one too, and gathers_on_save */
+    bool reshard, forward_prefetch, orig_params, reduces_in_fp32;
     bool keeps_whole_gradients; /* under no_sync */
+    bool loads_on_first_rank, gathers_on_save;
+    /* accelerate makes units of the embedding and of the head, and under autocast has FSDP cast
+     * every weight as it is gathered. */
+    bool by_accelerate;
 } fsdp_spec;
 
 typedef struct {
-    int64_t bucket, live, reuse, sub_group; /* in elements */
+    int64_t bucket, live, reuse, sub_group, prefetch, persist; /* in elements */
+    bool overlaps, accumulates_in_fp32;
 } zero_spec;
 
 fsdp_spec fsdp_spec_of(const struct trainfit_options *j);

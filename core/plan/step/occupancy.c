@@ -46,10 +46,10 @@ static block *hold(follower *f, memory_part part, int64_t bytes, tensor_stream s
     return b;
 }
 
-static void release(follower *f, block *b, memory_part part, int64_t bytes)
+static void release(follower *f, block *b, memory_part part, int64_t bytes, bool recorded)
 {
     if (b)
-        allocator_give_back(&f->allocator, b);
+        (recorded ? allocator_give_back_later : allocator_give_back)(&f->allocator, b);
     take_stock(f, part, -bytes);
 }
 
@@ -60,7 +60,7 @@ static void follow_scratch(follower *f, const program_op *op)
     for (; count < MOST_BUFFERS && count < scratch_count(op); count++)
         held[count] = hold(f, PART_OTHER, scratch_bytes(op, count, f->batch), STREAM_COMPUTE);
     while (count-- > 0)
-        release(f, held[count], PART_OTHER, scratch_bytes(op, count, f->batch));
+        release(f, held[count], PART_OTHER, scratch_bytes(op, count, f->batch), false);
 }
 
 static void follow_event(follower *f, event e)
@@ -68,6 +68,9 @@ static void follow_event(follower *f, event e)
     const program *prog = f->view->program;
     if (e.kind == EVENT_SCRATCH) {
         follow_scratch(f, &prog->ops[e.op]);
+    } else if (e.kind == EVENT_PASS) {
+        allocator_pass(&f->allocator, &prog->ops[e.op]);
+        take_stock(f, PART_OTHER, 0);
     } else if (e.kind == EVENT_WORKSPACE) {
         hold(f, PART_OTHER, f->settled ? 0 : f->workspace_bytes, STREAM_COMPUTE);
     } else if (e.kind != EVENT_ALLOCATE_ONCE || !f->settled) {
@@ -77,7 +80,7 @@ static void follow_event(follower *f, event e)
         if (e.kind != EVENT_FREE) {
             *b = hold(f, part_of(tensor->role), bytes, tensor->stream);
         } else {
-            release(f, *b, part_of(tensor->role), f->on_cpu || *b ? bytes : 0);
+            release(f, *b, part_of(tensor->role), f->on_cpu || *b ? bytes : 0, tensor->recorded);
             *b = NULL;
         }
     }

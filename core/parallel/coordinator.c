@@ -1,0 +1,337 @@
+/* Facts from deepspeed 0.20: runtime/zero/partitioned_param_coordinator.py and
+ * partition_parameters.py. */
+#include "parallel/coordinator.h"
+
+#include "parallel/zero.h"
+
+typedef enum { PARTITIONED, IN_FLIGHT, AVAILABLE } availability;
+
+/* An all-gather. That of several parameters has a buffer, which they are all copied out of when
+ * the first is needed, and which lasts until the last is. */
+typedef struct {
+    int32_t buffer, unclaimed;
+    member *first;
+} handle;
+
+typedef struct {
+    availability status;
+    handle *handle;
+    member *next_in_handle;
+    int32_t last_queued, next_use; /* steps */
+    int32_t owner;      /* the depth of the backward call that holds it for a recomputation, or 0 */
+    member *next_owned; /* of those that have one */
+    bool is_viewed;     /* by an autograd node, which keeps its storage */
+} parameter_state;
+
+typedef struct entry {
+    parameter_run run;
+    int32_t op;
+    bool fetches, forward, recomputing, recorded_by_autograd;
+    struct entry *next;
+} entry;
+
+typedef struct {
+    member *member;
+    int32_t step, next_use;
+} use;
+
+/* A step is a fetch. */
+typedef struct {
+    use *uses;
+    int32_t use_count, step_count;
+    int32_t *first_use;  /* of each step, and one more */
+    int64_t *traversed;  /* elements, before each step */
+} trace;
+
+struct coordinator {
+    parallel *parallel;
+    entry *log, **log_end;
+    trace trace;
+
+    bool follows_trace;
+    int32_t step, queued, depth;
+    int64_t available; /* elements */
+    member *owned;
+    int32_t last_op;
+};
+
+enum { NO_USE = INT32_MAX };
+enum { OWN_GATHER, COPY_OUT, PREFETCH, FROM_HOST }; /* the operators of a fetch */
+
+#define FOR_RUN(m, run)                                                                            \
+    for (member *m = (run).first, *end_ = after(run); (m) != end_; (m) = (m)->next)
+
+static member *after(parameter_run run)
+{
+    while (run.count-- > 0)
+        run.first = run.first->next;
+    return run.first;
+}
+
+static parameter_state *state_of(const member *m)
+{
+    return m->own;
+}
+
+coordinator *new_coordinator(graph *g, parallel *p)
+{
+    coordinator *c = graph_alloc(g, &g->lasting, sizeof *c);
+    *c = (coordinator){.parallel = p, .log_end = &c->log};
+    FOR_UNITS (u, p)
+        FOR_MEMBERS (m, u)
+            m->own = graph_alloc(g, &g->lasting, sizeof(parameter_state));
+    return c;
+}
+
+static void add_entry(graph *g, coordinator *c, entry e)
+{
+    e.recomputing = g->recomputing;
+    e.recorded_by_autograd = g->grad_enabled && g->tape;
+    *c->log_end = graph_copy(g, &e, sizeof e);
+    c->log_end = &(*c->log_end)->next;
+}
+
+void log_fetch(graph *g, coordinator *c, parameter_run run, bool forward)
+{
+    add_entry(g, c, (entry){run, g->program->op_count, .fetches = true, .forward = forward});
+    for (int i = 0; i <= (g->spec->offload == OFFLOAD_ALL ? FROM_HOST : PREFETCH); i++)
+        launch(g, OP_ALLOCATE, U8)->extra_launches = 0;
+}
+
+void log_release(graph *g, coordinator *c, parameter_run run, bool forward, int32_t after_op)
+{
+    add_entry(g, c, (entry){run, after_op, .forward = forward});
+}
+
+static void record_trace(graph *g, coordinator *c)
+{
+    trace t = {0};
+    for (const entry *e = c->log; e; e = e->next) {
+        t.step_count += e->fetches;
+        t.use_count += e->fetches ? e->run.count : 0;
+    }
+    t.uses = graph_alloc(g, &g->lasting, ((size_t)t.use_count + 1) * sizeof *t.uses);
+    t.first_use = graph_alloc(g, &g->lasting, ((size_t)t.step_count + 1) * sizeof *t.first_use);
+    t.traversed = graph_alloc(g, &g->lasting, ((size_t)t.step_count + 1) * sizeof *t.traversed);
+    int32_t step = 0;
+    int32_t count = 0;
+    for (const entry *e = c->log; e; e = e->next) {
+        if (!e->fetches)
+            continue;
+        int64_t traversed = t.traversed[step];
+        FOR_RUN (m, e->run) {
+            t.uses[count++] = (use){m, step, NO_USE};
+            traversed = size_add(traversed, m->elements);
+            state_of(m)->next_use = NO_USE;
+        }
+        t.first_use[++step] = count;
+        t.traversed[step] = traversed;
+    }
+    for (use *one = t.uses + count; one-- > t.uses;) {
+        one->next_use = state_of(one->member)->next_use;
+        state_of(one->member)->next_use = one->step;
+    }
+    c->trace = t;
+}
+
+static int32_t add_late_tensor(graph *g, const char *name, int64_t bytes, int32_t op)
+{
+    program_tensor *t = program_add_tensor(g->program);
+    if (!t)
+        graph_fail(g, out_of_memory(g->err));
+    *t = (program_tensor){.bytes.fixed = bytes,
+                          .name = name,
+                          .born = op,
+                          .dies = op,
+                          .module = g->program->ops[op].module,
+                          .type = U8,
+                          .role = ROLE_WEIGHT,
+                          .stream = side_stream(g, STREAM_GATHER)};
+    return g->program->tensor_count - 1;
+}
+
+static void free_after(graph *g, int32_t storage, int32_t op)
+{
+    program_tensor *t = &g->program->tensors[storage];
+    t->dies = op > t->born ? op : t->born;
+}
+
+static void add_work(graph *g, int32_t at, op_kind kind, int64_t bytes)
+{
+    program_op *op = &g->program->ops[at];
+    op->kind = kind;
+    op->traffic.fixed = size_add(op->traffic.fixed, bytes);
+    if (kind == OP_ALL_GATHER)
+        set_dims(g, op, (const int64_t[]){g->parallel->ranks, g->spec->mesh.tensor, 1, 1}, DIMS);
+    if (uses_link(op))
+        op->overlap = g->spec->zero.overlaps;
+}
+
+static int32_t add_gathered(graph *g, int64_t bytes, int32_t op)
+{
+    int32_t storage = add_late_tensor(g, "gathered weight", bytes, op);
+    return g->spec->zero.overlaps ? recorded(g, storage) : storage;
+}
+
+static bool is_partitioned(const graph *g, const coordinator *c, const member *m)
+{
+    bool is_whole = c->parallel->ranks == 1 && g->spec->offload != OFFLOAD_ALL;
+    return state_of(m)->status == PARTITIONED && !is_persistent(g, m) && !is_whole;
+}
+
+static void add_to_handle(graph *g, coordinator *c, handle **h, member *m)
+{
+    if (!*h)
+        *h = graph_alloc(g, g->passing, sizeof **h);
+    parameter_state *s = state_of(m);
+    s->status = IN_FLIGHT;
+    s->handle = *h;
+    s->next_in_handle = (*h)->first;
+    (*h)->first = m;
+    (*h)->unclaimed++;
+    c->available += m->elements;
+}
+
+static void start_gather(graph *g, const coordinator *c, handle *h, int32_t fetch, int32_t op)
+{
+    int64_t shard_bytes = 0;
+    for (const member *m = h->first; m; m = state_of(m)->next_in_handle)
+        shard_bytes = size_add(shard_bytes, bytes_as(partition_of(c->parallel, m), m->type));
+    int64_t bytes = size_mul(shard_bytes, c->parallel->ranks);
+    h->buffer = add_gathered(g, bytes, op);
+    if (c->parallel->ranks > 1)
+        add_work(g, op, OP_ALL_GATHER, bytes);
+    if (g->spec->offload == OFFLOAD_ALL)
+        add_work(g, fetch + FROM_HOST, OP_TRANSFER, shard_bytes);
+    if (g->spec->offload == OFFLOAD_ALL && c->parallel->ranks > 1)
+        add_late_tensor(g, "partition", shard_bytes, op);
+}
+
+static void wait_for(graph *g, member *wanted, int32_t op)
+{
+    parameter_state *s = state_of(wanted);
+    handle *h = s->handle;
+    s->handle = NULL;
+    if (!h)
+        return;
+    if (!state_of(h->first)->next_in_handle && s->status == IN_FLIGHT) {
+        wanted->gathered = h->buffer;
+        s->status = AVAILABLE;
+        return;
+    }
+    for (member *m = s->status == IN_FLIGHT ? h->first : NULL; m; m = state_of(m)->next_in_handle) {
+        m->gathered = add_gathered(g, bytes_as(m->elements, m->type), op);
+        state_of(m)->status = AVAILABLE;
+        if (op < g->program->op_count - 1)
+            add_work(g, op, OP_POINTWISE, size_mul(bytes_as(m->elements, m->type), 2));
+    }
+    if (--h->unclaimed == 0)
+        free_after(g, h->buffer, op);
+}
+
+static void prefetch(graph *g, coordinator *c, const entry *e)
+{
+    const trace *t = &c->trace;
+    c->queued = (int32_t)max64(c->queued, t->first_use[c->step + 1]);
+    int64_t most = min64(g->spec->zero.live - c->available, g->spec->zero.prefetch);
+    handle *h = NULL;
+    for (int64_t before = c->available; c->queued < t->use_count && c->available - before < most;) {
+        const use *next = &t->uses[c->queued++];
+        state_of(next->member)->last_queued = next->step;
+        if (is_partitioned(g, c, next->member))
+            add_to_handle(g, c, &h, next->member);
+    }
+    if (h)
+        start_gather(g, c, h, e->op, e->op + PREFETCH);
+}
+
+static bool agrees_with_trace(const coordinator *c, parameter_run run)
+{
+    const trace *t = &c->trace;
+    return c->step < t->step_count && t->first_use[c->step + 1] - t->first_use[c->step] == run.count &&
+           (!run.count || t->uses[t->first_use[c->step]].member == run.first);
+}
+
+static void fetch(graph *g, coordinator *c, const entry *e)
+{
+    c->follows_trace = c->follows_trace && agrees_with_trace(c, e->run);
+    c->depth += !e->forward;
+    handle *h = NULL;
+    FOR_RUN (m, e->run)
+        if (is_partitioned(g, c, m))
+            add_to_handle(g, c, &h, m);
+    if (h)
+        start_gather(g, c, h, e->op, e->op + OWN_GATHER);
+    const use *own = c->follows_trace ? &c->trace.uses[c->trace.first_use[c->step]] : NULL;
+    FOR_RUN (m, e->run) {
+        parameter_state *s = state_of(m);
+        wait_for(g, m, e->op + COPY_OUT);
+        s->next_use = own ? own++->next_use : NO_USE;
+        /* bitsandbytes puts a view of each 4-bit weight on its node. */
+        s->is_viewed |= e->forward && e->recorded_by_autograd && !e->recomputing &&
+                        m->parameter->kind == PARAMETER_QUANTIZED;
+        if (e->recomputing && c->depth && !s->owner && !m->parameter->value.needs_grad) {
+            s->owner = c->depth;
+            s->next_owned = c->owned;
+            c->owned = m;
+        }
+    }
+    if (c->follows_trace)
+        prefetch(g, c, e);
+    c->step++;
+}
+
+static void partition(graph *g, coordinator *c, member *m, int32_t op)
+{
+    parameter_state *s = state_of(m);
+    if (s->status != AVAILABLE || s->handle || s->owner)
+        return;
+    free_after(g, m->gathered, s->is_viewed ? c->last_op : op);
+    c->available -= m->elements;
+    s->status = PARTITIONED;
+    s->is_viewed = false;
+}
+
+static bool is_needed_soon(const graph *g, const coordinator *c, const parameter_state *s)
+{
+    const trace *t = &c->trace;
+    return c->follows_trace &&
+           (s->last_queued > c->step ||
+            (s->next_use != NO_USE &&
+             t->traversed[s->next_use] - t->traversed[c->step] < g->spec->zero.reuse));
+}
+
+static void release(graph *g, coordinator *c, const entry *e)
+{
+    while (!e->forward && c->owned && state_of(c->owned)->owner >= c->depth) {
+        member *m = c->owned;
+        c->owned = state_of(m)->next_owned;
+        state_of(m)->owner = 0;
+        partition(g, c, m, e->op);
+    }
+    c->depth -= !e->forward;
+    FOR_RUN (m, e->run)
+        if (!is_needed_soon(g, c, state_of(m)))
+            partition(g, c, m, e->op);
+}
+
+void play_log(graph *g, coordinator *c, bool is_usual)
+{
+    if (is_usual)
+        record_trace(g, c);
+    launch(g, OP_ALLOCATE, U8);
+    *c = (coordinator){c->parallel, c->log, &c->log, c->trace, .follows_trace = true,
+                       .last_op = g->program->op_count - 1};
+    for (; c->log; c->log = c->log->next)
+        (c->log->fetches ? fetch : release)(g, c, c->log);
+    FOR_UNITS (u, c->parallel) { /* what was fetched for a use that did not come */
+        FOR_MEMBERS (m, u) {
+            parameter_state *s = state_of(m);
+            if (s->handle)
+                free_after(g, s->handle->buffer, c->last_op);
+            if (s->status == AVAILABLE)
+                free_after(g, m->gathered, c->last_op);
+            *s = (parameter_state){0};
+        }
+    }
+}

@@ -1,0 +1,35 @@
+/* What ZeRO's stages share. */
+#pragma once
+
+#include "parallel/strategy.h"
+
+/* Gradients that wait to be reduced together. */
+typedef struct {
+    member **members;
+    int32_t count;
+    int64_t elements;
+} gradient_bucket;
+
+/* Buckets and prefetches do not end where layers do, so no layer can stand for another. Gives an
+ * empty bucket that has room for every member. */
+gradient_bucket begin_zero(graph *g, parallel *p);
+
+member *member_of_weight(const parallel *p, const tensor *weight);
+
+/* The optimizer's step on so many elements of the fp32 masters, on the host if it is offloaded. */
+void update_masters(graph *g, int64_t elements);
+
+static inline tensor_stream side_stream(const graph *g, tensor_stream stream)
+{
+    return g->spec->zero.overlaps ? stream : STREAM_COMPUTE;
+}
+
+static inline dtype accumulation_type(const graph *g)
+{
+    return g->spec->zero.accumulates_in_fp32 ? F32 : g->spec->weight_type;
+}
+
+static inline bool offloads_optimizer(const graph *g)
+{
+    return g->spec->offload != OFFLOAD_NONE;
+}

@@ -1,0 +1,373 @@
+/* ZeRO's stage 3, which has hooks on every module.
+ * Facts from deepspeed 0.20: runtime/zero/stage3.py, parameter_offload.py and linear.py. */
+#include "parallel/coordinator.h"
+#include "parallel/zero.h"
+#include "torch/offload.h"
+
+enum { MOST_SUB_GROUPS = 1000, NORM_ELEMENTS = 250000000 };
+
+typedef struct {
+    coordinator *coordinator;
+    gradient_bucket bucket;
+    int forward_passes; /* since the last backward one */
+    unit *embedding;
+} zero3;
+
+/* ---- Loading ---- */
+
+static void partition_weights(graph *g, parallel *p)
+{
+    /* transformers skips zero.Init for a quantized model. */
+    unload_weights(g, p, g->spec->load_whole || g->program->inventory.quantized_parameters);
+    int64_t trained = 0;
+    int64_t frozen_small = 0;
+    FOR_UNITS (u, p) {
+        FOR_MEMBERS (m, u) {
+            g->module = m->parameter->module;
+            int64_t bytes = bytes_as(partition_of(p, m), m->type);
+            if (m->loaded == NO_STORAGE)
+                m->loaded = hold_bytes(g, "whole weight", bytes_as(m->elements, m->type), ROLE_WEIGHT);
+            if (!is_trained(p, m))
+                hold_shard(g, p, "partition", bytes);
+            else if (g->spec->offload != OFFLOAD_ALL)
+                m->accumulated = hold_bytes(g, "partition", bytes, ROLE_WEIGHT);
+            trained = size_add(trained, is_trained(p, m) ? bytes : 0);
+            free_loaded(g, m);
+            if (is_persistent(g, m) && p->ranks > 1)
+                frozen_small = size_add(frozen_small, bytes_as(m->elements, m->type));
+        }
+    }
+    /* The trained partitions move into one buffer, by way of the host if there is no room. */
+    g->module = NO_MODULE;
+    FOR_UNITS (u, p)
+        FOR_MEMBERS (m, u)
+            release_storage(g, &m->accumulated);
+    cue(g, CUE_EMPTY_CACHE);
+    hold_shard(g, p, "partitions", trained);
+    hold_forever(g, "persistent weights", frozen_small, ROLE_WEIGHT);
+}
+
+/* Calls `each` with the elements of each sub-group, which ends with the tensor that fills it. Each
+ * is simulated, so very many are planned as larger ones. */
+static void for_sub_groups(graph *g, parallel *p, void (*each)(graph *g, int64_t elements))
+{
+    int64_t all = ceil_div(g->program->inventory.trainable_parameters, p->ranks);
+    int64_t full = max64(g->spec->zero.sub_group, all / MOST_SUB_GROUPS);
+    int64_t elements[2] = {0}; /* the Trainer has a group for vectors, which have no weight decay */
+    for (const parameter *one = g->parameters; one; one = one->next) {
+        int64_t *sum = &elements[one->value.l.size.rank < 2 && g->spec->fsdp.by_accelerate];
+        if (one->value.needs_grad)
+            *sum = size_add(*sum, partition_of(p, member_of_weight(p, &one->value)));
+        if (*sum >= full) {
+            each(g, *sum);
+            *sum = 0;
+        }
+    }
+    for (size_t i = 0; i < COUNT(elements); i++)
+        if (elements[i])
+            each(g, elements[i]);
+}
+
+static void add_masters(graph *g, int64_t elements)
+{
+    g->place = offloads_optimizer(g) ? ON_HOST : ON_DEVICE;
+    int32_t copy = hold_bytes(g, "fp32 partition", bytes_as(elements, F32), ROLE_WEIGHT);
+    add_state(g, "fp32 master", elements, F32);
+    keep_storage(g, copy);
+    if (offloads_optimizer(g))
+        hold_forever(g, "fp32 gradients", bytes_as(elements, F32), ROLE_GRADIENT);
+    g->place = ON_DEVICE;
+}
+
+static void load_partitions(graph *g, parallel *p)
+{
+    zero3 *z = p->own = graph_alloc(g, &g->lasting, sizeof *z);
+    z->bucket = begin_zero(g, p);
+    z->coordinator = new_coordinator(g, p);
+    partition_weights(g, p);
+    int64_t elements = 0;
+    FOR_UNITS (u, p) {
+        FOR_MEMBERS (m, u) {
+            elements = size_add(elements, is_trained(p, m) ? partition_of(p, m) : 0);
+            z->embedding = !z->embedding && m->parameter->use == USE_EMBEDDING ? u : z->embedding;
+        }
+    }
+    if (p->is_reference)
+        return;
+    for_sub_groups(g, p, add_masters);
+    hold_forever(g, "gradient bucket", bytes_as(g->spec->zero.bucket, g->spec->weight_type),
+                 ROLE_GRADIENT);
+    int64_t bytes = bytes_as(elements, accumulation_type(g));
+    g->place = offloads_optimizer(g) ? ON_HOST : ON_DEVICE;
+    hold_forever(g, "gradient partition", bytes, ROLE_GRADIENT);
+    g->program->inventory.local_gradient_bytes = offloads_optimizer(g) ? 0 : bytes;
+    g->place = ON_DEVICE;
+}
+
+/* ---- Hooks. PEFT's layer calls its base layer, a dropout, and each of its matrices. ---- */
+
+static bool is_adapter(const member *m)
+{
+    return m && m->parameter->kind == PARAMETER_ADAPTER;
+}
+
+static parameter_run base_of(const graph *g, const parallel *p, const unit *u)
+{
+    const unit *embedding = ((const zero3 *)p->own)->embedding;
+    const char *name = u->module == NO_MODULE ? NULL : g->program->modules[u->module].name;
+    bool is_tied_head = name && strcmp(name, "lm_head") == 0 && embedding &&
+                        (!u->members || is_adapter(u->members));
+    if (is_tied_head)
+        return (parameter_run){embedding->members, 1};
+    parameter_run run = {u->members, 0};
+    for (const member *m = u->members; m && !is_adapter(m); m = m->next)
+        run.count++;
+    return run;
+}
+
+static member *adapters_of(const unit *u)
+{
+    member *m = u->members;
+    while (m && !is_adapter(m))
+        m = m->next;
+    return m;
+}
+
+static void fetch(graph *g, parallel *p, parameter_run run, bool forward)
+{
+    log_fetch(g, ((zero3 *)p->own)->coordinator, run, forward);
+}
+
+static void release(graph *g, parallel *p, parameter_run run, bool forward)
+{
+    log_release(g, ((zero3 *)p->own)->coordinator, run, forward, g->program->op_count - 1);
+}
+
+static void pass_through_module(graph *g, parallel *p, parameter_run run, bool forward)
+{
+    fetch(g, p, run, forward);
+    release(g, p, run, forward);
+}
+
+static bool is_list(const graph *g, const unit *u)
+{
+    const program *prog = g->program;
+    return u->module != NO_MODULE && u->module + 1 < prog->module_count &&
+           prog->modules[u->module + 1].parent == u->module && !prog->modules[u->module + 1].name;
+}
+
+static void pre_forward(graph *g, parallel *p, unit *u, const tensor *argument)
+{
+    if (adapters_of(u))
+        fetch(g, p, (parameter_run){0}, true);
+    fetch(g, p, base_of(g, p, u), true);
+    /* DeepSpeed's linear saves its input even for a frozen weight. */
+    const parameter *weight = u->members ? u->members->parameter : NULL;
+    bool dropped = g->spec->checkpointing && !g->recomputing && u->module != p->loss.head &&
+                   !g->logit_width;
+    bool saves = weight && weight->kind == PARAMETER_PLAIN && weight->value.l.size.rank == 2 &&
+                 weight->use != USE_EMBEDDING;
+    if (argument && argument->needs_grad && g->grad_enabled && !dropped && (saves || g->logit_width))
+        u->staged = argument->storage;
+    u->gathered = g->program->op_count;
+}
+
+static void post_forward(graph *g, parallel *p, unit *u)
+{
+    zero3 *z = p->own;
+    member *adapters = g->adapters_off ? NULL : adapters_of(u);
+    int32_t last = adapters ? u->gathered : g->program->op_count - 1;
+    while (last < g->program->op_count - 1 && g->program->ops[last].kind != OP_MATMUL)
+        last++;
+    log_release(g, z->coordinator, base_of(g, p, u), true, last);
+    if (adapters)
+        pass_through_module(g, p, (parameter_run){0}, true);
+    for (member *m = adapters; is_adapter(m); m = m->next)
+        pass_through_module(g, p, (parameter_run){m, 1}, true);
+}
+
+static void pre_backward(graph *g, parallel *p, unit *u)
+{
+    if (is_list(g, u))
+        return;
+    member *adapters = adapters_of(u);
+    fetch(g, p, adapters ? (parameter_run){0} : base_of(g, p, u), false);
+    if (adapters)
+        fetch(g, p, (parameter_run){adapters->next, 1}, false);
+}
+
+/* Once one of its matrices has a gradient, the backward pass goes on to what ran before that. */
+static void leave_adapter(graph *g, parallel *p, member *m)
+{
+    const unit *u = &p->units[p->unit_of[m->parameter->module]];
+    member *first = adapters_of(u);
+    if (m != first && m != first->next)
+        return;
+    release(g, p, (parameter_run){m, 1}, false);
+    if (m == first)
+        pass_through_module(g, p, (parameter_run){0}, false);
+    fetch(g, p, m == first ? base_of(g, p, u) : (parameter_run){first, 1}, false);
+}
+
+static void post_backward(graph *g, parallel *p, unit *u)
+{
+    if (is_list(g, u) || u == ((zero3 *)p->own)->embedding) /* whose input has no gradient */
+        return;
+    release_storage(g, &u->staged);
+    release(g, p, base_of(g, p, u), false);
+    if (adapters_of(u))
+        release(g, p, (parameter_run){0}, false);
+}
+
+/* ---- Gradients ---- */
+
+static int32_t hold_beside(graph *g, const char *name, int64_t bytes)
+{
+    return hold_on_stream(g, name, bytes, ROLE_GRADIENT, side_stream(g, STREAM_REDUCE));
+}
+
+/* The sum so far comes back from the host. The last micro-step takes its norm, and upcasts it. */
+static void offload_gradient(graph *g, int64_t elements)
+{
+    int64_t bytes = bytes_as(elements, accumulation_type(g));
+    int32_t sum = hold_beside(g, "summed gradient", bytes);
+    if (!g->accumulating)
+        hold_beside(g, "fp64 gradient", bytes_as(min64(elements, NORM_ELEMENTS), F64));
+    if (!g->accumulating && accumulation_type(g) != F32)
+        hold_beside(g, "fp32 gradient", bytes_as(elements, F32));
+    transfer(g, bytes_as(elements, F32), false);
+    keep_storage(g, sum);
+}
+
+/* Several gradients' partitions are interleaved in a copy. */
+static void reduce_bucket(graph *g, parallel *p, gradient_bucket *b)
+{
+    if (!b->count)
+        return;
+    await_event_if_needed(g, &p->events);
+    int64_t elements = 0;
+    for (int32_t i = 0; i < b->count; i++)
+        elements = size_add(elements, partition_of(p, b->members[i]));
+    int64_t bytes = size_mul(bytes_as(elements, g->spec->weight_type), p->ranks);
+    int32_t joined = b->count > 1 || b->elements % p->ranks ? hold_beside(g, "reduce-scatter", bytes)
+                                                            : NO_STORAGE;
+    collective(g, OP_REDUCE_SCATTER, bytes, g->spec->zero.overlaps);
+    int32_t wide = NO_STORAGE;
+    if (accumulation_type(g) != g->spec->weight_type) {
+        wide = hold_beside(g, "fp32 gradients", bytes_as(elements, F32));
+        release_storage(g, &joined);
+    }
+    for (int32_t i = 0; i < b->count; i++) {
+        if (offloads_optimizer(g))
+            offload_gradient(g, partition_of(p, b->members[i]));
+        release_storage(g, &b->members[i]->accumulated);
+    }
+    keep_storage(g, joined);
+    keep_storage(g, wide);
+    record_event(g, &p->events);
+    b->count = 0;
+    b->elements = 0;
+}
+
+static void take_gradient(graph *g, tensor *weight)
+{
+    parallel *p = g->parallel;
+    gradient_bucket *b = &((zero3 *)p->own)->bucket;
+    member *m = member_of_weight(p, weight);
+    if (size_add(b->elements, m->elements) > g->spec->zero.bucket)
+        reduce_bucket(g, p, b);
+    b->members[b->count++] = m;
+    b->elements = size_add(b->elements, m->elements);
+    if (m->elements > g->spec->zero.bucket)
+        m->accumulated = weight->grad;
+    else
+        copy_bytes(g, bytes_as(m->elements, m->type));
+    if (g->spec->zero.overlaps)
+        recorded(g, weight->grad);
+    release_storage(g, &weight->grad);
+    if (is_adapter(m))
+        leave_adapter(g, p, m);
+}
+
+static void begin_pass(graph *g, parallel *p)
+{
+    zero3 *z = p->own;
+    p->events = (event_queue){.longest = 2};
+    if (is_backward(g))
+        return;
+    z->forward_passes++;
+    pre_forward(g, p, p->units, NULL);
+}
+
+/* A second forward pass, as DPO's without the adapters, keeps DeepSpeed from ever trusting the
+ * order that it has recorded. */
+static void end_pass(graph *g, parallel *p)
+{
+    zero3 *z = p->own;
+    if (is_backward(g)) {
+        reduce_bucket(g, p, &z->bucket);
+        cue(g, CUE_SYNCHRONIZE);
+        FOR_UNITS (u, p)
+            u->staged = NO_STORAGE;
+    } else if (g->phase == PHASE_FORWARD && !p->is_reference) {
+        return;
+    }
+    play_log(g, z->coordinator, p->is_reference || (is_backward(g) && z->forward_passes == 1));
+    z->forward_passes = 0;
+}
+
+/* ---- The step ---- */
+
+static void step_sub_group(graph *g, int64_t elements)
+{
+    int32_t wide = NO_STORAGE;
+    if (!offloads_optimizer(g)) {
+        int64_t bytes = bytes_as(elements, accumulation_type(g));
+        int32_t flat = wide = hold_bytes(g, "flat gradients", bytes, ROLE_GRADIENT);
+        if (accumulation_type(g) != F32)
+            wide = hold_bytes(g, "fp32 gradients", bytes_as(elements, F32), ROLE_GRADIENT);
+        copy_bytes(g, size_add(bytes, bytes_as(elements, F32)));
+        keep_storage(g, flat);
+    }
+    update_masters(g, elements);
+    keep_storage(g, wide);
+    if (g->spec->offload == OFFLOAD_OPTIMIZER)
+        transfer(g, bytes_as(elements, g->spec->weight_type), false);
+}
+
+static int64_t largest_bytes(const parallel *p, bool of_trained_partitions)
+{
+    int64_t most = 0;
+    FOR_UNITS (u, p) {
+        FOR_MEMBERS (m, u) {
+            if (!of_trained_partitions)
+                most = max64(most, bytes_as(m->elements, m->type));
+            else if (is_trained(p, m))
+                most = max64(most, bytes_as(partition_of(p, m), F64));
+        }
+    }
+    return most;
+}
+
+static void step_partitions(graph *g, parallel *p)
+{
+    if (!offloads_optimizer(g))
+        hold_bytes(g, "fp64 gradient", largest_bytes(p, true), ROLE_TEMPORARY); /* for its norm */
+    for_sub_groups(g, p, step_sub_group);
+}
+
+static void save(graph *g, parallel *p)
+{
+    hold_bytes(g, "gathered weight", largest_bytes(p, false), ROLE_WEIGHT);
+}
+
+const strategy zero3_strategy = {.load = load_partitions,
+                                 .begin = begin_pass,
+                                 .pre_forward = pre_forward,
+                                 .post_forward = post_forward,
+                                 .pre_backward = pre_backward,
+                                 .post_backward = post_backward,
+                                 .end = end_pass,
+                                 .has_gradient = take_gradient,
+                                 .step = step_partitions,
+                                 .save = save};

@@ -1,0 +1,75 @@
+/* Facts from NCCL 2.30: init.cc, graph/search.cc and connect.cc, transport/p2p.cc and nvls.cc.
+ * docs/bounds.md compares them with public reports. */
+#include "plan/communicator.h"
+
+/* A receiver has 4 MiB for the simple protocol, 4.7 for LL128 and 0.5 for LL, and a sender has its
+ * flags. Each side is rounded up to 2 MiB. */
+#define CONNECTION_BYTES (12 * MIB)
+#define SWITCH_BYTES (2 * MIB) /* NVLS, for each of its channels and each GPU of the machine */
+#define BASE_BYTES (256 * MIB) /* what two A100s take beyond their connections */
+
+typedef struct {
+    int channels, switch_channels;
+    int64_t most_reported;
+} fabric;
+
+static fabric fabric_of(const hardware *h)
+{
+    if (h->gpu && !has_fast_links(h->gpu))
+        return (fabric){4, 0, 512 * MIB};
+    if (h->architecture == ARCH_HOPPER)
+        return (fabric){24, 16, 3328 * MIB};
+    if (h->architecture == ARCH_BLACKWELL_HBM)
+        return (fabric){32, 24, 3328 * MIB};
+    return (fabric){h->architecture == ARCH_VOLTA ? 12 : 24, 0, 1792 * MIB};
+}
+
+/* A ring sends one way on each channel. A tree sends both ways, which two ranks' ring does already;
+ * its further connections were half as many as the ring's on four A100s. */
+static int64_t bytes_among(int64_t ranks, const job *j, const hardware *h)
+{
+    if (ranks == 1)
+        return 0;
+    fabric f = fabric_of(h);
+    int64_t connections = f.channels + (ranks > 2 ? f.channels / 2 : 0);
+    int64_t switched = ranks > 2 ? f.switch_channels * min64(ranks, j->gpus_per_node) : 0;
+    return BASE_BYTES + connections * CONNECTION_BYTES + switched * SWITCH_BYTES;
+}
+
+enum { AXES = 4 };
+
+/* Hybrid sharding adds two groups to that of all the ranks, which still gathers losses. */
+static void list_groups(const job *j, int64_t ranks[AXES])
+{
+    int64_t copies = is_fsdp(j->sharding) ? job_data_ranks(j) / job_shard_ranks(j) : 1;
+    ranks[0] = job_data_ranks(j);
+    ranks[1] = j->tensor_parallel;
+    ranks[2] = copies;
+    ranks[3] = copies > 1 ? job_shard_ranks(j) : 1;
+}
+
+int communicator_count(const job *j)
+{
+    int64_t ranks[AXES];
+    int count = 0;
+    list_groups(j, ranks);
+    for (int axis = 0; axis < AXES; axis++)
+        count += ranks[axis] > 1;
+    return count;
+}
+
+int64_t communicator_bytes(const job *j, const hardware *h)
+{
+    int64_t ranks[AXES];
+    int64_t bytes = 0;
+    list_groups(j, ranks);
+    for (int axis = 0; axis < AXES && architecture_of(h)->cuda_allocator; axis++)
+        bytes += bytes_among(ranks[axis], j, h);
+    return bytes;
+}
+
+int64_t communicator_doubt(const job *j, const hardware *h)
+{
+    int64_t counted = communicator_bytes(j, h) / max64(1, communicator_count(j));
+    return max64(0, fabric_of(h).most_reported - counted);
+}
