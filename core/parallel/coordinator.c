@@ -21,6 +21,8 @@ typedef struct {
     int32_t owner;      /* the depth of the backward call that holds it for a recomputation, or 0 */
     member *next_owned; /* of those that have one */
     bool is_viewed;     /* by an autograd node, which keeps its storage */
+    bool is_saved;      /* by a checkpoint, as a detached tensor, until its backward pass */
+    int32_t saved;      /* that storage, if the parameter has been released meanwhile */
 } parameter_state;
 
 typedef struct entry {
@@ -270,6 +272,10 @@ static void fetch(graph *g, coordinator *c, const entry *e)
         /* bitsandbytes puts a view of each 4-bit weight on its node. */
         s->is_viewed |= e->forward && e->recorded_by_autograd && !e->recomputing &&
                         m->parameter->kind == PARAMETER_QUANTIZED;
+        if (e->recomputing && !g->spec->reentrant && m->parameter->value.needs_grad) {
+            s->is_saved = true;
+            s->saved = m->gathered;
+        }
         if (e->recomputing && c->depth && !s->owner && !m->parameter->value.needs_grad) {
             s->owner = c->depth;
             s->next_owned = c->owned;
@@ -310,9 +316,14 @@ static void release(graph *g, coordinator *c, const entry *e)
         partition(g, c, m, e->op);
     }
     c->depth -= !e->forward;
-    FOR_RUN (m, e->run)
-        if (!is_needed_soon(g, c, state_of(m)))
+    FOR_RUN (m, e->run) {
+        parameter_state *s = state_of(m);
+        if (!e->forward && s->is_saved && s->saved != NO_STORAGE)
+            free_after(g, s->saved, e->op);
+        s->is_saved &= e->forward;
+        if (!is_needed_soon(g, c, s))
             partition(g, c, m, e->op);
+    }
 }
 
 void play_log(graph *g, coordinator *c, bool is_usual)
@@ -332,6 +343,7 @@ void play_log(graph *g, coordinator *c, bool is_usual)
             if (s->status == AVAILABLE)
                 free_after(g, m->gathered, c->last_op);
             *s = (parameter_state){0};
+            m->gathered = NO_STORAGE;
         }
     }
 }

@@ -27,8 +27,7 @@ static int32_t load_on_host(graph *g, const parallel *p, bool on_gpu)
 int32_t begin_loading(graph *g, parallel *p)
 {
     const spec *s = g->spec;
-    bool stays = g->program->inventory.quantized_parameters &&
-                 (s->load_whole || !s->fsdp.loads_on_first_rank);
+    bool stays = g->program->inventory.quantized_parameters && s->fsdp.quantizes_whole;
     unload_weights(g, p, stays);
     if (s->load_whole && !stays)
         hold_bytes(g, "whole model",

@@ -50,8 +50,13 @@ static void load_unit(graph *g, parallel *p, unit *u)
         hold_shard(g, p, "shard", bytes);
         keep_storage(g, sent);
     }
-    FOR_MEMBERS (m, u)
+    FOR_MEMBERS (m, u) {
+        if (m->gathered != NO_STORAGE && (u->kind == UNIT_OF_HEAD || u->ends_last))
+            m->loaded = m->gathered; /* accelerate's variables hold these */
+        if (m->gathered != NO_STORAGE && u->kind == UNIT_OF_HEAD && m->parameter->use == USE_EMBEDDING)
+            hold_bytes(g, "tied weight", bytes_as(m->elements, m->stored_type), ROLE_WEIGHT);
         release_storage(g, &m->gathered);
+    }
 }
 
 static void load_shards(graph *g, parallel *p)

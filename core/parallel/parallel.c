@@ -90,6 +90,14 @@ static void synchronize_at_attention(graph *g, const parallel *p)
             g->program->ops[i].cue = CUE_SYNCHRONIZE;
 }
 
+static int32_t frozen_embedding(const graph *g)
+{
+    const parameter *one = g->parameters;
+    while (one && one->use != USE_EMBEDDING)
+        one = one->next;
+    return one && !one->value.needs_grad ? one->module : NO_MODULE;
+}
+
 void parallel_end(graph *g)
 {
     parallel *p = g->parallel;
@@ -98,6 +106,8 @@ void parallel_end(graph *g)
     int32_t outer = g->module;
     g->module = NO_MODULE;
     if (is_backward(g)) {
+        if (g->spec->checkpointing) /* which makes the embedding's result need a gradient */
+            reach_module(g, frozen_embedding(g));
         reach_module(g, NO_MODULE);
         p->current = NULL;
         p->units->in_backward = false;

@@ -45,6 +45,8 @@ static member member_of(const graph *g, const parallel *p, parameter *one)
         m.stored_type = s->fp32_masters ? F32 : m.type;
         if (s->fsdp.by_accelerate && s->autocast)
             m.type = one->value.type = s->half_type;
+    } else if (one->kind == PARAMETER_ADAPTER && s->zero.keeps_fp32_adapters) {
+        m.type = m.stored_type = one->value.type = F32;
     }
     return m;
 }

@@ -13,14 +13,34 @@ typedef struct {
     unit *embedding;
 } zero3;
 
+static dtype trained_type(const graph *g)
+{
+    return has_adapters(g->spec) && g->spec->zero.keeps_fp32_adapters ? F32 : g->spec->weight_type;
+}
+
+static dtype summed_type(const graph *g)
+{
+    return g->spec->zero.accumulates_in_fp32 ? F32 : trained_type(g);
+}
+
+static int64_t largest_bytes(const parallel *p)
+{
+    int64_t most = 0;
+    FOR_UNITS (u, p)
+        FOR_MEMBERS (m, u)
+            most = max64(most, bytes_as(m->elements, m->type));
+    return most;
+}
+
 /* ---- Loading ---- */
 
 static void partition_weights(graph *g, parallel *p)
 {
     /* transformers skips zero.Init for a quantized model. */
-    unload_weights(g, p, g->spec->load_whole || g->program->inventory.quantized_parameters);
+    bool is_loaded = g->spec->load_whole || g->program->inventory.quantized_parameters;
+    unload_weights(g, p, is_loaded);
     int64_t trained = 0;
-    int64_t frozen_small = 0;
+    int64_t persistent = 0;
     FOR_UNITS (u, p) {
         FOR_MEMBERS (m, u) {
             g->module = m->parameter->module;
@@ -34,17 +54,19 @@ static void partition_weights(graph *g, parallel *p)
             trained = size_add(trained, is_trained(p, m) ? bytes : 0);
             free_loaded(g, m);
             if (is_persistent(g, m) && p->ranks > 1)
-                frozen_small = size_add(frozen_small, bytes_as(m->elements, m->type));
+                persistent = size_add(persistent, bytes_as(m->elements, m->type));
         }
     }
-    /* The trained partitions move into one buffer, by way of the host if there is no room. */
     g->module = NO_MODULE;
+    if (!is_loaded) /* zero.Init has partitioned it empty, and gathers each tensor to read it */
+        hold_bytes(g, "whole weight", largest_bytes(p), ROLE_WEIGHT);
+    /* The trained partitions move into one buffer, by way of the host if there is no room. */
     FOR_UNITS (u, p)
         FOR_MEMBERS (m, u)
             release_storage(g, &m->accumulated);
     cue(g, CUE_EMPTY_CACHE);
     hold_shard(g, p, "partitions", trained);
-    hold_forever(g, "persistent weights", frozen_small, ROLE_WEIGHT);
+    hold_forever(g, "persistent weights", persistent, ROLE_WEIGHT);
 }
 
 /* Calls `each` with the elements of each sub-group, which ends with the tensor that fills it. Each
@@ -71,9 +93,11 @@ static void for_sub_groups(graph *g, parallel *p, void (*each)(graph *g, int64_t
 static void add_masters(graph *g, int64_t elements)
 {
     g->place = offloads_optimizer(g) ? ON_HOST : ON_DEVICE;
-    int32_t copy = hold_bytes(g, "fp32 partition", bytes_as(elements, F32), ROLE_WEIGHT);
-    add_state(g, "fp32 master", elements, F32);
-    keep_storage(g, copy);
+    if (trained_type(g) != F32 || offloads_optimizer(g)) {
+        int32_t copy = hold_bytes(g, "fp32 partition", bytes_as(elements, F32), ROLE_WEIGHT);
+        add_state(g, "fp32 master", elements, F32);
+        keep_storage(g, copy);
+    }
     if (offloads_optimizer(g))
         hold_forever(g, "fp32 gradients", bytes_as(elements, F32), ROLE_GRADIENT);
     g->place = ON_DEVICE;
@@ -97,7 +121,11 @@ static void load_partitions(graph *g, parallel *p)
     for_sub_groups(g, p, add_masters);
     hold_forever(g, "gradient bucket", bytes_as(g->spec->zero.bucket, g->spec->weight_type),
                  ROLE_GRADIENT);
-    int64_t bytes = bytes_as(elements, accumulation_type(g));
+    if (trained_type(g) != g->spec->weight_type)
+        hold_forever(g, "gradient bucket",
+                     bytes_as(min64(g->spec->zero.bucket, g->program->inventory.trainable_parameters), F32),
+                     ROLE_GRADIENT);
+    int64_t bytes = bytes_as(elements, summed_type(g));
     g->place = offloads_optimizer(g) ? ON_HOST : ON_DEVICE;
     hold_forever(g, "gradient partition", bytes, ROLE_GRADIENT);
     g->program->inventory.local_gradient_bytes = offloads_optimizer(g) ? 0 : bytes;
@@ -229,11 +257,11 @@ static int32_t hold_beside(graph *g, const char *name, int64_t bytes)
 /* The sum so far comes back from the host. The last micro-step takes its norm, and upcasts it. */
 static void offload_gradient(graph *g, int64_t elements)
 {
-    int64_t bytes = bytes_as(elements, accumulation_type(g));
+    int64_t bytes = bytes_as(elements, summed_type(g));
     int32_t sum = hold_beside(g, "summed gradient", bytes);
     if (!g->accumulating)
         hold_beside(g, "fp64 gradient", bytes_as(min64(elements, NORM_ELEMENTS), F64));
-    if (!g->accumulating && accumulation_type(g) != F32)
+    if (!g->accumulating && summed_type(g) != F32)
         hold_beside(g, "fp32 gradient", bytes_as(elements, F32));
     transfer(g, bytes_as(elements, F32), false);
     keep_storage(g, sum);
@@ -248,12 +276,12 @@ static void reduce_bucket(graph *g, parallel *p, gradient_bucket *b)
     int64_t elements = 0;
     for (int32_t i = 0; i < b->count; i++)
         elements = size_add(elements, partition_of(p, b->members[i]));
-    int64_t bytes = size_mul(bytes_as(elements, g->spec->weight_type), p->ranks);
+    int64_t bytes = size_mul(bytes_as(elements, trained_type(g)), p->ranks);
     int32_t joined = b->count > 1 || b->elements % p->ranks ? hold_beside(g, "reduce-scatter", bytes)
                                                             : NO_STORAGE;
     collective(g, OP_REDUCE_SCATTER, bytes, g->spec->zero.overlaps);
     int32_t wide = NO_STORAGE;
-    if (accumulation_type(g) != g->spec->weight_type) {
+    if (summed_type(g) != trained_type(g)) {
         wide = hold_beside(g, "fp32 gradients", bytes_as(elements, F32));
         release_storage(g, &joined);
     }
@@ -322,9 +350,9 @@ static void step_sub_group(graph *g, int64_t elements)
 {
     int32_t wide = NO_STORAGE;
     if (!offloads_optimizer(g)) {
-        int64_t bytes = bytes_as(elements, accumulation_type(g));
+        int64_t bytes = bytes_as(elements, summed_type(g));
         int32_t flat = wide = hold_bytes(g, "flat gradients", bytes, ROLE_GRADIENT);
-        if (accumulation_type(g) != F32)
+        if (summed_type(g) != F32)
             wide = hold_bytes(g, "fp32 gradients", bytes_as(elements, F32), ROLE_GRADIENT);
         copy_bytes(g, size_add(bytes, bytes_as(elements, F32)));
         keep_storage(g, flat);
@@ -335,30 +363,20 @@ static void step_sub_group(graph *g, int64_t elements)
         transfer(g, bytes_as(elements, g->spec->weight_type), false);
 }
 
-static int64_t largest_bytes(const parallel *p, bool of_trained_partitions)
-{
-    int64_t most = 0;
-    FOR_UNITS (u, p) {
-        FOR_MEMBERS (m, u) {
-            if (!of_trained_partitions)
-                most = max64(most, bytes_as(m->elements, m->type));
-            else if (is_trained(p, m))
-                most = max64(most, bytes_as(partition_of(p, m), F64));
-        }
-    }
-    return most;
-}
-
 static void step_partitions(graph *g, parallel *p)
 {
+    int64_t largest = 0;
+    FOR_UNITS (u, p)
+        FOR_MEMBERS (m, u)
+            largest = max64(largest, is_trained(p, m) ? partition_of(p, m) : 0);
     if (!offloads_optimizer(g))
-        hold_bytes(g, "fp64 gradient", largest_bytes(p, true), ROLE_TEMPORARY); /* for its norm */
+        hold_bytes(g, "fp64 gradient", bytes_as(largest, F64), ROLE_TEMPORARY); /* for its norm */
     for_sub_groups(g, p, step_sub_group);
 }
 
 static void save(graph *g, parallel *p)
 {
-    hold_bytes(g, "gathered weight", largest_bytes(p, false), ROLE_WEIGHT);
+    hold_bytes(g, "gathered weight", largest_bytes(p), ROLE_WEIGHT);
 }
 
 const strategy zero3_strategy = {.load = load_partitions,

@@ -1,9 +1,12 @@
 #include "spec/sharding.h"
 
 #include "spec/option_table.h"
+#include "spec/resolve.h"
 
 fsdp_spec fsdp_spec_of(const job *j)
 {
+    bool by_accelerate = j->trainer != TRAINER_plain && j->trainer != TRAINER_torchtune;
+    bool has_own_loader = !by_accelerate || j->trainer == TRAINER_axolotl;
     bool flat = j->sharding == SHARDING_FSDP1;
     return (fsdp_spec){
         .group = is_fsdp(j->sharding) ? job_shard_ranks(j) : job_data_ranks(j),
@@ -18,7 +21,9 @@ fsdp_spec fsdp_spec_of(const job *j)
         .keeps_whole_gradients = is_fsdp(j->sharding) && !j->sync_each_batch && j->grad_accum > 1,
         .loads_on_first_rank = j->load_on_first_rank,
         .gathers_on_save = j->gather_on_save,
-        .by_accelerate = j->trainer != TRAINER_plain && j->trainer != TRAINER_torchtune};
+        .by_accelerate = by_accelerate,
+        .quantizes_whole = j->load_whole || !j->load_on_first_rank ||
+                           !(has_own_loader || behaviours_of(j).loss_copies_logits)};
 }
 
 zero_spec zero_spec_of(const job *j)
@@ -31,5 +36,7 @@ zero_spec zero_spec_of(const job *j)
         .prefetch = j->zero_prefetch,
         .persist = j->zero_persist,
         .overlaps = job_given(j, zero_overlap) ? j->zero_overlap : j->sharding == SHARDING_ZERO3,
-        .accumulates_in_fp32 = j->reduce_precision == REDUCE_FP32};
+        .accumulates_in_fp32 = j->reduce_precision == REDUCE_FP32,
+        .keeps_fp32_adapters = j->sharding == SHARDING_ZERO3 && j->quant == QUANT_NONE && !j->load_whole &&
+                               j->adapter_precision == ADAPTER_FP32};
 }

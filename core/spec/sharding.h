@@ -19,11 +19,13 @@ typedef struct {
     /* accelerate makes units of the embedding and of the head, and under autocast has FSDP cast
      * every weight as it is gathered. */
     bool by_accelerate;
+    bool quantizes_whole; /* transformers 5 leaves each weight on the GPU once it is quantized */
 } fsdp_spec;
 
 typedef struct {
     int64_t bucket, live, reuse, sub_group, prefetch, persist; /* in elements */
     bool overlaps, accumulates_in_fp32;
+    bool keeps_fp32_adapters; /* under zero.Init, the engine casts nothing */
 } zero_spec;
 
 fsdp_spec fsdp_spec_of(const struct trainfit_options *j);

@@ -13,7 +13,8 @@ import torch
 from .patches import patch, undo
 
 _OF_OTHER_DEVICES = 80  # the capability, to a step that says "cuda" and is planned for another kind
-_NO_EFFECT = """init _lazy_init _lazy_call set_device synchronize empty_cache ipc_collect
+_MOST_POLLS = 8  # DeepSpeed asks after an event up to four times, and goes on
+_NO_EFFECT = """init _lazy_init _lazy_call set_device ipc_collect
     manual_seed manual_seed_all seed seed_all set_rng_state set_rng_state_all
     reset_max_memory_allocated reset_max_memory_cached reset_accumulated_memory_stats
     reset_peak_memory_stats set_device_index"""
@@ -29,21 +30,61 @@ def _always(answer: Any) -> Callable[..., Any]:
     return lambda *_, **__: answer
 
 
+def _follower() -> Any:
+    from . import session  # which imports this module
+
+    return session.current().follower
+
+
+def _cue(name: str) -> Callable[..., None]:
+    return lambda *_, **__: _follower().add_cue(name)
+
+
 class Event:
-    __init__ = record = wait = synchronize = _nothing
-    query = _always(True)
+    """A stream that only gathers runs ahead of the others, so its events say nothing of them."""
+
+    marks = 0  # so far
+    _mark: int | None = None
+    _polls = 0
+    __init__ = wait = _nothing
     elapsed_time = _always(1.0)
+
+    def record(self, stream: "Stream | None" = None) -> None:
+        if (stream or Stream.current).pool != "gather" and _follower().defers_frees:
+            self._mark, self._polls = Event.marks, 0
+            Event.marks += 1
+            _follower().add_cue("mark")
+
+    def synchronize(self) -> None:
+        if self._mark is not None:
+            _follower().add_cue("await_mark", marks_back=Event.marks - self._mark)
+        self._mark = None
+
+    def query(self) -> bool:
+        """The host is taken to be ahead of the GPU, unless it keeps asking."""
+        self._polls += 1
+        if self._polls > _MOST_POLLS:
+            self.synchronize()
+        return self._mark is None
 
 
 class Stream:
     """Each has its own cache in the allocator, which a trace calls its `pool`."""
 
     current: "Stream"
-    __init__ = wait_stream = wait_event = synchronize = _nothing
+    __init__ = wait_stream = wait_event = _nothing
     query = _always(True)
-    record_event = _always(Event())
     is_capturing = _always(False)
     device, device_index, cuda_stream, pool = torch.device("cuda", 0), 0, 0, "gather"
+
+    def synchronize(self) -> None:
+        if self.pool != "gather":
+            _follower().add_cue("synchronize")
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record(self)
+        return event
 
     def __enter__(self) -> "Stream":
         self._outer, Stream.current = Stream.current, self
@@ -55,6 +96,13 @@ class Stream:
 
 default_stream = Stream.current = Stream()
 default_stream.pool = "compute"
+
+
+def _record_stream(tensor: torch.Tensor, stream: Stream) -> None:
+    follower = _follower()
+    storage = follower.storage_of(tensor)
+    if storage and follower.streams.get(storage, default_stream) is not stream:
+        storage.recorded = follower.defers_frees = True
 
 
 def _set_stream(stream: Stream) -> None:
@@ -166,6 +214,8 @@ def stand_in_for_driver(hardware: dict[str, Any], used_bytes: Callable[[], int])
         "get_memory_info": free_and_total,
         "current_stream": lambda *_, **__: Stream.current,
         "set_stream": _set_stream,
+        "synchronize": _cue("synchronize"),
+        "empty_cache": _cue("empty_cache"),
         "stream": _on_stream,
         "Stream": Stream,
         "Event": Event,
@@ -175,7 +225,7 @@ def stand_in_for_driver(hardware: dict[str, Any], used_bytes: Callable[[], int])
     }
     _replace_in_cuda(answers, functions)
     _replace(torch.cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "mark"), _nothing))
-    patch(torch.Tensor, record_stream=_nothing)
+    patch(torch.Tensor, record_stream=_record_stream)
     patch(torch._C, _cuda_getCurrentRawStream=_always(0))
     _generators_on_cpu()
     _autocast_on_cpu()

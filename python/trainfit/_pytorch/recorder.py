@@ -44,6 +44,7 @@ class Recorder(TorchDispatchMode):
         self.residents: list[Storage] = []
         self.live: dict[int, Storage] = {}
         self.uncounted: set[str] = set()
+        self.defers_frees = False  # record_stream has marked a storage
         self._on_gpu = on_gpu
         self._watchers: dict[int, Any] = {}
         # A storage that the latest operator would have written into, and where its result is.
@@ -142,6 +143,12 @@ class Recorder(TorchDispatchMode):
         )
         return self.ops[-1]
 
+    def add_cue(self, cue: str, **details: int) -> None:
+        """What the host does about the GPU's progress, which decides when blocks are reused."""
+        if self._on_gpu and (self.defers_frees or cue == "empty_cache"):
+            self._reusable = None
+            self._add_op(Kernel("allocate", details={"cue": cue, **details}), torch.float32, 0)
+
     def _add_results(self, op: Op, name: str, results: Iterable[torch.Tensor]) -> None:
         node = self.position.node()
         role = "temporary" if op.phase == "optimizer" else "activation"
@@ -168,6 +175,8 @@ class Recorder(TorchDispatchMode):
         viewed = () if operator is aten.lift_fresh.default else set(map(_key, inputs))
         fresh = {key: t for t in outputs if (key := _key(t)) not in self.live and key not in viewed}
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
+        if operator is aten._local_scalar_dense.default and inputs:
+            self.add_cue("synchronize")
         if not fresh and not (writes and inputs):
             return  # a view, or a question
 

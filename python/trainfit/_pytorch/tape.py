@@ -19,6 +19,7 @@ class Storage:
     dies: "Op | None" = None  # after which it is freed
     node: int | None = None  # of autograd's graph, under which it was made
     stream: str = "compute"
+    recorded: bool = False  # by record_stream, for another stream than its own
 
 
 @dataclasses.dataclass(eq=False)
@@ -72,6 +73,7 @@ class Tape:
                     "role": storage.role,
                     "module": storage.module,
                     "stream": storage.stream,
+                    "recorded": storage.recorded,
                     "dies": position[storage.dies] if storage.dies else None,
                 }
                 for storage in op.makes
