@@ -1,3 +1,4 @@
+#include "configs/sharding.h"
 #include "configs/trainer.h"
 
 static void read_launchers_deepspeed(reader *r)
@@ -14,26 +15,10 @@ static void read_launchers_deepspeed(reader *r)
         set_option(r, "sharding", "zero2");
     read_offload_devices(r, "deepspeed_config.offload_optimizer_device",
                          "deepspeed_config.offload_param_device");
+    if (r->job->sharding == SHARDING_ZERO3)
+        set_switch(r, "gather-on-save", is_on(r, "deepspeed_config.zero3_save_16bit_model", false));
     if (job_origin(r->job, grad_accum) < FROM_FILE)
         take_key(r, "grad-accum", "deepspeed_config.gradient_accumulation_steps");
-}
-
-static void read_launchers_fsdp(reader *r)
-{
-    static const fsdp_dialect keys = {1, "offload_params", "sharding_strategy",
-                                      "activation_checkpointing"};
-    r->habits->launcher_spares = is_on(r, "fsdp_config.fsdp_cpu_ram_efficient_loading", true);
-    preset(r->job, "sync-each-batch=false"); /* as in Accelerator.accumulate */
-    if (is_fsdp(r->job->sharding)) {         /* by the training file, which wins in all but this */
-        if (is_on(r, "fsdp_config.fsdp_offload_params", false))
-            set_option(r, "offload", "all");
-        if (job_origin(r->job, sharding) != FROM_FLAG)
-            return;
-    }
-    read_fsdp(r, keys);
-    if (!is_set(
-            r, first_key(r, "fsdp_config.fsdp_auto_wrap_policy|fsdp_config.auto_wrap_policy").text))
-        note_one_fsdp_unit(r, "fsdp_auto_wrap_policy");
 }
 
 static void read_processes(reader *r)
@@ -69,6 +54,8 @@ static void read_launch(reader *r)
 
     r->habits->launcher_shards = text_is(r, "distributed_type", "fsdp|deepspeed");
     if (text_is(r, "distributed_type", "fsdp")) {
+        r->habits->launcher_spares = is_on(r, "fsdp_config.fsdp_cpu_ram_efficient_loading", true);
+        preset(r->job, "sync-each-batch=false"); /* as in Accelerator.accumulate */
         read_launchers_fsdp(r);
     } else if (text_is(r, "distributed_type", "deepspeed")) {
         read_launchers_deepspeed(r);

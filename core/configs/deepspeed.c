@@ -50,26 +50,27 @@ static key_name stage_3_key(const reader *r, const char *name)
     return first_key(r, both);
 }
 
-static void take_elements(reader *r, const char *name, key_name key)
+/* The Trainer makes "auto" into `automatic`, which is NAN for a key that it leaves. */
+static void take_elements(reader *r, const char *name, key_name key, double automatic)
 {
-    double elements = number_of(r, key.text, NAN);
+    bool is_automatic = text_is(r, key.text, "auto") && r->facts->hidden;
+    double elements = is_automatic ? automatic : number_of(r, key.text, NAN);
     if (!isnan(elements))
         set_count(r, name, (int64_t)elements, key.text);
 }
 
 static void read_stage_3(reader *r)
 {
-    const double largest_adapter = 1e6;
-    take_elements(r, "zero-live", stage_3_key(r, "max_live_parameters"));
-    take_elements(r, "zero-reuse", stage_3_key(r, "max_reuse_distance"));
-    take_elements(r, "zero-sub-group", stage_3_key(r, "sub_group_size"));
-    key_name threshold = stage_3_key(r, "param_persistence_threshold");
-    if (number_of(r, threshold.text, 0) > largest_adapter)
-        not_modelled(r, last_part(threshold.text), "tensors up to this size stay whole on each GPU",
-                     (gap_bounds){.adds[UNIT_WEIGHTS] = 1});
-    else if (job_has_adapters(r->job))
-        not_modelled(r, last_part(threshold.text), "small adapters stay whole on each GPU",
-                     (gap_bounds){.adds[UNIT_TRAINED] = 0.5});
+    double hidden = (double)r->facts->hidden;
+    take_elements(r, "zero-live", stage_3_key(r, "max_live_parameters"), NAN);
+    take_elements(r, "zero-reuse", stage_3_key(r, "max_reuse_distance"), NAN);
+    take_elements(r, "zero-sub-group", stage_3_key(r, "sub_group_size"), NAN);
+    take_elements(r, "zero-prefetch", stage_3_key(r, "prefetch_bucket_size"),
+                  0.9 * hidden * hidden);
+    take_elements(r, "zero-persist", stage_3_key(r, "param_persistence_threshold"), 10 * hidden);
+    set_switch(r, "gather-on-save",
+               is_on(r, stage_3_key(r, "gather_16bit_weights_on_model_save").text, false) ||
+                   is_on(r, "zero_optimization.stage3_gather_fp16_weights_on_model_save", false));
 }
 
 static void read_settings(reader *r)
@@ -87,9 +88,12 @@ static void read_settings(reader *r)
         take_key(r, "zero-bucket", bucket);
     if (r->job->sharding == SHARDING_ZERO3)
         read_stage_3(r);
-    else if (is_zero(r->job->sharding) && is_on(r, "zero_optimization.overlap_comm", false))
-        not_modelled(r, "overlap_comm", "overlapping takes a second bucket, and less time",
-                     (gap_bounds){.adds[UNIT_MIB] = ceil(2.0 * (double)r->job->zero_bucket / MIB)});
+    if (is_zero(r->job->sharding))
+        set_switch(r, "zero-overlap",
+                   is_on(r, "zero_optimization.overlap_comm", r->job->sharding == SHARDING_ZERO3));
+    if (is_zero(r->job->sharding) &&
+        text_is(r, "data_types.grad_accum_dtype", "fp32|float32|float"))
+        set_option(r, "reduce-precision", "fp32");
 
     read_count(r, "batch", r->job->batch, "train_micro_batch_size_per_gpu");
     read_count(r, "grad-accum", r->job->grad_accum, "gradient_accumulation_steps");

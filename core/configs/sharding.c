@@ -1,4 +1,6 @@
 /* FSDP as the Trainer, Axolotl and accelerate spell it, and the lines that change any sharding. */
+#include "configs/sharding.h"
+
 #include <string.h>
 
 #include "configs/trainer.h"
@@ -11,34 +13,96 @@ static key_name fsdp_key(const reader *r, const char *name)
     return first_key(r, both);
 }
 
+static bool has_word(reader *r, const char *word)
+{
+    return strstr(text_of(r, "fsdp").text, word) != NULL;
+}
+
+/* transformers 5.6 and older, which take most of their settings from the words in `fsdp`. */
+static bool reads_words(fsdp_dialect d)
+{
+    return strcmp(d.offload, NO_SUCH_KEY) == 0;
+}
+
+/* accelerate takes FSDP 1's strategy from the launcher's sharding_strategy alone. That has a
+ * default, so the key that is meant to replace it is never looked at. */
 static void read_strategy(reader *r, const char *strategy_key)
 {
-    static const char keeps_layers[] =
-        "false|shard_grad_op|hybrid_shard_zero2|_hybrid_shard_zero2|2|5";
+    static const char keeps_layers[] = "shard_grad_op|hybrid_shard_zero2|_hybrid_shard_zero2|2|5";
     static const char replicates[] = "hybrid_shard|hybrid_shard_zero2|_hybrid_shard_zero2|4|5";
-    value words = text_of(r, "fsdp");
     key_name strategy = fsdp_key(r, strategy_key);
     key_name reshard = fsdp_key(r, "reshard_after_forward");
-    if (strstr(words.text, "no_shard") || text_is(r, strategy.text, "no_shard|3") ||
-        text_is(r, reshard.text, "no_shard"))
+    bool is_ignored = has_word(r, "shard_grad_op") || has_word(r, "hybrid") ||
+                      has_word(r, "no_shard") ||
+                      (is_set(r, reshard.text) && !text_is(r, reshard.text, "true|full_shard|1"));
+    if (r->job->sharding == SHARDING_FSDP2) {
+        if (has_word(r, "shard_grad_op") || text_is(r, reshard.text, "false|no|off|shard_grad_op"))
+            set_switch(r, "reshard", false);
+        return;
+    }
+    if (is_ignored && !is_set(r, strategy.text))
+        add_note(r->said, NOTE_WARNING, "fsdp_strategy",
+                 "accelerate shards fully under FSDP 1 unless its own config has another "
+                 "fsdp_sharding_strategy, whatever this file asks for; the plan does too.");
+    if (text_is(r, strategy.text, "no_shard|3"))
         set_option(r, "sharding", "ddp");
-    if (strstr(words.text, "shard_grad_op") || strstr(words.text, "zero2") ||
-        text_is(r, strategy.text, keeps_layers) || text_is(r, reshard.text, keeps_layers))
+    if (text_is(r, strategy.text, keeps_layers))
         set_switch(r, "reshard", false);
-    r->habits->hybrid = strstr(words.text, "hybrid") || text_is(r, strategy.text, replicates) ||
-                        text_is(r, reshard.text, replicates);
+    if (text_is(r, strategy.text, replicates))
+        set_count(r, "shard-group", r->job->gpus_per_node, strategy.text);
 }
 
 void note_one_fsdp_unit(reader *r, const char *key)
 {
-    /* For adapters under FSDP 1, the Trainer puts in PEFT's policy. */
-    if (is_fsdp(r->job->sharding) &&
-        !(r->job->sharding == SHARDING_FSDP1 && job_has_adapters(r->job)))
-        not_modelled(r, key, "with no wrap policy FSDP gathers the whole model, not one layer",
-                     (gap_bounds){.adds = {[UNIT_WEIGHTS] = 2, [UNIT_TRAINED] = 1}});
+    if (is_fsdp(r->job->sharding))
+        set_from(r, "fsdp-wrap", "none", key);
 }
 
-void read_fsdp(reader *r, fsdp_dialect d)
+static void read_wrapping(reader *r, fsdp_dialect d, bool of_launcher)
+{
+    key_name policy = fsdp_key(r, "auto_wrap_policy");
+    key_name least = fsdp_key(r, "min_num_params");
+    double params = number_of(r, least.text, of_launcher ? 1e8 : 0);
+    bool by_size = reads_words(d) ? params > 0 : text_is(r, policy.text, "size_based_wrap");
+    bool wraps = reads_words(d)           ? has_word(r, "auto_wrap")
+                 : is_set(r, policy.text) ? !text_is(r, policy.text, "no_wrap")
+                                          : !of_launcher;
+    if (!reads_words(d) && is_set(r, policy.text) &&
+        !text_is(r, policy.text, "transformer_based_wrap|size_based_wrap|no_wrap"))
+        key_fault(r, policy.text, ": give TRANSFORMER_BASED_WRAP, SIZE_BASED_WRAP or NO_WRAP");
+    if (!wraps || (by_size && params < 1)) {
+        set_option(r, "fsdp-wrap", "none");
+    } else if (by_size) {
+        set_option(r, "fsdp-wrap", "size");
+        set_count(r, "fsdp-min-params", (int64_t)params, least.text);
+    }
+}
+
+static void read_flat_settings(reader *r)
+{
+    key_name prefetch = fsdp_key(r, "backward_prefetch");
+    prefetch_kind when = text_is(r, prefetch.text, "backward_pre|1")    ? PREFETCH_BEFORE
+                         : text_is(r, prefetch.text, "backward_post|2") ? PREFETCH_AFTER
+                                                                        : PREFETCH_NOTHING;
+    set_option(r, "fsdp-prefetch", item_at("before|after|none", (int)when).text);
+    set_switch(r, "fsdp-forward-prefetch", is_on(r, fsdp_key(r, "forward_prefetch").text, false));
+    set_switch(r, "fsdp-orig-params", is_on(r, fsdp_key(r, "use_orig_params").text, true));
+}
+
+static void read_replicas(reader *r)
+{
+    key_name copies =
+        first_key(r, "dp_replicate_size|parallelism_config.parallelism_config_dp_replicate_size");
+    key_name group =
+        first_key(r, "dp_shard_size|parallelism_config.parallelism_config_dp_shard_size");
+    int64_t count = (int64_t)number_of(r, copies.text, 1);
+    if (count > 1 && is_set(r, group.text))
+        take_key(r, "shard-group", group.text);
+    else if (count > 1)
+        set_count(r, "shard-group", max64(1, job_data_ranks(r->job) / count), copies.text);
+}
+
+static void read_keys(reader *r, fsdp_dialect d, bool of_launcher)
 {
     if (is_set(r, "fsdp_config") && !json_is(document_value(r->doc, "fsdp_config"), JSON_OBJECT))
         not_modelled(r, "fsdp_config", "its file is not read; write its keys here", ANOTHER_JOB);
@@ -46,11 +110,45 @@ void read_fsdp(reader *r, fsdp_dialect d)
         number_of(r, fsdp_key(r, "version").text, number_of(r, "fsdp_version", d.version));
     set_option(r, "sharding", given == 1 ? "fsdp1" : "fsdp2");
     read_strategy(r, d.strategy);
-    if (is_fsdp(r->job->sharding) && (strstr(text_of(r, "fsdp").text, "offload") ||
-                                      is_on(r, fsdp_key(r, d.offload).text, false)))
-        set_option(r, "offload", "all");
     if (is_on(r, fsdp_key(r, d.checkpointing).text, false))
         set_switch(r, "checkpointing", true);
+    if (!is_fsdp(r->job->sharding))
+        return;
+    if (has_word(r, "offload") || is_on(r, fsdp_key(r, d.offload).text, false))
+        set_option(r, "offload", "all");
+    read_wrapping(r, d, of_launcher);
+    if (r->job->sharding == SHARDING_FSDP1)
+        read_flat_settings(r);
+    else
+        read_replicas(r);
+    set_switch(r, "load-on-first-rank",
+               is_on(r, fsdp_key(r, "cpu_ram_efficient_loading").text, of_launcher));
+    key_name saved = fsdp_key(r, "state_dict_type");
+    if (is_set(r, saved.text) ? !text_is(r, saved.text, "full_state_dict")
+                              : of_launcher && r->job->sharding == SHARDING_FSDP2)
+        set_switch(r, "gather-on-save", false);
+}
+
+void read_fsdp(reader *r, fsdp_dialect d)
+{
+    read_keys(r, d, false);
+}
+
+void read_launchers_fsdp(reader *r)
+{
+    static const fsdp_dialect keys = {1, "offload_params", "sharding_strategy",
+                                      "activation_checkpointing"};
+    if (!is_fsdp(r->job->sharding) || job_origin(r->job, sharding) == FROM_FLAG) {
+        read_keys(r, keys, true);
+        return;
+    }
+    /* The training file has FSDP's settings too, and wins in all but these. */
+    if (is_on(r, "fsdp_config.fsdp_offload_params", false))
+        set_option(r, "offload", "all");
+    if (r->job->sharding == SHARDING_FSDP1 && is_set(r, fsdp_key(r, keys.strategy).text))
+        read_strategy(r, keys.strategy);
+    else if (r->job->sharding == SHARDING_FSDP2)
+        read_replicas(r);
 }
 
 static void say_zero(const change *c)
@@ -84,10 +182,8 @@ static void say_fsdp(const change *c)
     char kept[96] = "";
     if (is_on(&r, fsdp_key(&r, "activation_checkpointing").text, false))
         append_item(kept, sizeof kept, "", ", activation_checkpointing: true");
-    if (!c->wanted->reshard)
-        append_item(kept, sizeof kept, "",
-                    version == 1 ? ", reshard_after_forward: shard_grad_op"
-                                 : ", reshard_after_forward: false");
+    if (!c->wanted->reshard && version == 2)
+        append_item(kept, sizeof kept, "", ", reshard_after_forward: false");
     if (c->file->tool == &axolotl) {
         say_line(c, "fsdp_version: %d", version);
         say_line(c, "fsdp_config: {offload_params: %s, auto_wrap_policy: TRANSFORMER_BASED_WRAP%s}",

@@ -46,7 +46,8 @@ request request_for(allocator *a, int64_t bytes, tensor_stream stream);
 block *allocator_take(allocator *a, const request *r);
 void allocator_give_back(allocator *a, block *b);
 
-/* For a block that record_stream has marked: it stops counting as allocated, and is reused later. */
+/* For a block that record_stream has marked: it stops counting as allocated, and is reused later.
+ */
 void allocator_give_back_later(allocator *a, block *b);
 
 /* The host has launched the operator, and followed its cue. */

@@ -41,8 +41,8 @@ typedef struct {
 typedef struct {
     use *uses;
     int32_t use_count, step_count;
-    int32_t *first_use;  /* of each step, and one more */
-    int64_t *traversed;  /* elements, before each step */
+    int32_t *first_use; /* of each step, and one more */
+    int64_t *traversed; /* elements, before each step */
 } trace;
 
 struct coordinator {
@@ -250,7 +250,8 @@ static void prefetch(graph *g, coordinator *c, const entry *e)
 static bool agrees_with_trace(const coordinator *c, parameter_run run)
 {
     const trace *t = &c->trace;
-    return c->step < t->step_count && t->first_use[c->step + 1] - t->first_use[c->step] == run.count &&
+    return c->step < t->step_count &&
+           t->first_use[c->step + 1] - t->first_use[c->step] == run.count &&
            (!run.count || t->uses[t->first_use[c->step]].member == run.first);
 }
 
@@ -331,7 +332,11 @@ void play_log(graph *g, coordinator *c, bool is_usual)
     if (is_usual)
         record_trace(g, c);
     launch(g, OP_ALLOCATE, U8);
-    *c = (coordinator){c->parallel, c->log, &c->log, c->trace, .follows_trace = true,
+    *c = (coordinator){c->parallel,
+                       c->log,
+                       &c->log,
+                       c->trace,
+                       .follows_trace = true,
                        .last_op = g->program->op_count - 1};
     for (; c->log; c->log = c->log->next)
         (c->log->fetches ? fetch : release)(g, c, c->log);

@@ -20,7 +20,8 @@ static void send(graph *g, broadcast *b)
 {
     keep_storage(g, b->in_flight[0]);
     b->in_flight[0] = b->in_flight[1];
-    b->in_flight[1] = b->tensors > 1 ? hold_bytes(g, "broadcast", b->bytes, ROLE_WEIGHT) : NO_STORAGE;
+    b->in_flight[1] =
+        b->tensors > 1 ? hold_bytes(g, "broadcast", b->bytes, ROLE_WEIGHT) : NO_STORAGE;
     b->bytes = b->tensors = 0;
 }
 
@@ -34,7 +35,8 @@ static void add_weight(graph *g, void *state, const parameter *one)
 }
 
 /* Buckets do not end where layers do, so folded layers' parameters are gone through for each. */
-static void for_every_parameter(graph *g, void (*each)(graph *, void *, const parameter *), void *state)
+static void for_every_parameter(graph *g, void (*each)(graph *, void *, const parameter *),
+                                void *state)
 {
     for (const parameter *first = g->parameters, *end = NULL; first; first = end) {
         int64_t runs = module_runs(g->program, first->module);

@@ -75,8 +75,9 @@ static void unshard(graph *g, parallel *p, unit *u)
     if (casts && p->ranks > 1)
         shard = hold_on_stream(g, "narrow shard", size.shard_bytes, ROLE_WEIGHT, STREAM_STAGE);
     if (offloads(g)) {
-        int32_t copy = hold_on_stream(g, "shard", p->ranks > 1 || casts ? size.stored_shard_bytes : 0,
-                                      ROLE_WEIGHT, STREAM_STAGE);
+        int32_t copy =
+            hold_on_stream(g, "shard", p->ranks > 1 || casts ? size.stored_shard_bytes : 0,
+                           ROLE_WEIGHT, STREAM_STAGE);
         transfer(g, size.stored_shard_bytes, runs_behind(g, u));
         keep_storage(g, copy);
         shard = casts ? shard : copy;
@@ -104,11 +105,11 @@ static void pre_forward(graph *g, parallel *p, unit *u, const tensor *argument)
 {
     (void)argument;
     unshard(g, p, u);
-    /* After a layer of PEFT's comes its first adapter, and the last of those fetches the next. */
-    if (!g->spec->fsdp.forward_prefetch || is_backward(g))
-        return;
-    unit *next = u + 1 < p->units + p->count ? u + 1 : NULL;
-    unshard(g, p, next && next->kind == UNIT_OF_ADAPTER ? next : (u->later ? u : u->outer && u->kind == UNIT_OF_ADAPTER ? u->outer : u)->later);
+    /* Units are taken to run in the order in which they are declared. */
+    const unit *end = p->units + p->count;
+    if (g->spec->fsdp.forward_prefetch && !is_backward(g) && u + 1 < end &&
+        !g->program->modules[u[1].module].never_runs)
+        unshard(g, p, u + 1);
 }
 
 static void post_forward(graph *g, parallel *p, unit *u)
@@ -217,8 +218,9 @@ static int32_t list_shards(const graph *g, const parallel *p, const unit *u, tra
             out->size.dim[0] = size_add(out->size.dim[0], elements);
             continue;
         }
-        out[count++] = (trained_tensor){u->module, FIXED(elements), m->stored_type,
-                                        g->spec->fsdp.orig_params && m->parameter->use == USE_EMBEDDING};
+        out[count++] =
+            (trained_tensor){u->module, FIXED(elements), m->stored_type,
+                             g->spec->fsdp.orig_params && m->parameter->use == USE_EMBEDDING};
     }
     return count;
 }

@@ -6,7 +6,7 @@
 /* accelerate has it ignore 4-bit weights that are not stored as floats, and they stay whole. */
 static bool is_ignored(const graph *g, const member *m)
 {
-    return m->type == U8 && g->spec->fsdp.by_accelerate;
+    return m->type == U8 && g->spec->fsdp.wraps_ends;
 }
 
 static int64_t shard_elements(const parallel *p, const member *m)
@@ -53,7 +53,8 @@ static void load_unit(graph *g, parallel *p, unit *u)
     FOR_MEMBERS (m, u) {
         if (m->gathered != NO_STORAGE && (u->kind == UNIT_OF_HEAD || u->ends_last))
             m->loaded = m->gathered; /* accelerate's variables hold these */
-        if (m->gathered != NO_STORAGE && u->kind == UNIT_OF_HEAD && m->parameter->use == USE_EMBEDDING)
+        if (m->gathered != NO_STORAGE && u->kind == UNIT_OF_HEAD &&
+            m->parameter->use == USE_EMBEDDING)
             hold_bytes(g, "tied weight", bytes_as(m->elements, m->stored_type), ROLE_WEIGHT);
         release_storage(g, &m->gathered);
     }
@@ -90,7 +91,8 @@ static void start_gather(graph *g, parallel *p, unit *u)
                          : NO_STORAGE;
     if (offloads(g))
         transfer(g, stored, runs_behind(g, u));
-    u->staged = hold_on_stream(g, "all-gather", p->ranks > 1 ? bytes : 0, ROLE_WEIGHT, STREAM_GATHER);
+    u->staged =
+        hold_on_stream(g, "all-gather", p->ranks > 1 ? bytes : 0, ROLE_WEIGHT, STREAM_GATHER);
     keep_storage(g, inputs);
     collective(g, OP_ALL_GATHER, bytes, runs_behind(g, u));
 }
@@ -218,6 +220,8 @@ static void end_pass(graph *g, parallel *p)
 {
     if (g->phase == PHASE_FORWARD && p->records)
         p->units->earlier = p->latest;
+    if (g->phase == PHASE_FORWARD && g->spec->fsdp.reshards_root)
+        reshard(g, p->units);
     FOR_UNITS (u, p)
         if (is_backward(g) && (u->ends_last || u == p->units))
             post_backward(g, p, u);
@@ -243,7 +247,8 @@ static void save(graph *g, parallel *p)
     FOR_UNITS (u, p)
         FOR_SHARDED (m, u)
             most = max64(most, padded_bytes(p, m, m->stored_type));
-    hold_bytes(g, "gathered weight", size_add(most, offloads(g) ? most / p->ranks : 0), ROLE_WEIGHT);
+    hold_bytes(g, "gathered weight", size_add(most, offloads(g) ? most / p->ranks : 0),
+               ROLE_WEIGHT);
 }
 
 const strategy fsdp2_strategy = {.load = load_shards,

@@ -36,8 +36,8 @@ static unit *unit_around(const parallel *p, int32_t module)
 static unit *unit_at(const graph *g, int32_t module)
 {
     unit *u = unit_around(g->parallel, module);
-    bool begins = module != NO_MODULE &&
-                  u != unit_around(g->parallel, g->program->modules[module].parent);
+    bool begins =
+        module != NO_MODULE && u != unit_around(g->parallel, g->program->modules[module].parent);
     return begins && !(u->kind == UNIT_OF_ADAPTER && g->adapters_off) ? u : NULL;
 }
 
@@ -88,7 +88,7 @@ static void on_backward(graph *g, int32_t module)
 static bool wraps_checkpoint(const graph *g, const unit *u)
 {
     return u->kind == UNIT_OF_LAYER && g->spec->sharding == SHARDING_FSDP1 &&
-           !g->spec->library.fsdp_holds_layer_inputs;
+           !g->spec->fsdp.inside_checkpoints;
 }
 
 static void on_enter(graph *g, int32_t module, const tensor *argument)

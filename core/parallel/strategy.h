@@ -19,7 +19,13 @@ typedef struct member {
     struct member *next;
 } member;
 
-typedef enum { UNIT_OF_ROOT, UNIT_OF_LAYER, UNIT_OF_ADAPTER, UNIT_OF_HEAD, UNIT_OF_OTHER } unit_kind;
+typedef enum {
+    UNIT_OF_ROOT,
+    UNIT_OF_LAYER,
+    UNIT_OF_ADAPTER,
+    UNIT_OF_HEAD,
+    UNIT_OF_OTHER
+} unit_kind;
 
 typedef struct unit {
     member *members, **members_end;
@@ -27,7 +33,6 @@ typedef struct unit {
     int32_t module;
     struct unit *outer;
     struct unit *earlier; /* the one whose forward pass ended before its own */
-    struct unit *later;   /* of those that are not adapters, the next one that was declared */
     bool needs_backward, in_backward;
     bool ends_last; /* it has the embedding, so its gradients are whole only when backward ends */
     /* Storages, while it has them. */

@@ -32,11 +32,19 @@ static member member_of(const graph *g, const parallel *p, parameter *one)
     if (p->is_reference) /* whose weights have lost their storage by now */
         FOR_MEMBERS (m, &p->other->units[p->other->unit_of[one->module]])
             if (m->parameter == one)
-                return (member){one, m->elements, m->rows, m->type, m->stored_type,
-                                NO_STORAGE, NO_STORAGE, NO_STORAGE, NULL, NULL};
+                return (member){one,        m->elements, m->rows,    m->type, m->stored_type,
+                                NO_STORAGE, NO_STORAGE,  NO_STORAGE, NULL,    NULL};
     const shape *size = &one->value.l.size;
-    member m = {one, element_count(size), size->rank ? size->dim[0] : 1,
-                one->value.type, one->value.type, one->value.storage, NO_STORAGE, NO_STORAGE, NULL, NULL};
+    member m = {one,
+                element_count(size),
+                size->rank ? size->dim[0] : 1,
+                one->value.type,
+                one->value.type,
+                one->value.storage,
+                NO_STORAGE,
+                NO_STORAGE,
+                NULL,
+                NULL};
     if (one->kind == PARAMETER_QUANTIZED) {
         m.type = m.stored_type = packed_type(s);
         m.rows = m.elements =
@@ -75,19 +83,14 @@ static void choose_by_size(graph *g, unit_kind *kinds)
     }
 }
 
-static bool has_pefts_policy(const spec *s)
-{
-    return s->sharding == SHARDING_FSDP1 && has_adapters(s) &&
-           (s->fsdp.by_accelerate || !s->fsdp.orig_params);
-}
-
 /* UNIT_OF_ROOT stands for a module that has no unit of its own. */
 static unit_kind *choose_modules(graph *g, const parallel *p)
 {
     const spec *s = g->spec;
     const program *prog = g->program;
     unit_kind *kinds = graph_alloc(g, g->passing, ((size_t)prog->module_count + 1) * sizeof *kinds);
-    wrap_policy policy = is_fsdp(s->sharding) && !has_pefts_policy(s) ? s->fsdp.wrap : WRAP_LAYERS;
+    wrap_policy policy =
+        is_fsdp(s->sharding) && !s->fsdp.wraps_adapters ? s->fsdp.wrap : WRAP_LAYERS;
     if (p->is_reference && s->sharding == SHARDING_FSDP2 && s->fsdp.by_accelerate)
         return kinds; /* TRL's prepare_fsdp shards only the root */
     if (policy == WRAP_BY_SIZE)
@@ -98,7 +101,7 @@ static unit_kind *choose_modules(graph *g, const parallel *p)
         else if (s->sharding == SHARDING_ZERO3)
             kinds[i] = UNIT_OF_OTHER;
     }
-    for (const parameter *one = g->parameters; one && has_pefts_policy(s); one = one->next)
+    for (const parameter *one = g->parameters; one && s->fsdp.wraps_adapters; one = one->next)
         if (one->value.needs_grad && one->module != NO_MODULE && !kinds[one->module])
             kinds[one->module] = UNIT_OF_ADAPTER;
     return kinds;
@@ -157,7 +160,7 @@ void find_units(graph *g, parallel *p)
         most += kinds[i] != UNIT_OF_ROOT;
     p->units = graph_alloc(g, &g->lasting, most * sizeof *p->units);
     p->unit_of = graph_alloc(g, &g->lasting, ((size_t)prog->module_count + 1) * sizeof *p->unit_of);
-    unit *previous = add_unit(p, NO_MODULE, UNIT_OF_ROOT, NULL);
+    add_unit(p, NO_MODULE, UNIT_OF_ROOT, NULL);
     for (int32_t i = 0; i < prog->module_count; i++) { /* a parent comes before its children */
         int32_t parent = prog->modules[i].parent;
         p->unit_of[i] = parent == NO_MODULE ? 0 : p->unit_of[parent];
@@ -165,10 +168,8 @@ void find_units(graph *g, parallel *p)
             continue;
         unit *u = add_unit(p, i, kinds[i], &p->units[p->unit_of[i]]);
         p->unit_of[i] = (int32_t)(u - p->units);
-        if (kinds[i] != UNIT_OF_ADAPTER && !prog->modules[i].never_runs)
-            previous = previous->later = u;
     }
-    if (g->spec->sharding == SHARDING_FSDP2 && g->spec->fsdp.by_accelerate && !p->is_reference)
+    if (g->spec->sharding == SHARDING_FSDP2 && g->spec->fsdp.wraps_ends && !p->is_reference)
         wrap_ends(g, p);
     for (parameter *one = g->parameters; one; one = one->next)
         if (one->kind != PARAMETER_BUFFER)

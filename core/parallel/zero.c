@@ -293,9 +293,10 @@ static void step_partition(graph *g, parallel *p)
         int64_t elements = z->partition[group];
         int32_t wide = NO_STORAGE;
         if (on_gpu && !sums_in_fp32(g)) {
-            int32_t flat = z->own_tensors[group] > 1
-                               ? hold_bytes(g, "flat gradients", narrow_bytes(g, elements), ROLE_GRADIENT)
-                               : NO_STORAGE;
+            int32_t flat =
+                z->own_tensors[group] > 1
+                    ? hold_bytes(g, "flat gradients", narrow_bytes(g, elements), ROLE_GRADIENT)
+                    : NO_STORAGE;
             if (g->spec->weight_type != F32)
                 wide = hold_bytes(g, "fp32 gradients", bytes_as(elements, F32), ROLE_GRADIENT);
             copy_bytes(g, size_add(bytes_as(elements, F32), narrow_bytes(g, elements)));
@@ -311,5 +312,7 @@ static void step_partition(graph *g, parallel *p)
     collective(g, OP_ALL_GATHER, size_mul(narrow_bytes(g, own_total(z)), p->ranks), 0);
 }
 
-const strategy zero_strategy = {
-    .load = load_partitions, .end = end_pass, .has_gradient = take_gradient, .step = step_partition};
+const strategy zero_strategy = {.load = load_partitions,
+                                .end = end_pass,
+                                .has_gradient = take_gradient,
+                                .step = step_partition};

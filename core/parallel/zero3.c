@@ -46,7 +46,8 @@ static void partition_weights(graph *g, parallel *p)
             g->module = m->parameter->module;
             int64_t bytes = bytes_as(partition_of(p, m), m->type);
             if (m->loaded == NO_STORAGE)
-                m->loaded = hold_bytes(g, "whole weight", bytes_as(m->elements, m->type), ROLE_WEIGHT);
+                m->loaded =
+                    hold_bytes(g, "whole weight", bytes_as(m->elements, m->type), ROLE_WEIGHT);
             if (!is_trained(p, m))
                 hold_shard(g, p, "partition", bytes);
             else if (g->spec->offload != OFFLOAD_ALL)
@@ -122,9 +123,10 @@ static void load_partitions(graph *g, parallel *p)
     hold_forever(g, "gradient bucket", bytes_as(g->spec->zero.bucket, g->spec->weight_type),
                  ROLE_GRADIENT);
     if (trained_type(g) != g->spec->weight_type)
-        hold_forever(g, "gradient bucket",
-                     bytes_as(min64(g->spec->zero.bucket, g->program->inventory.trainable_parameters), F32),
-                     ROLE_GRADIENT);
+        hold_forever(
+            g, "gradient bucket",
+            bytes_as(min64(g->spec->zero.bucket, g->program->inventory.trainable_parameters), F32),
+            ROLE_GRADIENT);
     int64_t bytes = bytes_as(elements, summed_type(g));
     g->place = offloads_optimizer(g) ? ON_HOST : ON_DEVICE;
     hold_forever(g, "gradient partition", bytes, ROLE_GRADIENT);
@@ -191,11 +193,12 @@ static void pre_forward(graph *g, parallel *p, unit *u, const tensor *argument)
     fetch(g, p, base_of(g, p, u), true);
     /* DeepSpeed's linear saves its input even for a frozen weight. */
     const parameter *weight = u->members ? u->members->parameter : NULL;
-    bool dropped = g->spec->checkpointing && !g->recomputing && u->module != p->loss.head &&
-                   !g->logit_width;
+    bool dropped =
+        g->spec->checkpointing && !g->recomputing && u->module != p->loss.head && !g->logit_width;
     bool saves = weight && weight->kind == PARAMETER_PLAIN && weight->value.l.size.rank == 2 &&
                  weight->use != USE_EMBEDDING;
-    if (argument && argument->needs_grad && g->grad_enabled && !dropped && (saves || g->logit_width))
+    if (argument && argument->needs_grad && g->grad_enabled && !dropped &&
+        (saves || g->logit_width))
         u->staged = argument->storage;
     u->gathered = g->program->op_count;
 }
@@ -218,6 +221,10 @@ static void pre_backward(graph *g, parallel *p, unit *u)
 {
     if (is_list(g, u))
         return;
+    /* DeepSpeed's linear gives a tied head's gradient as no view, so it can be added to. */
+    tensor *weight = u->members ? &u->members->parameter->value : NULL;
+    if (weight && weight->pending)
+        weight->pending = weight->pending->base;
     member *adapters = adapters_of(u);
     fetch(g, p, adapters ? (parameter_run){0} : base_of(g, p, u), false);
     if (adapters)
@@ -277,8 +284,9 @@ static void reduce_bucket(graph *g, parallel *p, gradient_bucket *b)
     for (int32_t i = 0; i < b->count; i++)
         elements = size_add(elements, partition_of(p, b->members[i]));
     int64_t bytes = size_mul(bytes_as(elements, trained_type(g)), p->ranks);
-    int32_t joined = b->count > 1 || b->elements % p->ranks ? hold_beside(g, "reduce-scatter", bytes)
-                                                            : NO_STORAGE;
+    int32_t joined = b->count > 1 || b->elements % p->ranks
+                         ? hold_beside(g, "reduce-scatter", bytes)
+                         : NO_STORAGE;
     collective(g, OP_REDUCE_SCATTER, bytes, g->spec->zero.overlaps);
     int32_t wide = NO_STORAGE;
     if (summed_type(g) != trained_type(g)) {

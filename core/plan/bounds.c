@@ -8,9 +8,22 @@ static gap_bounds nccl_gap(const job *j)
     return (gap_bounds){.adds[UNIT_COMMUNICATOR] = communicator_count(j)};
 }
 
+/* ZeRO 2 allocates a rank's partition of the gradients when the first of them is reduced, and the
+ * first rank's are the last to be. */
+static gap_bounds other_ranks_gap(const job *j)
+{
+    int64_t ranks = job_data_ranks(j);
+    bool in_backward =
+        j->sharding == SHARDING_ZERO2 || (j->sharding == SHARDING_ZERO1 && j->zero_overlap);
+    if (!in_backward || ranks == 1 || j->offload != OFFLOAD_NONE)
+        return (gap_bounds){0};
+    return (gap_bounds){.adds[UNIT_TRAINED] =
+                            (j->reduce_precision == REDUCE_FP32 ? 1 : 0.5) / (double)ranks};
+}
+
 gap_bounds all_left_out(const job *j)
 {
-    return gap_sum(j->left_out, nccl_gap(j));
+    return gap_sum(gap_sum(j->left_out, nccl_gap(j)), other_ranks_gap(j));
 }
 
 void note_communication(const job *j, notes *said)
@@ -19,6 +32,10 @@ void note_communication(const job *j, notes *said)
         leave_out(said, "nccl_buffers", nccl_gap(j),
                   "NCCL's buffers beyond those of its collectives, as for sends between pairs of "
                   "GPUs.");
+    if (other_ranks_gap(j).adds[UNIT_TRAINED] > 0)
+        leave_out(said, "other_ranks", other_ranks_gap(j),
+                  "The plan is for the first rank. The others hold their part of the gradients "
+                  "from earlier in backward.");
 }
 
 static unsigned roles_of(unsigned saves)

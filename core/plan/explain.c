@@ -168,8 +168,9 @@ static void explain_device(plan *p)
         SAY(p, "Usable: %s - %s for the %s - %s of context%s = %s, less %.3g%% of headroom to fit.",
             bytes_label(h->total_bytes).text,
             bytes_label(max64(0, h->total_bytes - h->usable_bytes - outside)).text,
-            a->system_share > 0 ? "system" : "driver", bytes_label(outside).text, h->communicator_bytes ? " and NCCL's buffers" : "",
-            bytes_label(h->usable_bytes).text, p->job.headroom * 100);
+            a->system_share > 0 ? "system" : "driver", bytes_label(outside).text,
+            h->communicator_bytes ? " and NCCL's buffers" : "", bytes_label(h->usable_bytes).text,
+            p->job.headroom * 100);
     SAY(p, "Work: %s in matmuls + %s in fused attention, for %s %s a step.",
         flops_label(p->flops.matmul + p->flops.convolution).text,
         flops_label(p->flops.attention).text, grouped_label(tokens_in_step(&p->job)).text,

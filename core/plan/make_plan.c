@@ -30,9 +30,10 @@ static void fill_memory(plan *p, simulation *s, const replay_result *run)
     p->device_bytes =
         size_add(p->reserved_bytes + context_bytes(h) + p->communicator_bytes, resident);
     if (run->stalls)
-        add_note(&p->notes, NOTE_WARNING, "allocator_stalls",
-                 "Freed blocks that wait for other streams can fill this GPU. The allocator then "
-                 "waits for them and empties its cache, which is slow and is not in the step time.");
+        add_note(
+            &p->notes, NOTE_WARNING, "allocator_stalls",
+            "Freed blocks that wait for other streams can fill this GPU. The allocator then "
+            "waits for them and empties its cache, which is slow and is not in the step time.");
     if (resident < p->tensors.paged_bytes && room > 0)
         leave_out(&p->notes, "paged_state", (gap_bounds){0},
                   "%s of paged optimizer state moves to the host and back in each step, which is "
@@ -101,7 +102,8 @@ static trainfit_status weigh_gaps(planner *search, plan *p)
         }
     }
     if (p->verdict == VERDICT_UNKNOWN && h->bounded && !p->unknown_because && run.ran)
-        p->unknown_because = "The planned job needs more than --host-memory, but is not the real one.";
+        p->unknown_because =
+            "The planned job needs more than --host-memory, but is not the real one.";
     if (p->verdict == VERDICT_UNKNOWN && h->bounded && !p->unknown_because)
         p->unknown_because = "Its tensors fit, but fragmentation takes the rest. It runs on "
                              "Windows, where the driver reserves no memory, and not on Linux.";

@@ -4,12 +4,32 @@
 #include "plan/bounds.h"
 #include "spec/resolve.h"
 
+static void note_wrapping(plan *p)
+{
+    static const char *const units[] = {[WRAP_LAYERS] = "each layer",
+                                        [WRAP_BY_SIZE] = "each module that is large enough",
+                                        [WRAP_NOTHING] = "the whole model as one"};
+    const job *j = &p->job;
+    fsdp_spec f = fsdp_spec_of(j);
+    bool flat = j->sharding == SHARDING_FSDP1;
+    bool prefetches = !flat || f.prefetch != PREFETCH_NOTHING;
+    add_note(&p->notes, NOTE_ASSUMPTION, "fsdp_wrapping",
+             "FSDP wraps %s%s, and prefetches %s in backward.",
+             f.wraps_adapters ? "each layer and each adapter" : units[f.wrap],
+             !flat && f.wraps_ends ? ", with the embedding and the head apart" : "",
+             prefetches ? "one" : "none");
+    if (f.group < job_data_ranks(j))
+        add_note(
+            &p->notes, NOTE_ASSUMPTION, "hybrid_sharding",
+            "Each group of %lld GPUs has a whole copy of the weights and of the optimizer's state.",
+            (long long)f.group);
+}
+
 static void note_sharding(plan *p)
 {
     const job *j = &p->job;
     if (is_fsdp(j->sharding))
-        add_note(&p->notes, NOTE_ASSUMPTION, "fsdp_wrapping",
-                 "FSDP wraps each layer, and prefetches one in backward.");
+        note_wrapping(p);
     if (is_fsdp(j->sharding) && j->grad_accum > 1 && job_data_ranks(j) > 1)
         add_note(
             &p->notes, NOTE_ASSUMPTION, "gradient_sync",

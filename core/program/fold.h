@@ -6,7 +6,7 @@
 
 typedef enum { FOLD_REGULAR, FOLD_IRREGULAR, FOLD_NO_MEMORY } fold_result;
 
-/* Puts the tensors in order, and lists the segments of the folded layers. They are regular if each does what its two neighbours
- * do, and its tensors die either with theirs or one layer apart from theirs. Only then is the
- * program the one that running every layer gives. */
+/* Puts the tensors in order, and lists the segments of the folded layers. They are regular if each
+ * does what its two neighbours do, and its tensors die either with theirs or one layer apart from
+ * theirs. Only then is the program the one that running every layer gives. */
 fold_result find_repeated_segments(program *prog);

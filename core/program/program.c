@@ -68,7 +68,8 @@ program_module *program_add_module(program *prog)
 bool sort_by_birth(program *prog)
 {
     int32_t sorted = 1;
-    while (sorted < prog->tensor_count && prog->tensors[sorted - 1].born <= prog->tensors[sorted].born)
+    while (sorted < prog->tensor_count &&
+           prog->tensors[sorted - 1].born <= prog->tensors[sorted].born)
         sorted++;
     if (sorted >= prog->tensor_count)
         return true;

@@ -274,13 +274,15 @@ static inline bool same_work(const program_op *a, const program_op *b)
            a->kind == b->kind && a->type == b->type && a->phase == b->phase &&
            memcmp(a->dim, b->dim, sizeof a->dim) == 0 && a->batch_dim == b->batch_dim &&
            a->unmasked == b->unmasked && a->recomputed == b->recomputed && a->waits == b->waits &&
-           a->extra_launches == b->extra_launches && a->cue == b->cue && a->marks_back == b->marks_back;
+           a->extra_launches == b->extra_launches && a->cue == b->cue &&
+           a->marks_back == b->marks_back;
 }
 
 static inline bool same_size(const program_tensor *a, const program_tensor *b)
 {
     return a->bytes.fixed == b->bytes.fixed && a->bytes.per_sample == b->bytes.per_sample &&
-           a->rule_bytes == b->rule_bytes && a->rule == b->rule && a->stream == b->stream && a->recorded == b->recorded;
+           a->rule_bytes == b->rule_bytes && a->rule == b->rule && a->stream == b->stream &&
+           a->recorded == b->recorded;
 }
 
 /* How many of the model's modules a stored one stands for. */

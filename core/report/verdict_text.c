@@ -36,8 +36,8 @@ static bool stalls(const plan *p)
 
 static const char *during(phase which)
 {
-    static const char *const words[PHASES] = {
-        "in loading", "in forward", "in backward", "in the optimizer", "in evaluation", "in saving"};
+    static const char *const words[PHASES] = {"in loading",       "in forward",    "in backward",
+                                              "in the optimizer", "in evaluation", "in saving"};
     return words[which];
 }
 
@@ -53,7 +53,8 @@ static bool write_host_failure(text_writer *w, const plan *p)
     if (peak.phase == PHASE_CHECKPOINT && training > j->host_memory) /* which comes first */
         peak = (machine_peak){training, PHASE_OPTIMIZER};
     write_wrapped(w, 0,
-                  RED "DOES NOT FIT" PLAIN " in host memory: needs %s GiB %s, and the machine has %s GiB",
+                  RED "DOES NOT FIT" PLAIN
+                      " in host memory: needs %s GiB %s, and the machine has %s GiB",
                   gib_label(peak.bytes).text,
                   peak.phase == PHASE_OPTIMIZER ? "in training" : during(peak.phase),
                   gib_label(j->host_memory).text);
@@ -96,10 +97,12 @@ void verdict_text(const plan *p, text_writer *w)
     else if (p->verdict == VERDICT_FITS)
         write_wrapped(
             w, 0, GREEN "FITS" PLAIN "%s on %s: needs %s of %s GiB usable %s, with %s GiB to spare",
-            approximately, where, needed.text, usable.text, when, gib_label(spare - p->added_bytes).text);
+            approximately, where, needed.text, usable.text, when,
+            gib_label(spare - p->added_bytes).text);
     else if (p->verdict == VERDICT_TIGHT && stalls(p))
         write_wrapped(w, 0,
-                      YELLOW "TIGHT" PLAIN "%s on %s: needs %s of %s GiB usable %s; runs, but blocks "
+                      YELLOW "TIGHT" PLAIN
+                             "%s on %s: needs %s of %s GiB usable %s; runs, but blocks "
                              "that wait for other streams fill the rest",
                       approximately, where, needed.text, usable.text, when);
     else if (p->verdict == VERDICT_TIGHT)
@@ -108,18 +111,21 @@ void verdict_text(const plan *p, text_writer *w)
                              "%s on %s: needs %s of %s GiB usable %s; runs without %.3g%% headroom",
                       approximately, where, needed.text, usable.text, when, p->job.headroom * 100);
     else if (p->verdict == VERDICT_NO && spare < 0)
-        write_wrapped(w, 0, RED "DOES NOT FIT" PLAIN "%s on %s: needs %s GiB %s, and %s GiB is usable",
+        write_wrapped(w, 0,
+                      RED "DOES NOT FIT" PLAIN "%s on %s: needs %s GiB %s, and %s GiB is usable",
                       approximately, where, needed.text, when, usable.text);
     else if (p->verdict == VERDICT_NO)
-        write_wrapped(
-            w, 0, RED "DOES NOT FIT" PLAIN "%s on %s: needs %s of %s GiB %s, and fragments the rest",
-            approximately, where, needed.text, usable.text, when);
-    else if (p->verdict == VERDICT_UNKNOWN)
-        write_wrapped(
-            w, 0, YELLOW "UNKNOWN" PLAIN " on %s: needs %s GiB %s; give its memory with --gpu-memory",
-            where, needed.text, when);
-    else
         write_wrapped(w, 0,
-                      BOLD "NEEDS %s GiB" PLAIN " %s; name a GPU with --gpu for a verdict and a speed",
-                      needed.text, when);
+                      RED "DOES NOT FIT" PLAIN
+                          "%s on %s: needs %s of %s GiB %s, and fragments the rest",
+                      approximately, where, needed.text, usable.text, when);
+    else if (p->verdict == VERDICT_UNKNOWN)
+        write_wrapped(w, 0,
+                      YELLOW "UNKNOWN" PLAIN
+                             " on %s: needs %s GiB %s; give its memory with --gpu-memory",
+                      where, needed.text, when);
+    else
+        write_wrapped(
+            w, 0, BOLD "NEEDS %s GiB" PLAIN " %s; name a GPU with --gpu for a verdict and a speed",
+            needed.text, when);
 }

@@ -7,6 +7,8 @@ fsdp_spec fsdp_spec_of(const job *j)
 {
     bool by_accelerate = j->trainer != TRAINER_plain && j->trainer != TRAINER_torchtune;
     bool has_own_loader = !by_accelerate || j->trainer == TRAINER_axolotl;
+    bool has_older_wrapping = j->trainer == TRAINER_axolotl || j->trainer == TRAINER_llama_factory;
+    bool up_to_4_48 = behaviours_of(j).loss_copies_logits;
     bool flat = j->sharding == SHARDING_FSDP1;
     return (fsdp_spec){
         .group = is_fsdp(j->sharding) ? job_shard_ranks(j) : job_data_ranks(j),
@@ -17,13 +19,17 @@ fsdp_spec fsdp_spec_of(const job *j)
         .reshard = j->reshard,
         .forward_prefetch = flat && j->fsdp_forward_prefetch,
         .orig_params = j->fsdp_orig_params,
+        .wraps_adapters = flat && job_has_adapters(j) && (by_accelerate || !j->fsdp_orig_params),
         .reduces_in_fp32 = j->reduce_precision == REDUCE_FP32,
         .keeps_whole_gradients = is_fsdp(j->sharding) && !j->sync_each_batch && j->grad_accum > 1,
         .loads_on_first_rank = j->load_on_first_rank,
         .gathers_on_save = j->gather_on_save,
         .by_accelerate = by_accelerate,
-        .quantizes_whole = j->load_whole || !j->load_on_first_rank ||
-                           !(has_own_loader || behaviours_of(j).loss_copies_logits)};
+        .wraps_ends = by_accelerate && !has_older_wrapping,
+        .reshards_root = j->reshard && has_older_wrapping,
+        .inside_checkpoints = up_to_4_48,
+        .quantizes_whole =
+            j->load_whole || !j->load_on_first_rank || !(has_own_loader || up_to_4_48)};
 }
 
 zero_spec zero_spec_of(const job *j)
@@ -37,6 +43,6 @@ zero_spec zero_spec_of(const job *j)
         .persist = j->zero_persist,
         .overlaps = job_given(j, zero_overlap) ? j->zero_overlap : j->sharding == SHARDING_ZERO3,
         .accumulates_in_fp32 = j->reduce_precision == REDUCE_FP32,
-        .keeps_fp32_adapters = j->sharding == SHARDING_ZERO3 && j->quant == QUANT_NONE && !j->load_whole &&
-                               j->adapter_precision == ADAPTER_FP32};
+        .keeps_fp32_adapters = j->sharding == SHARDING_ZERO3 && j->quant == QUANT_NONE &&
+                               !j->load_whole && j->adapter_precision == ADAPTER_FP32};
 }

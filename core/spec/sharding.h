@@ -14,12 +14,15 @@ typedef struct {
     prefetch_kind prefetch;
     quant_storage_kind quant_storage; /* ZeRO-3 reads this one too, and gathers_on_save */
     bool reshard, forward_prefetch, orig_params, reduces_in_fp32;
+    bool wraps_adapters;        /* PEFT's policy for FSDP 1, which replaces any other */
     bool keeps_whole_gradients; /* under no_sync */
     bool loads_on_first_rank, gathers_on_save;
-    /* accelerate makes units of the embedding and of the head, and under autocast has FSDP cast
-     * every weight as it is gathered. */
-    bool by_accelerate;
-    bool quantizes_whole; /* transformers 5 leaves each weight on the GPU once it is quantized */
+    bool by_accelerate; /* which under autocast has FSDP cast every weight as it is gathered */
+    /* From 1.15 at the latest, accelerate makes units of the embedding and of the head, and leaves
+     * 4-bit weights in uint8 whole. Before that, and in Axolotl, the root is resharded too. */
+    bool wraps_ends, reshards_root;
+    bool inside_checkpoints; /* FSDP 1's wrappers are, as up to transformers 4.48 */
+    bool quantizes_whole;    /* transformers 5 leaves each weight on the GPU once it is quantized */
 } fsdp_spec;
 
 typedef struct {

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .._errors import InputError
+from .._pytorch.settings import patched
 from .imports import when_imported
 from .patches import patch
 
@@ -89,9 +90,17 @@ def _copy_into_own_part(
     return own, output
 
 
-def _gather_in_place(_: ModuleType) -> None:
-    if "all_gather_output" in str(torch.ops.fsdp.all_gather_copy_in.default._schema):
-        patch(torch.ops.fsdp, all_gather_copy_in=_copy_into_own_part)
+def _gather_in_place(collectives: ModuleType) -> None:
+    """Only meanwhile, as other parts of PyTorch go through all its operators."""
+    gather = collectives.foreach_all_gather
+
+    @functools.wraps(gather)
+    def gather_in_place(*arguments: Any, **keywords: Any) -> Any:
+        with patched(torch.ops.fsdp, "all_gather_copy_in", _copy_into_own_part):
+            return gather(*arguments, **keywords)
+
+    if "Tensor all_gather_output" in str(torch.ops.fsdp.all_gather_copy_in.default._schema):
+        patch(collectives, foreach_all_gather=gather_in_place)
 
 
 def adapt_torch() -> None:
