@@ -39,11 +39,7 @@ def draw_fsdp(pick: random.Random, job: Job) -> None:
     job["fsdp-wrap"] = "layers"
     if job["method"] == "full":
         job["precision"] = "bf16-mixed" if job["autocast"] else "bf16"
-        job["fsdp-wrap"] = pick.choice(("layers", "layers", "size", "none"))
-    if job["fsdp-wrap"] == "size" and job["sharding"] == "fsdp1":
-        job["fsdp-min-params"] = pick.choice((10**7, 10**8))
-    elif job["fsdp-wrap"] == "size":  # which would take the list of layers too, and fail on it
-        job["fsdp-wrap"] = "layers"
+        job["fsdp-wrap"] = pick.choice(("layers", "layers", "layers", "none"))
     if job["autocast"] and pick.random() < 0.3:
         job["reduce-precision"] = "fp32"
     if job["gpus"] >= 4 and pick.random() < 0.3:
@@ -103,6 +99,10 @@ def draw(seed: int, index: int) -> tuple[Job, Job]:
         draw_fsdp(pick, job)
     elif job["sharding"].startswith("zero"):
         draw_zero(pick, job, config["hidden_size"])
+    if pick.random() < 0.2 and job["sharding"] != "ddp" and job["precision"] == "bf16":
+        job |= {"loss": "fused", "attention": "flash", "eval-logits": "eval-batch" in job}
+    if pick.random() < 0.5 and job["sharding"] == "fsdp1" and job["method"] == "full":
+        job |= {"fsdp-wrap": "size", "fsdp-min-params": pick.choice((10**7, 10**8))}
     return config, job
 
 

@@ -84,6 +84,8 @@ arguments = transformers.TrainingArguments(
     eval_strategy="epoch" if "eval-batch" in job else "no",
     per_device_eval_batch_size=job.get("eval-batch", 1),
     prediction_loss_only=True,
+    use_liger_kernel=job.get("loss") == "fused",
+    liger_kernel_config=dict.fromkeys(("rms_norm", "rope", "swiglu"), False),
     num_train_epochs=1,
     save_strategy="no",
     report_to=[],
@@ -91,6 +93,8 @@ arguments = transformers.TrainingArguments(
 )
 
 loading = {"dtype": torch.float32 if job["precision"] == "bf16-mixed" else torch.bfloat16}
+if job.get("attention") == "flash":
+    loading["attn_implementation"] = "flash_attention_2"
 if job["method"] == "qlora":
     loading["quantization_config"] = transformers.BitsAndBytesConfig(
         load_in_4bit=True,

@@ -17,58 +17,29 @@ typedef struct {
     availability status;
     handle *handle;
     member *next_in_handle;
-    int32_t last_queued, next_use; /* steps */
+    use *use;            /* its latest */
+    int32_t last_queued; /* a step */
     int32_t owner;      /* the depth of the backward call that holds it for a recomputation, or 0 */
     member *next_owned; /* of those that have one */
     bool is_viewed;     /* by an autograd node, which keeps its storage */
+    bool is_pinned;     /* by the root, whose calls last as long as the passes */
     bool is_saved;      /* by a checkpoint, as a detached tensor, until its backward pass */
     int32_t saved;      /* that storage, if the parameter has been released meanwhile */
 } parameter_state;
-
-typedef struct entry {
-    parameter_run run;
-    int32_t op;
-    bool fetches, forward, recomputing, recorded_by_autograd;
-    struct entry *next;
-} entry;
-
-typedef struct {
-    member *member;
-    int32_t step, next_use;
-} use;
-
-/* A step is a fetch. */
-typedef struct {
-    use *uses;
-    int32_t use_count, step_count;
-    int32_t *first_use; /* of each step, and one more */
-    int64_t *traversed; /* elements, before each step */
-} trace;
 
 struct coordinator {
     parallel *parallel;
     entry *log, **log_end;
     trace trace;
 
-    bool follows_trace;
+    bool is_usual, follows_trace;
     int32_t step, queued, depth;
     int64_t available; /* elements */
     member *owned;
     int32_t last_op;
 };
 
-enum { NO_USE = INT32_MAX };
 enum { OWN_GATHER, COPY_OUT, PREFETCH, FROM_HOST }; /* the operators of a fetch */
-
-#define FOR_RUN(m, run)                                                                            \
-    for (member *m = (run).first, *end_ = after(run); (m) != end_; (m) = (m)->next)
-
-static member *after(parameter_run run)
-{
-    while (run.count-- > 0)
-        run.first = run.first->next;
-    return run.first;
-}
 
 static parameter_state *state_of(const member *m)
 {
@@ -103,37 +74,6 @@ void log_fetch(graph *g, coordinator *c, parameter_run run, bool forward)
 void log_release(graph *g, coordinator *c, parameter_run run, bool forward, int32_t after_op)
 {
     add_entry(g, c, (entry){run, after_op, .forward = forward});
-}
-
-static void record_trace(graph *g, coordinator *c)
-{
-    trace t = {0};
-    for (const entry *e = c->log; e; e = e->next) {
-        t.step_count += e->fetches;
-        t.use_count += e->fetches ? e->run.count : 0;
-    }
-    t.uses = graph_alloc(g, &g->lasting, ((size_t)t.use_count + 1) * sizeof *t.uses);
-    t.first_use = graph_alloc(g, &g->lasting, ((size_t)t.step_count + 1) * sizeof *t.first_use);
-    t.traversed = graph_alloc(g, &g->lasting, ((size_t)t.step_count + 1) * sizeof *t.traversed);
-    int32_t step = 0;
-    int32_t count = 0;
-    for (const entry *e = c->log; e; e = e->next) {
-        if (!e->fetches)
-            continue;
-        int64_t traversed = t.traversed[step];
-        FOR_RUN (m, e->run) {
-            t.uses[count++] = (use){m, step, NO_USE};
-            traversed = size_add(traversed, m->elements);
-            state_of(m)->next_use = NO_USE;
-        }
-        t.first_use[++step] = count;
-        t.traversed[step] = traversed;
-    }
-    for (use *one = t.uses + count; one-- > t.uses;) {
-        one->next_use = state_of(one->member)->next_use;
-        state_of(one->member)->next_use = one->step;
-    }
-    c->trace = t;
 }
 
 static int32_t add_late_tensor(graph *g, const char *name, int64_t bytes, int32_t op)
@@ -191,7 +131,7 @@ static void add_to_handle(graph *g, coordinator *c, handle **h, member *m)
     s->next_in_handle = (*h)->first;
     (*h)->first = m;
     (*h)->unclaimed++;
-    c->available += m->elements;
+    c->available = size_add(c->available, m->elements);
 }
 
 static void start_gather(graph *g, const coordinator *c, handle *h, int32_t fetch, int32_t op)
@@ -265,11 +205,12 @@ static void fetch(graph *g, coordinator *c, const entry *e)
             add_to_handle(g, c, &h, m);
     if (h)
         start_gather(g, c, h, e->op, e->op + OWN_GATHER);
-    const use *own = c->follows_trace ? &c->trace.uses[c->trace.first_use[c->step]] : NULL;
+    use *own = c->follows_trace ? &c->trace.uses[c->trace.first_use[c->step]] : NULL;
     FOR_RUN (m, e->run) {
         parameter_state *s = state_of(m);
         wait_for(g, m, e->op + COPY_OUT);
-        s->next_use = own ? own++->next_use : NO_USE;
+        s->is_pinned |= c->step == 0;
+        s->use = own ? own++ : NULL;
         /* bitsandbytes puts a view of each 4-bit weight on its node. */
         s->is_viewed |= e->forward && e->recorded_by_autograd && !e->recomputing &&
                         m->parameter->kind == PARAMETER_QUANTIZED;
@@ -291,7 +232,7 @@ static void fetch(graph *g, coordinator *c, const entry *e)
 static void partition(graph *g, coordinator *c, member *m, int32_t op)
 {
     parameter_state *s = state_of(m);
-    if (s->status != AVAILABLE || s->handle || s->owner)
+    if (s->status != AVAILABLE || s->handle || s->owner || s->is_pinned)
         return;
     free_after(g, m->gathered, s->is_viewed ? c->last_op : op);
     c->available -= m->elements;
@@ -299,13 +240,18 @@ static void partition(graph *g, coordinator *c, member *m, int32_t op)
     s->is_viewed = false;
 }
 
+/* DeepSpeed works this out once for each step of its order, and remembers it. */
 static bool is_needed_soon(const graph *g, const coordinator *c, const parameter_state *s)
 {
     const trace *t = &c->trace;
-    return c->follows_trace &&
-           (s->last_queued > c->step ||
-            (s->next_use != NO_USE &&
-             t->traversed[s->next_use] - t->traversed[c->step] < g->spec->zero.reuse));
+    use *now = s->use;
+    if (!c->follows_trace || !now)
+        return false;
+    if (c->is_usual)
+        now->is_kept = s->last_queued > c->step ||
+                       (now->next_use != NO_USE &&
+                        t->traversed[now->next_use] - t->traversed[c->step] < g->spec->zero.reuse);
+    return now->is_kept;
 }
 
 static void release(graph *g, coordinator *c, const entry *e)
@@ -327,19 +273,46 @@ static void release(graph *g, coordinator *c, const entry *e)
     }
 }
 
+static void play_entries(graph *g, coordinator *c, bool is_usual)
+{
+    *c = (coordinator){c->parallel,
+                       c->log,
+                       c->log_end,
+                       c->trace,
+                       is_usual,
+                       .follows_trace = true,
+                       .last_op = g->program->op_count - 1};
+    for (const entry *e = c->log; e; e = e->next)
+        (e->fetches ? fetch : release)(g, c, e);
+}
+
+/* Evaluation follows the order of training, so each batch keeps parameters for a backward pass.
+ * The next one finds them there, and does not count them. */
+static void inherit_from_earlier_batch(graph *g, coordinator *c)
+{
+    int32_t tensors = g->program->tensor_count;
+    play_entries(g, c, false);
+    g->program->tensor_count = tensors;
+    FOR_UNITS (u, c->parallel) {
+        FOR_MEMBERS (m, u) {
+            parameter_state *s = state_of(m);
+            *s = (parameter_state){.status = s->handle ? PARTITIONED : s->status};
+            if (s->status == AVAILABLE)
+                m->gathered = add_gathered(g, bytes_as(m->elements, m->type), c->log->op);
+        }
+    }
+}
+
 void play_log(graph *g, coordinator *c, bool is_usual)
 {
     if (is_usual)
-        record_trace(g, c);
+        c->trace = record_trace(g, c->log);
     launch(g, OP_ALLOCATE, U8);
-    *c = (coordinator){c->parallel,
-                       c->log,
-                       &c->log,
-                       c->trace,
-                       .follows_trace = true,
-                       .last_op = g->program->op_count - 1};
-    for (; c->log; c->log = c->log->next)
-        (c->log->fetches ? fetch : release)(g, c, c->log);
+    if (g->phase == PHASE_EVALUATION && !is_usual)
+        inherit_from_earlier_batch(g, c);
+    play_entries(g, c, is_usual);
+    c->log = NULL;
+    c->log_end = &c->log;
     FOR_UNITS (u, c->parallel) { /* what was fetched for a use that did not come */
         FOR_MEMBERS (m, u) {
             parameter_state *s = state_of(m);

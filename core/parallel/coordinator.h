@@ -5,17 +5,11 @@
  * those become the collectives, and the gathered tensors are added between them. */
 #pragma once
 
-#include "parallel/strategy.h"
+#include "parallel/module_order.h"
 
 typedef struct coordinator coordinator;
 
 coordinator *new_coordinator(graph *g, parallel *p);
-
-/* A module's parameters: so many members from `first` on, which may be none. */
-typedef struct {
-    member *first;
-    int32_t count;
-} parameter_run;
 
 void log_fetch(graph *g, coordinator *c, parameter_run run, bool forward);
 void log_release(graph *g, coordinator *c, parameter_run run, bool forward, int32_t after_op);

@@ -171,7 +171,7 @@ static void reduce(graph *g, parallel *p, unit *u, flat_size size)
     release_storage(g, &u->whole_gradient);
 }
 
-static void post_backward(graph *g, parallel *p, unit *u)
+static void finish_unit(graph *g, parallel *p, unit *u)
 {
     flat_size size = size_of(p, u);
     bool has_gradient = join_gradients(g, u, size);
@@ -181,6 +181,20 @@ static void post_backward(graph *g, parallel *p, unit *u)
         prefetch(g, p, u, PREFETCH_AFTER);
     if (has_gradient && !skips_reduction(g))
         reduce(g, p, u, size);
+}
+
+/* A prefetched unit's views are made before the unit ahead of it runs, so autograd comes to them
+ * only after that one. A reentrant checkpoint has a backward pass to itself. */
+static void post_backward(graph *g, parallel *p, unit *u)
+{
+    const spec *s = g->spec;
+    if (p->own)
+        finish_unit(g, p, p->own);
+    bool waits = s->fsdp.forward_prefetch && !(s->checkpointing && s->reentrant) && u->outer &&
+                 size_of(p, u).trained;
+    p->own = waits ? u : NULL;
+    if (!waits)
+        finish_unit(g, p, u);
 }
 
 static void begin_pass(graph *g, parallel *p)

@@ -53,9 +53,6 @@ static void load_unit(graph *g, parallel *p, unit *u)
     FOR_MEMBERS (m, u) {
         if (m->gathered != NO_STORAGE && (u->kind == UNIT_OF_HEAD || u->ends_last))
             m->loaded = m->gathered; /* accelerate's variables hold these */
-        if (m->gathered != NO_STORAGE && u->kind == UNIT_OF_HEAD &&
-            m->parameter->use == USE_EMBEDDING)
-            hold_bytes(g, "tied weight", bytes_as(m->elements, m->stored_type), ROLE_WEIGHT);
         release_storage(g, &m->gathered);
     }
 }
@@ -103,8 +100,6 @@ static void gather(graph *g, parallel *p, unit *u, int32_t *kept)
     start_gather(g, p, u);
     if (u->staged == NO_STORAGE)
         return;
-    if (kept)
-        release_storage(g, kept);
     int64_t bytes = 0;
     FOR_SHARDED (m, u) {
         bytes = size_add(bytes, padded_bytes(p, m, m->type));
@@ -112,8 +107,10 @@ static void gather(graph *g, parallel *p, unit *u, int32_t *kept)
             hold_bytes(g, "gathered weight", padded_bytes(p, m, m->type), ROLE_WEIGHT);
     }
     copy_bytes(g, bytes);
-    if (kept)
+    if (kept) {
+        keep_storage(g, *kept);
         *kept = u->staged;
+    }
     release_storage(g, &u->staged);
 }
 

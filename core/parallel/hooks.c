@@ -27,11 +27,6 @@ static void sum_across_layer(graph *g, int32_t layer)
     g->module = outer;
 }
 
-static unit *unit_around(const parallel *p, int32_t module)
-{
-    return &p->units[module == NO_MODULE ? 0 : p->unit_of[module]];
-}
-
 /* NULL unless a unit begins at the module. */
 static unit *unit_at(const graph *g, int32_t module)
 {

@@ -15,7 +15,8 @@ typedef struct member {
     dtype type, stored_type; /* as it is computed with, and as its shard is kept */
     int32_t loaded;          /* the storage that it had before it was sharded */
     int32_t gathered, accumulated;
-    void *own; /* the strategy's */
+    int32_t next_use; /* while ZeRO-3 records its order */
+    void *own;        /* the strategy's */
     struct member *next;
 } member;
 
@@ -33,6 +34,7 @@ typedef struct unit {
     int32_t module;
     struct unit *outer;
     struct unit *earlier; /* the one whose forward pass ended before its own */
+    int32_t entered;      /* the first operator of its latest call */
     bool needs_backward, in_backward;
     bool ends_last; /* it has the embedding, so its gradients are whole only when backward ends */
     /* Storages, while it has them. */
@@ -96,6 +98,11 @@ static inline bool is_backward(const graph *g)
     return g->phase == PHASE_BACKWARD;
 }
 
+static inline unit *unit_around(const parallel *p, int32_t module)
+{
+    return &p->units[module == NO_MODULE ? 0 : p->unit_of[module]];
+}
+
 static inline bool is_trained(const parallel *p, const member *m)
 {
     return m->parameter->value.needs_grad && !p->is_reference;
@@ -106,8 +113,14 @@ static inline int64_t bytes_as(int64_t elements, dtype type)
     return size_mul(elements, dtype_bytes(type));
 }
 
+/* Whether the module is a list of others, which is never called. */
+bool is_list(const program *prog, int32_t module);
+
 /* Divides the model into units, as the spec's library and its policy do. */
 void find_units(graph *g, parallel *p);
+
+/* Not under PEFT's policy, which parts a module's parameters. */
+member *member_of_weight(const parallel *p, const tensor *weight);
 
 /* Of `bytes` in all, among the strategy's ranks. `overlap` is the share of the phase's computing
  * that it can run behind. */

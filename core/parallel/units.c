@@ -26,25 +26,35 @@ static dtype packed_type(const spec *s)
     return s->fsdp.quant_storage == STORAGE_FP32 ? F32 : s->half_type;
 }
 
+member *member_of_weight(const parallel *p, const tensor *weight)
+{
+    const parameter *wanted = (const parameter *)weight;
+    member *m = unit_around(p, wanted->module)->members;
+    while (m->parameter != wanted)
+        m = m->next;
+    return m;
+}
+
 static member member_of(const graph *g, const parallel *p, parameter *one)
 {
     const spec *s = g->spec;
-    if (p->is_reference) /* whose weights have lost their storage by now */
-        FOR_MEMBERS (m, &p->other->units[p->other->unit_of[one->module]])
-            if (m->parameter == one)
-                return (member){one,        m->elements, m->rows,    m->type, m->stored_type,
-                                NO_STORAGE, NO_STORAGE,  NO_STORAGE, NULL,    NULL};
     const shape *size = &one->value.l.size;
-    member m = {one,
-                element_count(size),
-                size->rank ? size->dim[0] : 1,
-                one->value.type,
-                one->value.type,
-                one->value.storage,
-                NO_STORAGE,
-                NO_STORAGE,
-                NULL,
-                NULL};
+    member m = {.parameter = one,
+                .elements = element_count(size),
+                .rows = size->rank ? size->dim[0] : 1,
+                .type = one->value.type,
+                .stored_type = one->value.type,
+                .loaded = one->value.storage,
+                .gathered = NO_STORAGE,
+                .accumulated = NO_STORAGE};
+    if (p->is_reference) { /* the weights have lost their storage by now */
+        const member *policys = member_of_weight(p->other, &one->value);
+        m.elements = policys->elements;
+        m.rows = policys->rows;
+        m.type = policys->type;
+        m.stored_type = policys->stored_type;
+        return m;
+    }
     if (one->kind == PARAMETER_QUANTIZED) {
         m.type = m.stored_type = packed_type(s);
         m.rows = m.elements =
@@ -59,10 +69,10 @@ static member member_of(const graph *g, const parallel *p, parameter *one)
     return m;
 }
 
-static bool is_list(const program *prog, int32_t module)
+bool is_list(const program *prog, int32_t module)
 {
-    return module + 1 < prog->module_count && prog->modules[module + 1].parent == module &&
-           !prog->modules[module + 1].name;
+    return module != NO_MODULE && module + 1 < prog->module_count &&
+           prog->modules[module + 1].parent == module && !prog->modules[module + 1].name;
 }
 
 /* From the leaves up, each module that has enough parameters in no unit yet. */
@@ -139,7 +149,7 @@ static void wrap_ends(graph *g, parallel *p)
 
 static void add_member(graph *g, parallel *p, parameter *one)
 {
-    unit *u = &p->units[one->module == NO_MODULE ? 0 : p->unit_of[one->module]];
+    unit *u = unit_around(p, one->module);
     while (u->kind == UNIT_OF_ADAPTER && !one->value.needs_grad)
         u = u->outer;
     /* A unit's tensors would not repeat as its layers do. */

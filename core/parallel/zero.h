@@ -14,10 +14,11 @@ typedef struct {
  * empty bucket that has room for every member. */
 gradient_bucket begin_zero(graph *g, parallel *p);
 
-member *member_of_weight(const parallel *p, const tensor *weight);
-
 /* The optimizer's step on so many elements of the fp32 masters, on the host if it is offloaded. */
 void update_masters(graph *g, int64_t elements);
+
+/* For gradients, on the stream that reduces them. */
+int32_t hold_beside(graph *g, const char *name, int64_t bytes);
 
 static inline tensor_stream side_stream(const graph *g, tensor_stream stream)
 {

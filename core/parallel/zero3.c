@@ -1,17 +1,10 @@
-/* ZeRO's stage 3, which has hooks on every module.
- * Facts from deepspeed 0.20: runtime/zero/stage3.py, parameter_offload.py and linear.py. */
-#include "parallel/coordinator.h"
-#include "parallel/zero.h"
+/* ZeRO's stage 3: its partitions, the reduction of its gradients, and its step.
+ * Facts from deepspeed 0.20: runtime/zero/stage3.py and partition_parameters.py. */
+#include "parallel/zero3.h"
+
 #include "torch/offload.h"
 
 enum { MOST_SUB_GROUPS = 1000, NORM_ELEMENTS = 250000000 };
-
-typedef struct {
-    coordinator *coordinator;
-    gradient_bucket bucket;
-    int forward_passes; /* since the last backward one */
-    unit *embedding;
-} zero3;
 
 static dtype trained_type(const graph *g)
 {
@@ -111,12 +104,10 @@ static void load_partitions(graph *g, parallel *p)
     z->coordinator = new_coordinator(g, p);
     partition_weights(g, p);
     int64_t elements = 0;
-    FOR_UNITS (u, p) {
-        FOR_MEMBERS (m, u) {
+    find_ends(g, p, z);
+    FOR_UNITS (u, p)
+        FOR_MEMBERS (m, u)
             elements = size_add(elements, is_trained(p, m) ? partition_of(p, m) : 0);
-            z->embedding = !z->embedding && m->parameter->use == USE_EMBEDDING ? u : z->embedding;
-        }
-    }
     if (p->is_reference)
         return;
     for_sub_groups(g, p, add_masters);
@@ -134,132 +125,7 @@ static void load_partitions(graph *g, parallel *p)
     g->place = ON_DEVICE;
 }
 
-/* ---- Hooks. PEFT's layer calls its base layer, a dropout, and each of its matrices. ---- */
-
-static bool is_adapter(const member *m)
-{
-    return m && m->parameter->kind == PARAMETER_ADAPTER;
-}
-
-static parameter_run base_of(const graph *g, const parallel *p, const unit *u)
-{
-    const unit *embedding = ((const zero3 *)p->own)->embedding;
-    const char *name = u->module == NO_MODULE ? NULL : g->program->modules[u->module].name;
-    bool is_tied_head = name && strcmp(name, "lm_head") == 0 && embedding &&
-                        (!u->members || is_adapter(u->members));
-    if (is_tied_head)
-        return (parameter_run){embedding->members, 1};
-    parameter_run run = {u->members, 0};
-    for (const member *m = u->members; m && !is_adapter(m); m = m->next)
-        run.count++;
-    return run;
-}
-
-static member *adapters_of(const unit *u)
-{
-    member *m = u->members;
-    while (m && !is_adapter(m))
-        m = m->next;
-    return m;
-}
-
-static void fetch(graph *g, parallel *p, parameter_run run, bool forward)
-{
-    log_fetch(g, ((zero3 *)p->own)->coordinator, run, forward);
-}
-
-static void release(graph *g, parallel *p, parameter_run run, bool forward)
-{
-    log_release(g, ((zero3 *)p->own)->coordinator, run, forward, g->program->op_count - 1);
-}
-
-static void pass_through_module(graph *g, parallel *p, parameter_run run, bool forward)
-{
-    fetch(g, p, run, forward);
-    release(g, p, run, forward);
-}
-
-static bool is_list(const graph *g, const unit *u)
-{
-    const program *prog = g->program;
-    return u->module != NO_MODULE && u->module + 1 < prog->module_count &&
-           prog->modules[u->module + 1].parent == u->module && !prog->modules[u->module + 1].name;
-}
-
-static void pre_forward(graph *g, parallel *p, unit *u, const tensor *argument)
-{
-    if (adapters_of(u))
-        fetch(g, p, (parameter_run){0}, true);
-    fetch(g, p, base_of(g, p, u), true);
-    /* DeepSpeed's linear saves its input even for a frozen weight. */
-    const parameter *weight = u->members ? u->members->parameter : NULL;
-    bool dropped =
-        g->spec->checkpointing && !g->recomputing && u->module != p->loss.head && !g->logit_width;
-    bool saves = weight && weight->kind == PARAMETER_PLAIN && weight->value.l.size.rank == 2 &&
-                 weight->use != USE_EMBEDDING;
-    if (argument && argument->needs_grad && g->grad_enabled && !dropped &&
-        (saves || g->logit_width))
-        u->staged = argument->storage;
-    u->gathered = g->program->op_count;
-}
-
-static void post_forward(graph *g, parallel *p, unit *u)
-{
-    zero3 *z = p->own;
-    member *adapters = g->adapters_off ? NULL : adapters_of(u);
-    int32_t last = adapters ? u->gathered : g->program->op_count - 1;
-    while (last < g->program->op_count - 1 && g->program->ops[last].kind != OP_MATMUL)
-        last++;
-    log_release(g, z->coordinator, base_of(g, p, u), true, last);
-    if (adapters)
-        pass_through_module(g, p, (parameter_run){0}, true);
-    for (member *m = adapters; is_adapter(m); m = m->next)
-        pass_through_module(g, p, (parameter_run){m, 1}, true);
-}
-
-static void pre_backward(graph *g, parallel *p, unit *u)
-{
-    if (is_list(g, u))
-        return;
-    /* DeepSpeed's linear gives a tied head's gradient as no view, so it can be added to. */
-    tensor *weight = u->members ? &u->members->parameter->value : NULL;
-    if (weight && weight->pending)
-        weight->pending = weight->pending->base;
-    member *adapters = adapters_of(u);
-    fetch(g, p, adapters ? (parameter_run){0} : base_of(g, p, u), false);
-    if (adapters)
-        fetch(g, p, (parameter_run){adapters->next, 1}, false);
-}
-
-/* Once one of its matrices has a gradient, the backward pass goes on to what ran before that. */
-static void leave_adapter(graph *g, parallel *p, member *m)
-{
-    const unit *u = &p->units[p->unit_of[m->parameter->module]];
-    member *first = adapters_of(u);
-    if (m != first && m != first->next)
-        return;
-    release(g, p, (parameter_run){m, 1}, false);
-    if (m == first)
-        pass_through_module(g, p, (parameter_run){0}, false);
-    fetch(g, p, m == first ? base_of(g, p, u) : (parameter_run){first, 1}, false);
-}
-
-static void post_backward(graph *g, parallel *p, unit *u)
-{
-    if (is_list(g, u) || u == ((zero3 *)p->own)->embedding) /* whose input has no gradient */
-        return;
-    release_storage(g, &u->staged);
-    release(g, p, base_of(g, p, u), false);
-    if (adapters_of(u))
-        release(g, p, (parameter_run){0}, false);
-}
-
 /* ---- Gradients ---- */
-
-static int32_t hold_beside(graph *g, const char *name, int64_t bytes)
-{
-    return hold_on_stream(g, name, bytes, ROLE_GRADIENT, side_stream(g, STREAM_REDUCE));
-}
 
 /* The sum so far comes back from the host. The last micro-step takes its norm, and upcasts it. */
 static void offload_gradient(graph *g, int64_t elements)
@@ -321,8 +187,7 @@ static void take_gradient(graph *g, tensor *weight)
     if (g->spec->zero.overlaps)
         recorded(g, weight->grad);
     release_storage(g, &weight->grad);
-    if (is_adapter(m))
-        leave_adapter(g, p, m);
+    leave_adapter(g, p, m);
 }
 
 static void begin_pass(graph *g, parallel *p)
@@ -332,7 +197,7 @@ static void begin_pass(graph *g, parallel *p)
     if (is_backward(g))
         return;
     z->forward_passes++;
-    pre_forward(g, p, p->units, NULL);
+    zero3_pre_forward(g, p, p->units, NULL);
 }
 
 /* A second forward pass, as DPO's without the adapters, keeps DeepSpeed from ever trusting the
@@ -389,10 +254,10 @@ static void save(graph *g, parallel *p)
 
 const strategy zero3_strategy = {.load = load_partitions,
                                  .begin = begin_pass,
-                                 .pre_forward = pre_forward,
-                                 .post_forward = post_forward,
-                                 .pre_backward = pre_backward,
-                                 .post_backward = post_backward,
+                                 .pre_forward = zero3_pre_forward,
+                                 .post_forward = zero3_post_forward,
+                                 .pre_backward = zero3_pre_backward,
+                                 .post_backward = zero3_post_backward,
                                  .end = end_pass,
                                  .has_gradient = take_gradient,
                                  .step = step_partitions,
