@@ -73,6 +73,62 @@ static void streams_share_no_blocks(void **state)
     allocator_destroy(&a);
 }
 
+static void pass(allocator *a, op_kind kind, host_cue cue, int marks_back)
+{
+    allocator_pass(a, &(program_op){.kind = kind, .cue = cue, .marks_back = (uint8_t)marks_back});
+}
+
+/* A layer's weights, which one kernel reads. */
+static void use_recorded(allocator *a)
+{
+    block *b = take_on(a, 40 * MIB, STREAM_GATHER);
+    assert_non_null(b);
+    pass(a, OP_MATMUL, NO_CUE, 0);
+    allocator_give_back_later(a, b);
+    assert_int_equal(a->allocated, 0);
+}
+
+static void recorded_blocks_wait_for_the_gpu(void **state)
+{
+    (void)state;
+    static const struct {
+        int kernels; /* between two layers */
+        host_cue cue;
+        int marks_back, blocks;
+    } rows[] = {{0, NO_CUE, 0, 10},
+                {QUEUED_KERNELS / 4, NO_CUE, 0, 4},
+                {QUEUED_KERNELS, NO_CUE, 0, 1},
+                {0, CUE_SYNCHRONIZE, 0, 1},
+                {0, CUE_AWAIT_MARK, 1, 1},
+                {0, CUE_AWAIT_MARK, 2, 2}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        allocator a;
+        allocator_init(&a, UNLIMITED, false);
+        for (int layer = 0; layer < 10; layer++) {
+            use_recorded(&a);
+            pass(&a, OP_ALLOCATE, CUE_MARK, 0);
+            for (int kernel = 0; kernel < rows[i].kernels; kernel++)
+                pass(&a, OP_POINTWISE, NO_CUE, 0);
+            pass(&a, OP_ALLOCATE, rows[i].cue, rows[i].marks_back);
+        }
+        assert_int_equal(a.peak_reserved, rows[i].blocks * 40 * MIB);
+        pass(&a, OP_ALLOCATE, CUE_EMPTY_CACHE, 0);
+        assert_int_equal(a.reserved, 0);
+        allocator_destroy(&a);
+    }
+}
+
+static void a_full_device_waits_for_them(void **state)
+{
+    (void)state;
+    allocator a;
+    allocator_init(&a, 100 * MIB, false);
+    for (int layer = 0; layer < 5; layer++)
+        use_recorded(&a);
+    assert_int_equal(a.stalls, 2);
+    allocator_destroy(&a);
+}
+
 static void expandable_segments_grow_and_unmap_by_pages(void **state)
 {
     (void)state;
@@ -264,6 +320,8 @@ int main(void)
         cmocka_unit_test(segments_come_in_three_sizes),
         cmocka_unit_test(only_wholly_free_segments_are_released),
         cmocka_unit_test(streams_share_no_blocks),
+        cmocka_unit_test(recorded_blocks_wait_for_the_gpu),
+        cmocka_unit_test(a_full_device_waits_for_them),
         cmocka_unit_test(expandable_segments_grow_and_unmap_by_pages),
         cmocka_unit_test(agrees_with_a_plain_model),
         cmocka_unit_test(expandable_segments_lose_no_page),

@@ -72,7 +72,8 @@ static void zero3_cannot_release_four_bit_weights(void **state)
     const double gib = 1 << 30;
     (void)state;
     assert_within(planned_number("memory.peak_allocated_bytes", QLORA_70B), 51.1 * gib, 0.03);
-    assert_true(planned_number("memory.peak_allocated_bytes", QLORA_70B "reentrant") < 41 * gib);
+    /* Then it holds those that it gathers for the second forward pass, until backward ends. */
+    assert_true(planned_number("memory.peak_allocated_bytes", QLORA_70B "reentrant") > 45 * gib);
 }
 
 static void tensor_parallelism_splits_layers_and_shares_a_batch(void **state)
@@ -191,10 +192,12 @@ static void the_highest_phase_is_named(void **state)
                   planned_number("speed.step_seconds", LLAMA "method=lora"), 0);
     trainfit_result_free(plan);
 
-    /* Few tokens and adapters alone: the root in fp32, whole, is more than a step needs. */
+    /* Few tokens and adapters alone: the root in fp32, and its flat copy, is more than a step
+     * needs. */
     plan =
         plan_of(LLAMA "method=lora seq=8 gpus=64 offload=all precision=bf16-mixed sharding=fsdp1");
-    assert_string_equal(string_at(plan, "memory.peak_allocated_phase"), "checkpoint");
+    assert_string_equal(string_at(plan, "memory.peak_allocated_phase"), "load");
+    assert_non_null(strstr(trainfit_result_text(plan, false), "usable in loading"));
     trainfit_result_free(plan);
 }
 

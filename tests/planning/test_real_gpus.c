@@ -43,8 +43,34 @@ static void measured_runs_match(void **state)
     }
 }
 
+/* IBM's, as nvidia-smi showed them. Their blocks wait for other streams, beside NCCL's buffers. */
+static void sharded_runs_match(void **state)
+{
+#define FSDP                                                                                       \
+    "gpu=a100 gpus=2 sharding=fsdp1 batch=2 seq=4096 optimizer=adamw_torch checkpointing "         \
+    "attention=flash loss=sliced lora-dropout=0.1 " ATTENTION_ONLY
+    static const struct {
+        const char *request;
+        double allocated_gib, device_gib;
+    } sharded[] = {
+        {"mistral-7b-v0.1 no-autocast " FSDP, 33.738, 43.3418},
+        {"mixtral-8x7b method=lora no-autocast experts=linear " FSDP, 53.602, 61.9121},
+        {"llama-2-70b method=qlora no-kbit-upcast " FSDP, 43.4791, 50.7695},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT(sharded); i++) {
+        trainfit_result *plan = plan_of("%s", sharded[i].request);
+        assert_within(number_at(plan, "memory.peak_allocated_bytes") / GIB,
+                      sharded[i].allocated_gib, 0.002);
+        assert_within(number_at(plan, "memory.peak_device_bytes") / GIB, sharded[i].device_gib,
+                      0.04);
+        trainfit_result_free(plan);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(measured_runs_match)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(measured_runs_match),
+                                       cmocka_unit_test(sharded_runs_match)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,6 +12,8 @@ static void a_saved_trace_gives_the_same_plan(void **state)
         "gpt2 seq=128 grad-accum=3 optimizer=paged-adamw",
         "smollm2-135m method=qlora checkpointing padded lora-dropout=0.1",
         "smollm2-135m gpus=4 sharding=fsdp offload=all loss=fused task=dpo eval-batch=2",
+        "smollm2-135m gpus=4 sharding=zero3 zero-live=1e7 zero-prefetch=1e6 zero-bucket=1e6",
+        "smollm2-135m gpus=4 sharding=fsdp1 method=lora",
         "mlp:7,256,256,4:gelu precision=bf16-mixed"};
     static const char *const figures[] = {"memory.peak_allocated_bytes",
                                           "memory.peak_reserved_bytes",

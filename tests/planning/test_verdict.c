@@ -36,9 +36,8 @@ static void one_key_decides_as_it_does_in_the_tool(void **state)
          "accelerator_config: {gradient_accumulation_kwargs: {sync_each_batch: true}}", "",
          "gpu=a100-sxm-40gb gpus=16"},
         {TRL("qwen3-8b") "fsdp_config: {version: 2}\n", "fsdp: true", "", "gpu=l40s gpus=8"},
-        {TRL("llama-2-70b") "use_peft: true\nload_in_4bit: true\nbnb_4bit_quant_storage: "
-                            "bfloat16\n",
-         "fsdp: true", "deepspeed: {zero_optimization: {stage: 3}}", "gpu=rtx4090 gpus=8"},
+        {TRL("llama-2-70b") "use_peft: true\ndtype: bfloat16\nfsdp: true\n", "",
+         "load_in_4bit: true\nbnb_4bit_quant_storage: bfloat16", "gpu=rtx4090 gpus=16"},
         {TRL("qwen3-4b") "use_peft: true\nmax_length: 8192\n", "loss_type: nll",
          "label_smoothing_factor: 0.1", "gpu=rtx4080"},
         {AXOLOTL(
@@ -138,18 +137,62 @@ static void fits_and_tight_hold_with_every_bound_added(void **state)
     assert_true(seen[0] && seen[1] && seen[2]);
 }
 
+/* The host runs many layers ahead of the GPU, and each leaves its gathered weights behind. */
 static void sharding_needs_room_for_the_blocks_that_wait(void **state)
 {
+#define AHEAD "gpus=8 sharding=zero3 method=lora seq=256 gpu=a100 gpu-memory=14GiB "
     (void)state;
-    static const char *const kinds[] = {"fsdp1", "zero2", "zero3"};
-    for (size_t i = 0; i < COUNT(kinds); i++) {
-        char flags[128];
-        int used =
-            snprintf(flags, sizeof flags, "gpus=8 sharding=%s checkpointing gpu=a100", kinds[i]);
-        double peak = planned_number("memory.peak_allocated_bytes", "llama-3.1-8b %s", flags);
-        snprintf(flags + used, sizeof flags - (size_t)used, " gpu-memory=%.0fMiB",
-                 peak / MIB / 0.7);
-        assert_verdict("llama-3.1-8b", flags, "tight");
+    assert_verdict("llama-3.1-8b", AHEAD "no-zero-overlap", "fits");
+    assert_verdict("llama-3.1-8b", AHEAD, "tight");
+    trainfit_result *plan = plan_of("llama-3.1-8b " AHEAD);
+    assert_true(says(plan, "warnings", "wait for other streams"));
+    trainfit_result_free(plan);
+}
+
+/* NVIDIA/nccl#964 measured these on A100s. */
+static void nccls_buffers_are_not_usable(void **state)
+{
+    static const int64_t gpus_and_mib[][2] = {{1, 0}, {2, 544}, {4, 688}};
+    (void)state;
+    trainfit_result *one = plan_of(SMALL " gpu=a100");
+    for (size_t i = 0; i < COUNT(gpus_and_mib); i++) {
+        trainfit_result *plan = plan_of(SMALL " gpu=a100 gpus=%d", (int)gpus_and_mib[i][0]);
+        int64_t bytes = gpus_and_mib[i][1] * MIB;
+        assert_int_equal(integer_at(plan, "memory.communicator_bytes"), bytes);
+        assert_int_equal(integer_at(plan, "fit.usable_bytes") + bytes,
+                         integer_at(one, "fit.usable_bytes"));
+        assert_int_equal(integer_at(plan, "memory.peak_device_bytes") -
+                             integer_at(plan, "memory.peak_reserved_bytes") - bytes,
+                         integer_at(one, "memory.peak_device_bytes") -
+                             integer_at(one, "memory.peak_reserved_bytes"));
+        trainfit_result_free(plan);
+    }
+    trainfit_result_free(one);
+}
+
+static void the_hosts_fullest_phase_decides_too(void **state)
+{
+    static const struct {
+        const char *flags, *phase;
+        int failing_gib, fitting_gib;
+    } rows[] = {
+        {"sharding=fsdp2 precision=bf16-mixed no-load-on-first-rank", "in loading", 230, 250},
+        {"sharding=zero2 offload=optimizer", "in training", 130, 140},
+        {"sharding=zero3", "in saving", 14, 16},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        static const char job[] = "llama-3.1-8b gpu=h100 gpus=8 checkpointing";
+        trainfit_result *plan =
+            plan_of("%s %s host-memory=%dGiB", job, rows[i].flags, rows[i].failing_gib);
+        const char *text = trainfit_result_text(plan, false);
+        assert_true(has_verdict(plan, "does_not_fit"));
+        assert_int_equal(integer_at(plan, "fit.max_batch"), 0);
+        assert_true(strstr(text, "DOES NOT FIT in host memory") && strstr(text, rows[i].phase));
+        trainfit_result_free(plan);
+        plan = plan_of("%s %s host-memory=%dGiB", job, rows[i].flags, rows[i].fitting_gib);
+        assert_true(has_verdict(plan, "fits"));
+        trainfit_result_free(plan);
     }
 }
 
@@ -248,6 +291,8 @@ int main(void)
         cmocka_unit_test(what_could_save_memory_forbids_does_not_fit),
         cmocka_unit_test(fits_and_tight_hold_with_every_bound_added),
         cmocka_unit_test(sharding_needs_room_for_the_blocks_that_wait),
+        cmocka_unit_test(nccls_buffers_are_not_usable),
+        cmocka_unit_test(the_hosts_fullest_phase_decides_too),
         cmocka_unit_test(an_uncapped_length_has_no_bound),
         cmocka_unit_test(the_trainers_8_bit_optimizer_keeps_embeddings_in_32),
         cmocka_unit_test(a_tight_batch_is_not_the_one_advised),
