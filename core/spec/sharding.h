@@ -8,12 +8,27 @@
 struct trainfit_options;
 
 typedef struct {
-    bool reshard;
+    int64_t group; /* the ranks among which one copy of the weights is sharded */
+    wrap_policy wrap;
+    int64_t min_params;
+    prefetch_kind prefetch;
+    quant_storage_kind quant_storage; /* ZeRO-3 reads this one too, and gathers_on_save */
+    bool reshard, forward_prefetch, orig_params, reduces_in_fp32;
+    bool wraps_adapters;        /* PEFT's policy for FSDP 1, which replaces any other */
     bool keeps_whole_gradients; /* under no_sync */
+    bool loads_on_first_rank, gathers_on_save;
+    bool by_accelerate; /* which under autocast has FSDP cast every weight as it is gathered */
+    /* From 1.15 at the latest, accelerate makes units of the embedding and of the head, and leaves
+     * 4-bit weights in uint8 whole. Before that, and in Axolotl, the root is resharded too. */
+    bool wraps_ends, reshards_root;
+    bool inside_checkpoints; /* FSDP 1's wrappers are, as up to transformers 4.48 */
+    bool quantizes_whole;    /* transformers 5 leaves each weight on the GPU once it is quantized */
 } fsdp_spec;
 
 typedef struct {
-    int64_t bucket, live, reuse, sub_group; /* in elements */
+    int64_t bucket, live, reuse, sub_group, prefetch, persist; /* in elements */
+    bool overlaps, accumulates_in_fp32;
+    bool keeps_fp32_adapters; /* under zero.Init, the engine casts nothing */
 } zero_spec;
 
 fsdp_spec fsdp_spec_of(const struct trainfit_options *j);
