@@ -259,6 +259,12 @@ const tool axolotl = {
                 "optimizer=adamw|lora-dropout=0|kbit-upcast=false|allocator=expandable",
     .keys = "batch=micro_batch_size|grad-accum=gradient_accumulation_steps|seq=sequence_len|"
             "lora-rank=lora_r",
+    .other_keys = "optimizer=optimizer|attention=attn_implementation|"
+                  "loss=liger_fused_linear_cross_entropy|lora-targets=lora_target_modules|"
+                  "train-modules=lora_modules_to_save|dora=peft_use_dora|method=adapter|"
+                  "quant=load_in_4bit|precision=bf16|eval-batch=eval_batch_size|"
+                  "sharding=fsdp_config|offload=fsdp_config.offload_params|"
+                  "tensor-parallel=tensor_parallel_size|task=rl",
     .schema = &(const schema){"Axolotl", {keys_axolotl}, .passes_over = true},
     .uses_trainer = true,
     .read = read_file,

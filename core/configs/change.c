@@ -7,18 +7,13 @@
 
 static bool change_plain_key(const change *c)
 {
-    key_name pair;
-    size_t length = strlen(c->option);
-    for (const char *list = c->file->tool->keys;
-         next_item(&list, '|', pair.text, sizeof pair.text);) {
-        if (strncmp(pair.text, c->option, length) != 0 || pair.text[length] != '=')
-            continue;
-        char text[OPTION_TEXT];
-        option_text(option_named(c->option), c->wanted, text);
-        say_line(c, "%s: %s", pair.text + length + 1, text);
-        return true;
-    }
-    return false;
+    key_name key = key_for(c->file->tool->keys, c->option);
+    char text[OPTION_TEXT];
+    if (!*key.text)
+        return false;
+    option_text(option_named(c->option), c->wanted, text);
+    say_line(c, "%s: %s", key.text, text);
+    return true;
 }
 
 /* A file with a global batch, or DeepSpeed's own counts, would undo a change to the other keys. */

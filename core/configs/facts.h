@@ -9,7 +9,7 @@ typedef struct {
     bool has_encoders; /* for images or audio */
     bool has_experts, tied;
     const char *stored_as; /* the method of its checkpoint's quantization, or "" */
-    int stored_bits;       /* of its other weights; 0 if the config does not say */
+    int stored_precision;  /* of its other weights; auto if the config does not say */
     const void *model;
     trainfit_status (*find_module)(const void *model, const char *name); /* INVALID if absent */
 } model_facts;

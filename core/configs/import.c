@@ -7,8 +7,6 @@
 #include "configs/ms_swift_presets.h"
 #include "configs/trainer.h"
 
-extern const tool ms_swift;
-
 static bool is_swifts(const document *d)
 {
     const char *keys = "dataset|cached_dataset|tuner_type|train_type|rlhf_type";
@@ -70,7 +68,7 @@ static trainfit_status adopt(training_file *f, const tool *t, document *d, named
     if (!*model->name)
         key_fault(&r, t->model_key, " is empty; set it to the model's name or folder");
     if (t->name_model)
-        t->name_model(model->name);
+        t->name_model(&r, model->name);
     if (r.status != TRAINFIT_OK)
         respell_fault(f, err);
     return r.status;
@@ -84,12 +82,12 @@ trainfit_status training_open(document *d, training_file **out, named_model *mod
         return refuse(err, "%s names no model; give a model or a training config, and this as --%s",
                       d->path, supplement(d));
     if (!t)
-        return refuse(err,
-                      "%s: not a config of Axolotl, LLaMA-Factory, TRL, torchtune, ms-swift, Soup "
-                      "or PEFT, as "
-                      "no key names a model (base_model, model_name_or_path, model._component_, "
-                      "model with dataset, base); add one",
-                      d->path);
+        return refuse(
+            err,
+            "%s: not a config of Axolotl, LLaMA-Factory, TRL, torchtune, ms-swift, Soup "
+            "or PEFT, as no key names a model (base_model, model_name_or_path, model._component_, "
+            "model with dataset, base); add one",
+            d->path);
     training_file *f = *out = calloc(1, sizeof *f);
     return f ? adopt(f, t, d, model, err) : out_of_memory(err);
 }

@@ -60,3 +60,10 @@ const char *training_tool(const training_file *f);
  * a nested key has dots. One that starts with "# " is a change outside the file. False if the tool
  * has no way. `lines` may be NULL. */
 bool training_change(const training_file *f, const job *wanted, const char *name, notes *lines);
+
+/* Puts a message about the job in the file's own words: each flag that the user did not give
+ * becomes the key, or the lines, that stand for it. False if there was none. `f` may be NULL. */
+bool training_reword(const training_file *f, const job *j, char *text, size_t size);
+
+/* The same for a refusal, which then names the file. */
+void training_reword_fault(const training_file *f, const job *j, trainfit_error *err);

@@ -189,6 +189,11 @@ const tool llama_factory = {
                 "kbit-upcast=false",
     .keys = "batch=per_device_train_batch_size|grad-accum=gradient_accumulation_steps|"
             "seq=cutoff_len|lora-rank=lora_rank",
+    .other_keys = "optimizer=optim|attention=flash_attn|loss=enable_liger_kernel|"
+                  "lora-targets=lora_target|train-modules=additional_target|dora=use_dora|"
+                  "method=finetuning_type|quant=quantization_bit|precision=bf16|"
+                  "eval-batch=per_device_eval_batch_size|frozen-layers=freeze_trainable_layers|"
+                  "sharding=deepspeed|task=stage",
     .schema =
         &(const schema){"LLaMA-Factory", {keys_llama_factory, keys_trainer}, .passes_over = false},
     .uses_trainer = true,

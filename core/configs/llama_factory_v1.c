@@ -1,17 +1,23 @@
 /* LLaMA-Factory's second trainer, which has keys and defaults of its own. */
 #include "configs/trainer.h"
 
-static void read_file(reader *r)
+static void read_task(reader *r)
 {
     value data = text_of(r, "train_dataset");
-    note_possible_images(r);
-    if (strstr(data.text, "dpo") && job_origin(r->job, task) != FROM_FLAG)
+    if (job_origin(r->job, task) >= FROM_FILE) /* by a flag, or by the command */
+        return;
+    if (strstr(data.text, "dpo"))
         set_option(r, "task", "dpo");
-    if (job_origin(r->job, task) != FROM_FLAG)
-        add_note(r->said, NOTE_ASSUMPTION, "task_inferred",
-                 "The command chooses the task. From the data's name it is taken to be %s; --task "
-                 "says otherwise.",
-                 job_choice(r->job, task).text);
+    add_note(r->said, NOTE_ASSUMPTION, "task_inferred",
+             "The command chooses the task. From the data's name it is taken to be %s; --task "
+             "says otherwise.",
+             job_choice(r->job, task).text);
+}
+
+static void read_file(reader *r)
+{
+    note_possible_images(r);
+    read_task(r);
     read_attention(r, "flash_attn");
     if (text_is(r, "peft_config.name", "lora"))
         use_adapters(r, 0);

@@ -106,7 +106,11 @@ static void read_evaluation(reader *r)
 /* Autocast follows the weights' type, and is fp16 for float32. */
 static void read_types(reader *r)
 {
-    read_weights(r, "torch_dtype", PRECISION_AUTO);
+    bool stored_narrow = r->facts->stored_precision != PRECISION_FP32;
+    read_weights(r, "torch_dtype",
+                 stored_narrow && !is_set(r, "bf16") && !is_set(r, "fp16")
+                     ? r->facts->stored_precision
+                     : PRECISION_AUTO);
     r->habits->loads_as_stored = r->habits->weights == PRECISION_AUTO;
     read_compute(r, r->habits->weights == PRECISION_FP32 ? PRECISION_FP16 : r->habits->weights);
     if (r->habits->weights == PRECISION_FP32 && !is_on(r, "bf16", false))
@@ -224,6 +228,10 @@ const tool ms_swift = {
                 "kbit-upcast=false",
     .keys = "batch=per_device_train_batch_size|grad-accum=gradient_accumulation_steps|"
             "seq=max_length|lora-rank=lora_rank|checkpointing=gradient_checkpointing",
+    .other_keys = "optimizer=optim|attention=attn_impl|loss=use_liger_kernel|"
+                  "lora-targets=target_modules|train-modules=modules_to_save|dora=use_dora|"
+                  "method=tuner_type|quant=quant_bits|precision=torch_dtype|"
+                  "eval-batch=per_device_eval_batch_size|sharding=deepspeed|task=rlhf_type",
     .schema = &(const schema){"ms-swift", {keys_ms_swift, keys_trainer}, .passes_over = false},
     .uses_trainer = true,
     .read = read_file,

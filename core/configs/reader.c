@@ -146,6 +146,16 @@ static const char *next_pair(const char **pairs, key_name *left)
     return left->text + split + 1;
 }
 
+key_name key_for(const char *pairs, const char *name)
+{
+    key_name left;
+    key_name key = {""};
+    for (const char *right; (right = next_pair(&pairs, &left));)
+        if (strcmp(left.text, name) == 0)
+            copy_string(key.text, sizeof key.text, right);
+    return key;
+}
+
 void take_each(reader *r, const char *pairs)
 {
     key_name name;

@@ -52,11 +52,12 @@ typedef struct {
     const char *name, *release; /* whose defaults these are */
     trainer_kind trainer;
     const char *model_key, *revision_key;
-    const char *defaults; /* "option=value|..." */
-    const char *keys;     /* "option=key|...": those that hold an option's value as it is */
+    const char *defaults;   /* "option=value|..." */
+    const char *keys;       /* "option=key|...": those that hold an option's value as it is */
+    const char *other_keys; /* likewise, those that a message names in place of a flag */
     const struct schema *schema;
-    bool uses_trainer;                         /* transformers' */
-    void (*name_model)(char name[VALUE_TEXT]); /* from the key's value; NULL if that is the name */
+    bool uses_trainer;                                    /* transformers' */
+    void (*name_model)(reader *r, char name[VALUE_TEXT]); /* NULL if the key's value is the name */
     void (*read)(reader *r);
     void (*settle)(const training_file *f, job *j, notes *said); /* may be NULL */
     bool (*change)(const change *c); /* for the options that `keys` lacks */
@@ -71,8 +72,8 @@ struct training_file {
     struct launch *launch; /* the command line that it came from, or NULL */
 };
 
-extern const tool transformers, axolotl, llama_factory, llama_factory_v1, trl, torchtune, soup,
-    peft_adapter;
+extern const tool transformers, axolotl, llama_factory, llama_factory_v1, trl, torchtune, ms_swift,
+    soup, peft_adapter;
 
 typedef struct {
     char text[VALUE_TEXT];
@@ -86,6 +87,9 @@ typedef struct {
     char text[96];
 } key_name;
 key_name first_key(const reader *r, const char *keys);
+
+/* The key of that option among "option=key|...", which may be NULL; empty if it has none. */
+key_name key_for(const char *pairs, const char *name);
 
 /* For reading a file again after it is applied, when its faults have been reported. */
 reader reader_of(const training_file *f, job *j, notes *said);

@@ -64,9 +64,9 @@ static void follow_checkpoint(const training_file *f, job *j, notes *said)
     /* Weights, activations, gradients and two moments are all twice as wide. */
     const gap_bounds upcast = {
         .adds = {[UNIT_WEIGHTS] = 1.5, [UNIT_ACTIVATIONS] = 1, [UNIT_TRAINED] = 1.5}};
-    if (f->facts.stored_bits == 32)
+    if (f->facts.stored_precision == PRECISION_FP32)
         set_precision(&f->habits, PRECISION_FP32, j);
-    else if (f->facts.stored_bits == 0)
+    else if (f->facts.stored_precision == PRECISION_AUTO)
         leave_out(said, "checkpoint_dtype", upcast,
                   "The weights are loaded in the checkpoint's type, which is not known. The plan "
                   "is for 16 bits; give --precision, as bf16-mixed if it is float32.");

@@ -23,7 +23,7 @@ static const char *without_method(const char *builder)
 }
 
 /* A builder has no Hub name, so each family is listed with the start of its built-in names. */
-static void name_model(char name[VALUE_TEXT])
+static void name_model(reader *r, char name[VALUE_TEXT])
 {
     static const char *const whole[][2] = {
         {"mistral_7b", "mistral-7b-v0.1"},
@@ -37,6 +37,10 @@ static void name_model(char name[VALUE_TEXT])
         {"llama3_", "llama-3"},     {"llama2_", "llama-2"},     {"qwen2_5_", "qwen2.5"},
         {"qwen3_", "qwen3"},        {"gemma2_", "gemma-2"},
     };
+    if (document_value(r->doc, "model.num_layers") && is_set(r, "checkpointer.checkpoint_dir")) {
+        copy_string(name, VALUE_TEXT, text_of(r, "checkpointer.checkpoint_dir").text);
+        return;
+    }
     char builder[128];
     copy_string(builder, sizeof builder, without_method(last_part(name)));
     char *variant = strrchr(builder, '_');
@@ -275,6 +279,11 @@ const tool torchtune = {
     .keys = "batch=batch_size|grad-accum=gradient_accumulation_steps|seq=tokenizer.max_seq_len|"
             "lora-rank=model.lora_rank|checkpointing=enable_activation_checkpointing|"
             "activation-offload=enable_activation_offloading",
+    .other_keys = "optimizer=optimizer._component_|loss=loss._component_|"
+                  "lora-targets=model.lora_attn_modules|dora=model.use_dora|"
+                  "quant=model.quantize_base|precision=dtype|eval-batch=batch_size_val|"
+                  "offload=fsdp_cpu_offload|optimizer-in-backward=optimizer_in_bwd|"
+                  "tensor-parallel=tensor_parallel_dim",
     .schema = &(const schema){"torchtune", {keys_torchtune}, .passes_over = true},
     .name_model = name_model,
     .read = read_file,

@@ -208,6 +208,11 @@ const tool trl = {
     .keys = "batch=per_device_train_batch_size|grad-accum=gradient_accumulation_steps|"
             "lora-rank=lora_r|checkpointing=gradient_checkpointing|"
             "activation-offload=activation_offloading",
+    .other_keys = "seq=max_length|optimizer=optim|attention=attn_implementation|loss=loss_type|"
+                  "lora-targets=lora_target_modules|train-modules=lora_modules_to_save|"
+                  "dora=use_dora|method=use_peft|quant=load_in_4bit|precision=dtype|"
+                  "eval-batch=per_device_eval_batch_size|sharding=fsdp|"
+                  "offload=fsdp_config.cpu_offload",
     .schema = &(const schema){"TRL", {keys_trl, keys_trainer}, .passes_over = false},
     .uses_trainer = true,
     .read = read_file,

@@ -83,11 +83,13 @@ static trainfit_status read_family(config_reader *c)
     return TRAINFIT_OK;
 }
 
-static int stored_bits(key_reader *r)
+static int stored_precision(key_reader *r)
 {
     json_value *named = key_value(r, key_value(r, "dtype") ? "dtype" : "torch_dtype");
     const char *type = json_string(named, "");
-    return strstr(type, "float32") ? 32 : 16 * (strstr(type, "float16") != NULL);
+    if (strstr(type, "float16"))
+        return strstr(type, "bfloat16") ? PRECISION_BF16 : PRECISION_FP16;
+    return strstr(type, "float32") ? PRECISION_FP32 : PRECISION_AUTO;
 }
 
 static void read_multimodal(config_reader *c)
@@ -110,7 +112,7 @@ trainfit_status model_from_config(json_value *config, const char *source, model 
     read_common_sizes(&c, &m->family->config, c.keys.object != config);
     TRY(c.keys.status);
     read_stored_quantization(&top, &m->memory, &m->stored);
-    m->stored_bits = stored_bits(&top);
+    m->stored_precision = stored_precision(&top);
     TRY(top.status);
     m->family->read(&c);
     TRY(c.keys.status);

@@ -53,8 +53,8 @@ model_outputs loss_without_logits(graph *g, const model *m, const linear_layer *
 {
     (void)labels;
     if (head->lora.a)
-        graph_fail(g, refuse(g->err, "this --loss reads the head's weight, and would pass over its "
-                                     "adapter; take lm_head out of --lora-targets"));
+        graph_fail(g, refuse(g->err, "a fused or chunked loss reads the head's weight, and would "
+                                     "pass over its adapter; take lm_head out of --lora-targets"));
     g->logit_width = m->vocab;
     scope s = enter(g, head->module, hidden);
     tensor *loss = (g->spec->loss == LOSS_FUSED ? fused_linear_loss

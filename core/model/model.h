@@ -91,8 +91,9 @@ typedef struct {
     const void *own; /* what only its family's file knows */
 
     stored_quantization stored;
-    int stored_bits; /* of the weights that are not quantized; 0 if the config does not say */
-    arena memory;    /* which a copy borrows */
+    int stored_precision; /* of the weights that are not quantized; auto if the config does not say
+                           */
+    arena memory;         /* which a copy borrows */
 } model;
 
 /* A model starts zeroed, and is freed also if reading it failed. */

@@ -4,6 +4,7 @@
 
 #include "base/strings.h"
 #include "base/units.h"
+#include "configs/import.h"
 
 /* The largest parts, until they make up most of the peak. */
 static void list_largest_parts(const plan *p, char *list, size_t size)
@@ -44,6 +45,12 @@ void give_advice(plan *p)
     list_largest_parts(p, parts, sizeof parts);
     add_line(&p->advice, "%s room goes to %s.",
              nowhere && p->job.gpus == 1 ? "No single GPU fits this job: the" : "The", parts);
-    if (p->allocated_phase == PHASE_EVALUATION)
-        add_line(&p->advice, "The peak is in evaluation: give a smaller --eval-batch.");
+    if (p->allocated_phase != PHASE_EVALUATION)
+        return;
+    char advice[256] = "The peak is in evaluation: give a smaller --eval-batch.";
+    if (p->job.eval_predictions)
+        append_item(advice, sizeof advice, " ",
+                    "eval_accumulation_steps or preprocess_logits_for_metrics keeps fewer logits.");
+    training_reword(p->subject->file, &p->job, advice, sizeof advice);
+    add_line(&p->advice, "%s", advice);
 }

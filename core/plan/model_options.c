@@ -172,7 +172,7 @@ static trainfit_status settle_length(job *j, const model *m, notes *said, trainf
                       (long long)j->seq, m->name, (long long)m->max_positions);
     if (j->seq > m->max_positions)
         add_note(said, NOTE_WARNING, "context_length",
-                 "--seq %lld is beyond the model's context of %s tokens.", (long long)j->seq,
+                 "A length of %lld is beyond the model's context of %s tokens.", (long long)j->seq,
                  grouped_label((double)m->max_positions).text);
     return TRAINFIT_OK;
 }

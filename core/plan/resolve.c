@@ -41,7 +41,7 @@ void note_doubts(const job *j, notes *said)
     if (!job_has_adapters(j) && j->precision == PRECISION_FP16 && !is_zero(j->sharding))
         add_note(said, NOTE_WARNING, "fp16_weights",
                  "Training fp16 weights directly usually diverges; fp16-mixed is the usual way.");
-    if (has_8bit_state(j->optimizer) && !is_zero(j->sharding) &&
+    if (has_8bit_state(j->optimizer) && !is_zero(j->sharding) && j->trainer == TRAINER_plain &&
         (!job_has_adapters(j) || *j->train_modules) && !job_given(j, fp32_embedding_state))
         leave_out(said, "embedding_state",
                   (gap_bounds){.adds[UNIT_EMBEDDINGS] = 1.5 / (double)job_state_shards(j)},

@@ -123,7 +123,7 @@ static trainfit_status apply_files(subject *s, job *j, notes *said, trainfit_err
                          .has_experts = s->model.experts.count > 0,
                          .tied = s->model.tied,
                          .stored_as = s->model.stored.method,
-                         .stored_bits = s->model.stored_bits,
+                         .stored_precision = s->model.stored_precision,
                          .model = &s->model,
                          .find_module = find_module};
     return training_apply(s->file, &facts, j, said, err);

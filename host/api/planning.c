@@ -1,6 +1,7 @@
 /* The public functions that plan. */
 #include <stdlib.h>
 
+#include "configs/import.h"
 #include "fit/remedy.h"
 #include "host/api/result.h"
 #include "host/api/side_files.h"
@@ -29,6 +30,13 @@ static trainfit_status open_question(const plan_question *asked, job *j, side_fi
                         : basis_open(b, asked->target, asked->recorded, j, err);
 }
 
+static trainfit_status in_users_words(trainfit_status status, const basis *b, trainfit_error *err)
+{
+    if (status == TRAINFIT_INVALID)
+        training_reword_fault(b->subject.file, &b->job, err);
+    return status;
+}
+
 static trainfit_status answer_plan(const void *question, writers *out, trainfit_error *err)
 {
     const plan_question *asked = question;
@@ -46,7 +54,8 @@ static trainfit_status answer_plan(const void *question, writers *out, trainfit_
     if (status == TRAINFIT_OK)
         status = open_question(asked, j, &made->files, &made->basis, err);
     if (status == TRAINFIT_OK)
-        status = make_plan(&made->basis, &made->basis.job, &made->plan, err);
+        status = in_users_words(make_plan(&made->basis, &made->basis.job, &made->plan, err),
+                                &made->basis, err);
     if (status == TRAINFIT_OK)
         status = find_remedy(&made->basis, &made->plan, &made->remedy, err);
     if (status == TRAINFIT_OK)
@@ -79,7 +88,8 @@ static trainfit_status answer_fit(const void *question, writers *out, trainfit_e
     if (status == TRAINFIT_OK)
         status = open_question(asked, j, &made->files, &made->basis, err);
     if (status == TRAINFIT_OK)
-        status = find_fits(&made->basis, false, &made->search, err);
+        status =
+            in_users_words(find_fits(&made->basis, false, &made->search, err), &made->basis, err);
     if (status == TRAINFIT_OK)
         status = unless_interrupted(j, err);
     if (status == TRAINFIT_OK)

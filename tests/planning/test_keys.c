@@ -12,8 +12,9 @@ static void every_key_has_a_class_and_what_is_not_modelled_has_bounds(void **sta
 {
     (void)state;
     const char *const tables[] = {
-        keys_accelerate, keys_axolotl, keys_deepspeed, keys_llama_factory, keys_llama_factory_v1,
-        keys_peft,       keys_soup,    keys_torchtune, keys_trainer,       keys_trl};
+        keys_accelerate,       keys_axolotl,  keys_deepspeed, keys_llama_factory,
+        keys_llama_factory_v1, keys_ms_swift, keys_peft,      keys_soup,
+        keys_torchtune,        keys_trainer,  keys_trl};
     for (size_t i = 0; i < COUNT(tables); i++) {
         table row;
         int rows = 0;

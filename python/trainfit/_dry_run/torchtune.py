@@ -49,3 +49,19 @@ def adapt_sharded_loading(module: ModuleType) -> None:
         return load(model, _filled(model, full_sd), *rest, **more)
 
     patch(module, load_from_full_model_state_dict=load_filled)
+
+
+def adapt_flex_attention(module: ModuleType) -> None:
+    """Its kernel is compiled, and saves what FlashAttention does."""
+    if not module._SUPPORTS_FLEX_ATTENTION:
+        return
+
+    def empty_mask(*_: Any, **__: Any) -> Any:
+        session.current().notes.assume("Flex attention takes the memory of causal flash attention.")
+        blocks = torch.ones(1, 1, 1, dtype=torch.int32)
+        return module.BlockMask.from_kv_blocks(blocks, torch.zeros(1, 1, 1, 1, dtype=torch.int32))
+
+    def attend(query: Any, key: Any, value: Any, block_mask: Any) -> Any:
+        return torch.nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+
+    patch(module, create_block_causal_mask_flex=empty_mask, compile_friendly_flex_attention=attend)
