@@ -84,9 +84,6 @@ void read_axolotl_kernels(reader *r)
 void settle_axolotl_kernels(reader *r)
 {
     job *j = r->job;
-    if (j->task == TASK_SFT && !has_plugin(r, "CutCrossEntropyPlugin"))
-        preset(j, "eval-logits=true"); /* Liger fuses the loss only in training */
-
     /* PyTorch's varlen kernel is FlashAttention. */
     bool asks_for_sdpa = text_is(r, "attn_implementation", "sdpa") || is_set(r, "sdp_attention");
     if (j->packing && j->attention == ATTENTION_SDPA && is_on(r, "sdpa_varlen", asks_for_sdpa))

@@ -35,7 +35,7 @@ static model_outputs mlp_forward(graph *g, const void *self, const micro_batch *
         scope s = enter(g, net->layers[i - 1].module + 1, x);
         x = linear(g, &net->layers[i], leave(g, s, activate(g, net->model->activation, x)));
     }
-    return (model_outputs){mean_squared_error(g, x, batch->labels), x};
+    return (model_outputs){.loss = mean_squared_error(g, x, batch->labels), .logits = x};
 }
 
 static network new_perceptron(graph *g, const model *m)

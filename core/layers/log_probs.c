@@ -63,7 +63,7 @@ static tensor *reduce_vocabulary(graph *g, backward_fn *derivative, tensor *logi
 tensor *selective_log_probs(graph *g, tensor *logits, tensor *labels)
 {
     if (g->spec->library.fused_log_probs)
-        return total(g, reduce_vocabulary(g, whole_gradient, contiguous(g, shifted(g, logits))));
+        return total(g, reduce_vocabulary(g, whole_gradient, shifted(g, logits)));
     g->logit_width = dim(logits, -1);
     if (logits->type != F32)
         return total(g, pick_labels(g, log_softmax(g, logits), labels));

@@ -60,7 +60,7 @@ model_outputs loss_without_logits(graph *g, const model *m, const linear_layer *
     tensor *loss = (g->spec->loss == LOSS_FUSED ? fused_linear_loss
                                                 : chunked_linear_loss)(g, hidden, head->weight);
     g->logit_width = 0;
-    return (model_outputs){leave(g, s, loss), NULL};
+    return (model_outputs){.loss = leave(g, s, loss), .logits = NULL};
 }
 
 static model_outputs logits_and_loss(graph *g, const model *m, const linear_layer *head,
@@ -82,7 +82,7 @@ static model_outputs logits_and_loss(graph *g, const model *m, const linear_laye
     keep(g, wide);
     keep(g, logits);
     g->logit_width = 0;
-    return (model_outputs){leave(g, s, loss), logits};
+    return (model_outputs){.loss = leave(g, s, loss), .logits = logits};
 }
 
 model_outputs head_alone(graph *g, const model *m, const linear_layer *head, tensor *hidden,

@@ -83,7 +83,8 @@ embedding_layer new_embedding(graph *g, int32_t parent, const char *name, int64_
 {
     embedding_layer layer = {.module = add_module(g, parent, name)};
     layer.weight = declare(g, layer.module, "weight", FIXED(rows, width), PARAMETER_PLAIN);
-    parameter_of(layer.weight)->use = USE_EMBEDDING;
+    for (parameter *p = parameter_of(layer.weight); p; p = p->original)
+        p->use = USE_EMBEDDING;
     if (scaled)
         layer.scale = declare(g, layer.module, "embed_scale", SCALAR, PARAMETER_BUFFER);
     layer.lora = declare_adapter(g, layer.module, ADAPT_EMBEDDING, rows, width);
@@ -110,7 +111,7 @@ tensor *embed(graph *g, const embedding_layer *layer, tensor *indices)
 
 tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens)
 {
-    return embed_rows(g, layer, tokens, g->spec->checkpointing && g->phase != PHASE_EVALUATION);
+    return embed_rows(g, layer, tokens, g->spec->checkpointing && g->grad_enabled);
 }
 
 norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width,

@@ -26,7 +26,7 @@ static model_outputs score_sequences(graph *g, const void *self, const micro_bat
     tensor *scores = linear_matmul(g, hidden, c->score, NULL);
     tensor *flat = reshape(g, scores, BATCHED(dim(scores, 0) * dim(scores, 1)));
     tensor *loss = reshape(g, mean(g, flat), SCALAR);
-    return (model_outputs){leave(g, s, loss), scores};
+    return (model_outputs){.loss = leave(g, s, loss), .logits = scores};
 }
 
 network new_causal_model(graph *g, const model *m, decoder_builder *build)

@@ -46,21 +46,32 @@ void count_save(graph *g)
         land(g, ++g->saves);
 }
 
-tensor *pack_saved(graph *g, tensor *t)
+static bool is_offloaded(const graph *g, const tensor *t)
 {
     enum { SMALLEST_BYTES = 1024 };
+    return !t->base->resident && !t->is_parameter && !t->base->is_parameter && t->storage != NO_STORAGE &&
+           bytes_of(t) >= SMALLEST_BYTES && g->program->tensors[t->storage].dies != NEVER;
+}
+
+/* TRL's has a contiguous copy made first, and leaves alone a storage that it is copying already. */
+tensor *pack_saved(graph *g, tensor *t)
+{
     const behaviours *library = &g->spec->library;
     bool in_head = g->logit_width != 0; /* whose backward pass comes at once */
     if (!g->spec->activation_offload || g->recomputing || (in_head && library->own_models))
         return t;
-    t->base->resident |= !library->own_models && is_in_flight(g, t);
+    bool by_trl = !library->own_models && library->offloads_on_stream;
+    t->base->resident |= by_trl && is_in_flight(g, t);
+    bool needs_grad = t->needs_grad;
+    bool moves = is_offloaded(g, t);
+    if (moves && by_trl && !is_contiguous(&t->l) && bytes_of(t) <= bytes_of(t->base))
+        t = kernel(g, "clone", t->l.size, t->type, t, NULL);
+    t->needs_grad = needs_grad;
     count_save(g);
-    if (in_head || t->base->resident || t->is_parameter || t->base->is_parameter ||
-        t->storage == NO_STORAGE || bytes_of(t) < SMALLEST_BYTES ||
-        g->program->tensors[t->storage].dies == NEVER)
+    if (in_head || !moves)
         return t;
     tensor *packed = view_of(g, copy_to(g, t, ON_HOST, "offloaded"), t->l);
-    packed->needs_grad = t->needs_grad;
+    packed->needs_grad = needs_grad;
     if (library->offloads_on_stream)
         g->in_flight[g->saves % COUNT(g->in_flight)] = t;
     return packed;

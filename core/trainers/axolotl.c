@@ -1,5 +1,4 @@
 /* Facts from Axolotl 0.21's loaders/model.py, and from the TRL 1.14 that its DPO is. */
-#include "torch/ops.h"
 #include "trainers/transformers.h"
 
 /* It upcasts on the device, and mostly casts back. */
@@ -19,11 +18,6 @@ static void configure_embedding_dtypes(graph *g, const network *net)
         cast_weights(g, net->parameters, NORM_WEIGHTS | EMBEDDING_WEIGHTS, s->weight_type);
 }
 
-/* Its metrics take a copy of the chosen answers' logits, and then of the rejected ones'. */
-static model_outputs dpo_loss(graph *g, const network *net, const micro_batch *batch)
-{
-    return trainer_loss(g, net, batch);
-}
 
 void train_axolotl(graph *g, const model *m)
 {
@@ -31,5 +25,5 @@ void train_axolotl(graph *g, const model *m)
     place_weights(g, net.parameters);
     configure_embedding_dtypes(g, &net);
     add_adapters(g, net.parameters);
-    run_trainer(g, &net, g->spec->task == TASK_DPO ? dpo_loss : trainer_loss);
+    run_trainer(g, &net, trainer_loss);
 }

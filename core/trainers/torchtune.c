@@ -7,37 +7,45 @@ enum { CHUNKS = 8 };
 
 static tensor *chunk_loss(graph *g, tensor *logits, tensor *labels, tensor *sum)
 {
+    g->logit_width = dim(logits, -1);
     tensor *wide = cast(g, logits, F32);
     tensor *loss = flat_cross_entropy(g, wide, slice(g, labels, 1, dim(logits, 1)));
     keep(g, wide);
+    g->logit_width = 0;
     return sum ? add(g, sum, loss) : loss;
 }
 
-/* The head runs on parts of the sequence, and each part's logits are upcast in turn. */
-static model_outputs chunked_head(graph *g, const model *m, const linear_layer *head,
-                                  tensor *hidden, tensor *labels)
+static tensor *chunk_of_logits(graph *g, const model *m, const linear_layer *head, tensor *hidden, int64_t done)
 {
-    bool one_at_a_time = g->spec->library.loss_has_the_head;
     int64_t length = dim(hidden, 1);
-    int64_t step = ceil_div(length, CHUNKS);
-    tensor *logits[CHUNKS] = {0};
-    tensor *loss = NULL;
-    int count = (int)ceil_div(length, step);
-    if (one_at_a_time)
-        hidden = clone(g, hidden); /* the rows that have a label */
-    for (int i = 0; i < count; i++) {
-        logits[i] =
-            head_alone(g, m, head, slice(g, hidden, 1, min64(step, length - i * step)), NULL)
-                .logits;
-        g->logit_width = m->vocab;
-        if (one_at_a_time)
-            loss = chunk_loss(g, logits[i], labels, loss);
+    return head_alone(g, m, head, slice(g, hidden, 1, min64(ceil_div(length, CHUNKS), length - done)), NULL).logits;
+}
+
+/* For CEWithChunkedOutputLoss, the model returns its logits in parts of the sequence. */
+static model_outputs chunked_head(graph *g, const model *m, const linear_layer *head, tensor *hidden, tensor *labels)
+{
+    (void)labels;
+    model_outputs outputs = {0};
+    tensor_list **end = &outputs.logit_chunks;
+    for (int64_t done = 0; done < dim(hidden, 1); end = &(*end)->next) {
+        push_tensor(g, end, chunk_of_logits(g, m, head, hidden, done));
+        done += dim((*end)->item, 1);
     }
-    for (int i = 0; i < count && !one_at_a_time; i++)
-        loss = chunk_loss(g, logits[i], labels, loss);
-    for (int i = 0; i < count && !one_at_a_time; i++)
-        keep(g, logits[i]);
-    g->logit_width = 0;
+    return outputs;
+}
+
+/* LinearCrossEntropyLoss makes each part's logits when it needs them. */
+static model_outputs head_in_loss(graph *g, const model *m, const linear_layer *head, tensor *hidden, tensor *labels)
+{
+    tensor *loss = NULL;
+    tensor *labelled = clone(g, hidden);
+    for (int64_t done = 0; done < dim(hidden, 1);) {
+        tensor *logits = chunk_of_logits(g, m, head, labelled, done);
+        loss = chunk_loss(g, logits, labels, loss);
+        keep(g, logits);
+        done += dim(logits, 1);
+    }
+    KEEP_ALL(g, hidden, labelled);
     return (model_outputs){.loss = loss};
 }
 
@@ -67,19 +75,25 @@ static tensor *preference_loss(graph *g, const network *net, const micro_batch *
     return subtract(g, policy, reference);
 }
 
+static head_fn *head_for(const spec *s)
+{
+    if (s->loss == LOSS_CHUNKED)
+        return s->library.loss_has_the_head ? head_in_loss : chunked_head;
+    return s->loss == LOSS_STANDARD ? upcast_head : loss_without_logits;
+}
+
 static tensor *loss_step(graph *g, const network *net, const micro_batch *batch)
 {
     if (g->spec->task == TASK_DPO)
         return preference_loss(g, net, batch);
-    if (g->spec->loss != LOSS_STANDARD)
-        return call_network(g, net, batch, g->spec->loss == LOSS_CHUNKED ? chunked_head : NULL)
-            .loss;
-    model_outputs outputs = call_network(g, net, batch, upcast_head);
-    if (outputs.loss) /* of a model that is not causal */
-        return outputs.loss;
-    g->logit_width = dim(outputs.logits, -1);
-    tensor *loss = flat_cross_entropy(g, outputs.logits, batch->labels);
-    g->logit_width = 0;
+    model_outputs outputs = call_network(g, net, batch, head_for(g->spec));
+    tensor *loss = outputs.loss;
+    if (!loss && outputs.logits)
+        return chunk_loss(g, outputs.logits, batch->labels, NULL);
+    for (const tensor_list *chunk = outputs.logit_chunks; chunk; chunk = chunk->next)
+        loss = chunk_loss(g, chunk->item, batch->labels, loss);
+    for (const tensor_list *chunk = outputs.logit_chunks; chunk; chunk = chunk->next)
+        keep(g, chunk->item);
     return loss;
 }
 

@@ -19,13 +19,13 @@ model_outputs preference_loss(graph *g, const network *net, const micro_batch *b
     tensor *logits = call_prepared(g, net, batch, head_alone).logits;
     tensor *loss = log_probs(g, logits, batch->labels);
     if (!g->spec->has_reference)
-        return (model_outputs){loss, logits};
+        return (model_outputs){.loss = loss, .logits = logits};
     no_grad_scope outer = enter_no_grad(g, true);
     tensor *reference_logits = call_prepared(g, net, batch, head_alone).logits;
     tensor *reference = log_probs(g, reference_logits, batch->labels);
     leave_no_grad(g, outer);
     keep(g, reference_logits);
-    return (model_outputs){subtract(g, loss, reference), logits};
+    return (model_outputs){.loss = subtract(g, loss, reference), .logits = logits};
 }
 
 static model_outputs fused_preference_loss(graph *g, const network *net, const micro_batch *batch)
@@ -47,7 +47,7 @@ model_outputs trainer_loss(graph *g, const network *net, const micro_batch *batc
     if (!g->spec->label_smoothing)
         return call_prepared(g, net, batch, NULL);
     tensor *logits = call_prepared(g, net, batch, head_alone).logits;
-    return (model_outputs){smoothed_loss(g, logits, batch->labels), logits};
+    return (model_outputs){.loss = smoothed_loss(g, logits, batch->labels), .logits = logits};
 }
 
 /* The Trainer brings all of a step's batches to the device before the first runs. */
