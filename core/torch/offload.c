@@ -49,8 +49,9 @@ void count_save(graph *g)
 static bool is_offloaded(const graph *g, const tensor *t)
 {
     enum { SMALLEST_BYTES = 1024 };
-    return !t->base->resident && !t->is_parameter && !t->base->is_parameter && t->storage != NO_STORAGE &&
-           bytes_of(t) >= SMALLEST_BYTES && g->program->tensors[t->storage].dies != NEVER;
+    return !t->base->resident && !t->is_parameter && !t->base->is_parameter &&
+           t->storage != NO_STORAGE && bytes_of(t) >= SMALLEST_BYTES &&
+           g->program->tensors[t->storage].dies != NEVER;
 }
 
 /* TRL's has a contiguous copy made first, and leaves alone a storage that it is copying already. */

@@ -18,7 +18,6 @@ static void configure_embedding_dtypes(graph *g, const network *net)
         cast_weights(g, net->parameters, NORM_WEIGHTS | EMBEDDING_WEIGHTS, s->weight_type);
 }
 
-
 void train_axolotl(graph *g, const model *m)
 {
     network net = build_network(g, m);

@@ -15,14 +15,18 @@ static tensor *chunk_loss(graph *g, tensor *logits, tensor *labels, tensor *sum)
     return sum ? add(g, sum, loss) : loss;
 }
 
-static tensor *chunk_of_logits(graph *g, const model *m, const linear_layer *head, tensor *hidden, int64_t done)
+static tensor *chunk_of_logits(graph *g, const model *m, const linear_layer *head, tensor *hidden,
+                               int64_t done)
 {
     int64_t length = dim(hidden, 1);
-    return head_alone(g, m, head, slice(g, hidden, 1, min64(ceil_div(length, CHUNKS), length - done)), NULL).logits;
+    return head_alone(g, m, head,
+                      slice(g, hidden, 1, min64(ceil_div(length, CHUNKS), length - done)), NULL)
+        .logits;
 }
 
 /* For CEWithChunkedOutputLoss, the model returns its logits in parts of the sequence. */
-static model_outputs chunked_head(graph *g, const model *m, const linear_layer *head, tensor *hidden, tensor *labels)
+static model_outputs chunked_head(graph *g, const model *m, const linear_layer *head,
+                                  tensor *hidden, tensor *labels)
 {
     (void)labels;
     model_outputs outputs = {0};
@@ -35,7 +39,8 @@ static model_outputs chunked_head(graph *g, const model *m, const linear_layer *
 }
 
 /* LinearCrossEntropyLoss makes each part's logits when it needs them. */
-static model_outputs head_in_loss(graph *g, const model *m, const linear_layer *head, tensor *hidden, tensor *labels)
+static model_outputs head_in_loss(graph *g, const model *m, const linear_layer *head,
+                                  tensor *hidden, tensor *labels)
 {
     tensor *loss = NULL;
     tensor *labelled = clone(g, hidden);

@@ -197,6 +197,14 @@ def _mark_unknown(results: Any) -> None:
             tensor.untyped_storage().unknown = True
 
 
+def _gather_buffer(operator: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+    """FSDP's results are a part of its buffer and the whole, though its schema does not say so."""
+    part, shape = _shapes_of(operator, arguments, keywords)
+    whole = arguments[1] if isinstance(arguments[1], torch.Tensor) else _make(shape, False)
+    _mark_unknown(whole)
+    return whole[: part.shape[0]], whole
+
+
 def execute(
     operator: Any, arguments: Any, keywords: dict[str, Any], inputs: list[torch.Tensor]
 ) -> Any:
@@ -207,6 +215,8 @@ def execute(
             _mark_unknown(tensor)
     if traits.touches_no_data:
         return operator(*arguments, **keywords)
+    if traits.name == "all_gather_copy_in":
+        return _gather_buffer(operator, arguments, keywords)
     facts = [facts_of(tensor) for tensor in inputs]
     unknown = any(each.unknown for each in facts)
     tiny = all(
