@@ -19,7 +19,7 @@ def draw(dice: Dice) -> Case:
     config |= _adapters(dice, case) if dice.chance(0.65) else {"tuner_type": "full"}
     data = "alpaca.json" if task == "sft" else "answers.json"
     config |= {"model": "./model", "model_type": case.model["model_type"], "template": "dummy"}
-    config |= {"dataset": [data], "max_length": case.length}
+    config |= {"dataset": [data], "max_length": case.length, "check_model": False}
     if "eval_strategy" in config:
         config["val_dataset"] = [data]
     if case.has_bf16 and dice.chance(0.8):

@@ -103,18 +103,17 @@ static void read_evaluation(reader *r)
     }
 }
 
-/* Autocast follows the weights' type, and is fp16 for float32. */
+/* bf16 or fp16 chooses the weights' type. Otherwise autocast follows that, and is fp16 for float32. */
 static void read_types(reader *r)
 {
-    bool stored_narrow = r->facts->stored_precision != PRECISION_FP32;
-    read_weights(r, "torch_dtype",
-                 stored_narrow && !is_set(r, "bf16") && !is_set(r, "fp16")
-                     ? r->facts->stored_precision
-                     : PRECISION_AUTO);
-    r->habits->loads_as_stored = r->habits->weights == PRECISION_AUTO;
-    read_compute(r, r->habits->weights == PRECISION_FP32 ? PRECISION_FP16 : r->habits->weights);
-    if (r->habits->weights == PRECISION_FP32 && !is_on(r, "bf16", false))
-        r->habits->compute = is_on(r, "fp16", true) ? PRECISION_FP16 : PRECISION_FP32;
+    habits *h = r->habits;
+    int stored = r->facts->stored_precision == PRECISION_FP32 ? PRECISION_AUTO : r->facts->stored_precision;
+    read_compute(r, stored);
+    read_weights(r, "torch_dtype", is_set(r, "bf16") || is_set(r, "fp16") ? h->compute : stored);
+    h->loads_as_stored = h->weights == PRECISION_AUTO;
+    read_compute(r, h->weights == PRECISION_FP32 ? PRECISION_FP16 : h->weights);
+    if (h->weights == PRECISION_FP32 && !is_on(r, "bf16", false))
+        h->compute = is_on(r, "fp16", true) ? PRECISION_FP16 : PRECISION_FP32;
 }
 
 static void read_file(reader *r)

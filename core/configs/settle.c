@@ -7,6 +7,11 @@ static bool is_flag(const job *j, const char *name)
     return option_origin(option_named(name), j) == FROM_FLAG;
 }
 
+static bool are_both_halves(int one, int other)
+{
+    return (one == PRECISION_BF16 && other == PRECISION_FP16) || (one == PRECISION_FP16 && other == PRECISION_BF16);
+}
+
 void set_precision(const habits *h, int weights, job *j)
 {
     static const int mixed[] = {[PRECISION_AUTO] = PRECISION_BF16_MIXED,
@@ -16,6 +21,10 @@ void set_precision(const habits *h, int weights, job *j)
     if (h->precision_from == FROM_DEFAULT)
         return;
     int precision = weights == PRECISION_FP32 ? mixed[h->compute] : weights;
+    if (are_both_halves(weights, h->compute) && !is_flag(j, "precision")) {
+        precision = h->compute;
+        job_set_from(j, h->precision_from, "weight-precision", weights == PRECISION_BF16 ? "bf16" : "fp16", NULL);
+    }
     job_set_from(j, h->precision_from, "precision",
                  item_at(OPTION(precision)->values, precision).text, NULL);
     if (h->compute == PRECISION_FP32 && !is_flag(j, "precision"))
@@ -64,9 +73,10 @@ static void follow_checkpoint(const training_file *f, job *j, notes *said)
     /* Weights, activations, gradients and two moments are all twice as wide. */
     const gap_bounds upcast = {
         .adds = {[UNIT_WEIGHTS] = 1.5, [UNIT_ACTIVATIONS] = 1, [UNIT_TRAINED] = 1.5}};
-    if (f->facts.stored_precision == PRECISION_FP32)
-        set_precision(&f->habits, PRECISION_FP32, j);
-    else if (f->facts.stored_precision == PRECISION_AUTO)
+    int stored = f->facts.stored_precision;
+    if (stored == PRECISION_FP32 || are_both_halves(stored, f->habits.compute))
+        set_precision(&f->habits, stored, j);
+    else if (stored == PRECISION_AUTO)
         leave_out(said, "checkpoint_dtype", upcast,
                   "The weights are loaded in the checkpoint's type, which is not known. The plan "
                   "is for 16 bits; give --precision, as bf16-mixed if it is float32.");

@@ -96,8 +96,11 @@ tensor *fused_linear_loss(graph *g, tensor *hidden, tensor *weight)
     softmax_in_place(g, hidden, weight, type);
     if (n)
         gradient_matmuls(g, hidden, weight, type);
-    keep(g, chunk);
     keep(g, narrow);
+    /* Before Ampere it cannot add to the gradient in place, and upcasts each chunk's part. */
+    if (of_weight && g->spec->sdpa < SDPA_FLASH)
+        cast(g, kernel(g, "gradient", weight->l.size, type, NULL, NULL), F32);
+    keep(g, chunk);
     keep(g, of_hidden);
     tensor *loss = kernel(g, "loss", SCALAR, F32, losses, NULL);
     save(g, n, HIDDEN, of_hidden);

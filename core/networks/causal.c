@@ -21,9 +21,13 @@ static model_outputs predict_tokens(graph *g, const void *self, const micro_batc
 static model_outputs score_sequences(graph *g, const void *self, const micro_batch *batch)
 {
     const causal_model *c = self;
+    bool value_head = g->spec->library.value_head;
     tensor *hidden = c->lm.forward(g, c->lm.decoder, batch);
+    if (value_head) /* whose loss nothing uses */
+        head_and_loss(g, &c->model, &c->lm.head, hidden, batch->labels);
     scope s = enter(g, c->score_module, hidden);
-    tensor *scores = linear_matmul(g, hidden, c->score, NULL);
+    tensor *features = value_head ? cast(g, dropout(g, hidden, g->grad_enabled), F32) : hidden;
+    tensor *scores = linear_matmul(g, features, c->score, NULL);
     tensor *flat = reshape(g, scores, BATCHED(dim(scores, 0) * dim(scores, 1)));
     tensor *loss = reshape(g, mean(g, flat), SCALAR);
     return (model_outputs){.loss = leave(g, s, loss), .logits = scores};
@@ -34,11 +38,16 @@ network new_causal_model(graph *g, const model *m, decoder_builder *build)
     int task = g->spec->task;
     causal_model *c = graph_alloc(g, &g->lasting, sizeof *c);
     c->model = *m;
-    c->model.tied |= task == TASK_REWARD; /* so that the head it lacks has no weight of its own */
+    /* So that the head which it lacks has no weight of its own. */
+    c->model.tied |= task == TASK_REWARD && !g->spec->library.value_head;
     c->lm = build(g, &c->model);
     if (task == TASK_REWARD) {
         c->score_module = add_module(g, NO_MODULE, "score");
         c->score = declare(g, c->score_module, "weight", FIXED(1, m->hidden), PARAMETER_PLAIN);
+        if (g->spec->library.value_head) {
+            c->score->type = g->spec->fp32_masters ? c->score->type : F32;
+            c->score->needs_grad = c->score->is_leaf = true;
+        }
         return (network){.self = c, .collate = collate_tokens, .forward = score_sequences};
     }
     if (g->spec->mesh.tensor >

@@ -72,6 +72,7 @@ typedef enum { STORAGE_AUTO, STORAGE_UINT8, STORAGE_16_BITS, STORAGE_FP32 } quan
 typedef enum { EXPERTS_FUSED, EXPERTS_LINEAR } experts_kind;
 typedef enum { ALLOCATOR_DEFAULT, ALLOCATOR_EXPANDABLE } allocator_kind;
 typedef enum { ADAPTER_FP32, ADAPTER_BF16, ADAPTER_FP16 } adapter_precision_kind;
+typedef enum { WEIGHTS_AUTO, WEIGHTS_BF16, WEIGHTS_FP16 } weight_precision_kind;
 typedef enum { QUANT_NONE, QUANT_4BIT, QUANT_8BIT } quant_kind;
 
 static inline bool is_fsdp(sharding_kind sharding)

@@ -61,7 +61,7 @@ typedef struct trainfit_options {
     bool upcast_trained, upcast_norms, upcast_embeddings;
     int64_t pad_multiple, eval_seq, eval_predictions;
     int64_t trainer_version, transformers_version; /* see RELEASE */
-    int lora_kernels;
+    int lora_kernels, weight_precision;
     /* No option sets these; they are what a tool makes of its own keys. */
     int64_t cudnn_pad_multiple; /* in place of `pad_multiple`, where SDPA is cuDNN's */
     int64_t rope_positions;     /* in torchtune's table of rotations, if not the model's context */

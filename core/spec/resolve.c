@@ -16,7 +16,9 @@ behaviours behaviours_of(const job *j)
                         .rope_in_each_layer = j->rope_in_each_layer,
                         .rope_positions = j->rope_positions,
                         .adamw_one_by_one = j->adamw_one_by_one,
-                        .fused_log_probs = j->trainer == TRAINER_axolotl};
+                        .value_head = j->trainer == TRAINER_llama_factory,
+        .checkpoints_trained_layers = j->trainer == TRAINER_llama_factory,
+        .fused_log_probs = j->trainer == TRAINER_axolotl};
 }
 
 /* The batch that has the longest row. A trainer's collator pads the others to that. */
@@ -45,6 +47,8 @@ static void resolve_types(const job *j, int precision, spec *s)
     s->fp32_masters = is_zero(j->sharding) ? !fp32 : is_fsdp(j->sharding) && mixed;
     s->weight_type = fp32 || (mixed && !s->fp32_masters) ? F32 : s->half_type;
     s->autocast = j->autocast && !fp32;
+    if (j->weight_precision && s->autocast && s->weight_type != F32 && j->sharding == SHARDING_DDP)
+        s->weight_type = j->weight_precision == WEIGHTS_BF16 ? BF16 : F16;
     s->lora.type = s->fp32_masters ? s->half_type : adapter_types[j->adapter_precision];
     s->quant.compute_type = fp32 ? F32 : s->half_type;
     s->upcast_trained = j->upcast_trained && !s->fp32_masters;

@@ -45,6 +45,8 @@ typedef struct {
                                 `rope_positions` */
     int64_t rope_positions;
     bool adamw_one_by_one; /* with neither fused nor foreach kernels */
+    bool value_head;         /* a reward model is the whole language model, with a second head */
+    bool checkpoints_trained_layers; /* alone, whose inputs it makes need a gradient */
     bool fused_log_probs;  /* TRL's kernel picks the labels' from whole logits */
 } behaviours;
 

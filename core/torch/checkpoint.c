@@ -2,6 +2,7 @@
 
 #include "torch/autocast.h"
 #include "torch/offload.h"
+#include "torch/selection.h"
 
 /* A place where the forward pass would have saved a tensor. */
 typedef struct hole {
@@ -112,8 +113,11 @@ static tensor *call_reentrant(graph *g, const layer_call *call, tensor *x)
 
 tensor *call_layer(graph *g, const layer_call *call, tensor *x)
 {
-    if (!g->spec->checkpointing || !g->grad_enabled)
+    bool selective = g->spec->library.checkpoints_trained_layers;
+    if (!g->spec->checkpointing || !g->grad_enabled || (selective && is_frozen(g, call->module)))
         return call->forward(g, call, x);
+    if (selective)
+        as_leaf(g, x);
     checkpoint *frame = graph_alloc(g, g->passing, sizeof *frame);
     *frame = (checkpoint){
         {leave_hole, recompute, keep_inputs}, .call = *call, .input = x, .end = &frame->unfilled};
