@@ -121,7 +121,10 @@ if job["method"] != "full":
 row = dict.fromkeys(("input_ids", "labels"), torch.ones(job["seq"], dtype=torch.long))
 rows = [row] * (job["gpus"] * job["batch"] * job["grad-accum"] * 12)
 trainer = transformers.Trainer(
-    model, arguments, train_dataset=rows, eval_dataset=rows[: job["gpus"] * job.get("eval-batch", 1)]
+    model,
+    arguments,
+    train_dataset=rows,
+    eval_dataset=rows[: job["gpus"] * job.get("eval-batch", 1)],
 )
 if REDUCE_IN_FP32 and sharding.startswith("fsdp"):
     plugin = trainer.accelerator.state.fsdp_plugin

@@ -76,6 +76,7 @@ static void read_stage_3(reader *r)
 static void read_settings(reader *r)
 {
     static const char bucket[] = "zero_optimization.reduce_bucket_size";
+    static const char overlap[] = "zero_optimization.overlap_comm";
     classify_keys(r, &(const schema){"DeepSpeed", {keys_deepspeed}, .passes_over = true});
     read_zero_stage(r, "zero_optimization.stage");
     read_offload_devices(r, "zero_optimization.offload_optimizer.device",
@@ -88,9 +89,8 @@ static void read_settings(reader *r)
         take_key(r, "zero-bucket", bucket);
     if (r->job->sharding == SHARDING_ZERO3)
         read_stage_3(r);
-    if (is_zero(r->job->sharding))
-        set_switch(r, "zero-overlap",
-                   is_on(r, "zero_optimization.overlap_comm", r->job->sharding == SHARDING_ZERO3));
+    if (is_zero(r->job->sharding) && document_value(r->doc, overlap))
+        set_switch(r, "zero-overlap", is_on(r, overlap, r->job->sharding == SHARDING_ZERO3));
     if (is_zero(r->job->sharding) &&
         text_is(r, "data_types.grad_accum_dtype", "fp32|float32|float"))
         set_option(r, "reduce-precision", "fp32");

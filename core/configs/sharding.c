@@ -174,27 +174,58 @@ static void say_zero(const change *c)
 }
 
 /* The line replaces the whole block, so it repeats what else the plan rests on. */
+static void list_kept_keys(const change *c, char *kept, size_t size)
+{
+    const job *j = c->wanted;
+    bool flat = j->sharding == SHARDING_FSDP1;
+    reader r = reader_of(c->file, NULL, NULL);
+    char least[48];
+    snprintf(least, sizeof least, ", min_num_params: %lld", (long long)j->fsdp_min_params);
+    const struct {
+        bool holds;
+        const char *key;
+    } keys[] = {
+        {is_on(&r, fsdp_key(&r, "activation_checkpointing").text, false),
+         ", activation_checkpointing: true"},
+        {!flat && !j->reshard, ", reshard_after_forward: false"},
+        {j->fsdp_wrap == WRAP_BY_SIZE, least},
+        {j->load_on_first_rank, ", cpu_ram_efficient_loading: true"},
+        {!j->gather_on_save, ", state_dict_type: SHARDED_STATE_DICT"},
+        {flat && j->fsdp_prefetch == PREFETCH_BEFORE, ", backward_prefetch: backward_pre"},
+        {flat && j->fsdp_prefetch == PREFETCH_AFTER, ", backward_prefetch: backward_post"},
+        {flat && j->fsdp_forward_prefetch, ", forward_prefetch: true"},
+        {flat && !j->fsdp_orig_params, ", use_orig_params: false"},
+    };
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (keys[i].holds)
+            append_item(kept, size, "", keys[i].key);
+}
+
 static void say_fsdp(const change *c)
 {
-    int version = c->wanted->sharding == SHARDING_FSDP1 ? 1 : 2;
-    const char *offload = truth(c->wanted->offload == OFFLOAD_ALL);
-    reader r = reader_of(c->file, NULL, NULL);
-    char kept[96] = "";
-    if (is_on(&r, fsdp_key(&r, "activation_checkpointing").text, false))
-        append_item(kept, sizeof kept, "", ", activation_checkpointing: true");
-    if (!c->wanted->reshard && version == 2)
-        append_item(kept, sizeof kept, "", ", reshard_after_forward: false");
+    static const char *const policies[] = {[WRAP_LAYERS] = "TRANSFORMER_BASED_WRAP",
+                                           [WRAP_BY_SIZE] = "SIZE_BASED_WRAP",
+                                           [WRAP_NOTHING] = "NO_WRAP"};
+    const job *j = c->wanted;
+    int version = j->sharding == SHARDING_FSDP1 ? 1 : 2;
+    const char *offload = truth(j->offload == OFFLOAD_ALL);
+    const char *policy = policies[j->fsdp_wrap];
+    bool is_usual = j->fsdp_wrap == WRAP_LAYERS;
+    char kept[288] = "";
+    list_kept_keys(c, kept, sizeof kept);
     if (c->file->tool == &axolotl) {
         say_line(c, "fsdp_version: %d", version);
-        say_line(c, "fsdp_config: {offload_params: %s, auto_wrap_policy: TRANSFORMER_BASED_WRAP%s}",
-                 offload, kept);
-    } else if (c->file->tool == &llama_factory) { /* whose transformers reads only the words */
-        say_line(c, "fsdp: %s auto_wrap%s", c->wanted->reshard ? "full_shard" : "shard_grad_op",
-                 c->wanted->offload == OFFLOAD_ALL ? " offload" : "");
-        say_line(c, "fsdp_config: {version: %d}", version);
+        say_line(c, "fsdp_config: {offload_params: %s, auto_wrap_policy: %s%s}", offload, policy,
+                 kept);
+    } else if (c->file->tool == &llama_factory) { /* whose transformers reads the words */
+        say_line(c, "fsdp: %s%s%s", j->reshard ? "full_shard" : "shard_grad_op",
+                 j->fsdp_wrap == WRAP_NOTHING ? "" : " auto_wrap",
+                 j->offload == OFFLOAD_ALL ? " offload" : "");
+        say_line(c, "fsdp_config: {version: %d%s}", version, kept);
     } else {
         say_line(c, "fsdp: true");
-        say_line(c, "fsdp_config: {version: %d, cpu_offload: %s%s}", version, offload, kept);
+        say_line(c, "fsdp_config: {version: %d, cpu_offload: %s%s%s%s}", version, offload,
+                 is_usual ? "" : ", auto_wrap_policy: ", is_usual ? "" : policy, kept);
     }
 }
 

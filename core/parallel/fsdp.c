@@ -10,7 +10,7 @@ bool runs_behind(const graph *g, const unit *u)
 
 /* Weights that keep their file's type are mapped from it, and a machine's ranks share those pages.
  * transformers gives the ranks that do not read them zeros of their size. */
-static int32_t load_on_host(graph *g, const parallel *p, bool on_gpu)
+static int32_t load_on_host(graph *g, const parallel *p)
 {
     const spec *s = g->spec;
     int64_t bytes = whole_stored_bytes(g, p);
@@ -18,8 +18,6 @@ static int32_t load_on_host(graph *g, const parallel *p, bool on_gpu)
     int64_t of_each = converted ? bytes : 0;
     if (s->fsdp.loads_on_first_rank && !g->program->inventory.quantized_parameters)
         of_each = s->fsdp.by_accelerate ? g->program->inventory.weight_bytes : 0;
-    if (on_gpu)
-        return NO_STORAGE;
     hold_in_place(g, "whole model", max64(0, bytes - of_each), ROLE_WEIGHT, ON_FIRST_HOST);
     return hold_in_place(g, "whole model", of_each, ROLE_WEIGHT, ON_HOST);
 }
@@ -33,7 +31,7 @@ int32_t begin_loading(graph *g, parallel *p)
         hold_bytes(g, "whole model",
                    has_adapters(s) ? g->program->inventory.weight_bytes : whole_stored_bytes(g, p),
                    ROLE_WEIGHT);
-    return load_on_host(g, p, stays);
+    return stays ? NO_STORAGE : load_on_host(g, p);
 }
 
 void end_loading(graph *g, parallel *p, int32_t on_host)

@@ -164,7 +164,8 @@ static void reduce(graph *g, parallel *p, unit *u, flat_size size)
                                    ROLE_GRADIENT, STREAM_REDUCE);
     int32_t reduced = reduce_scatter(g, u, size.trained, shard);
     keep_reduced(g, u, reduced);
-    u->staged = offloads(g) ? reduced : NO_STORAGE; /* the GPU's copy stays until backward ends */
+    u->offloaded =
+        offloads(g) ? reduced : NO_STORAGE; /* the GPU's copy stays until backward ends */
     keep_storage(g, copies[0]);
     keep_storage(g, copies[1]);
     recorded(g, u->whole_gradient);
@@ -188,11 +189,11 @@ static void finish_unit(graph *g, parallel *p, unit *u)
 static void post_backward(graph *g, parallel *p, unit *u)
 {
     const spec *s = g->spec;
-    if (p->own)
-        finish_unit(g, p, p->own);
+    if (p->delayed)
+        finish_unit(g, p, p->delayed);
     bool waits = s->fsdp.forward_prefetch && !(s->checkpointing && s->reentrant) && u->outer &&
                  size_of(p, u).trained;
-    p->own = waits ? u : NULL;
+    p->delayed = waits ? u : NULL;
     if (!waits)
         finish_unit(g, p, u);
 }
@@ -213,7 +214,7 @@ static void end_pass(graph *g, parallel *p)
         cue(g, CUE_SYNCHRONIZE);
     bool stays = skips_reduction(g) && !g->spec->fsdp.reshard && is_backward(g);
     FOR_UNITS (u, p) {
-        release_storage(g, &u->staged);
+        release_storage(g, &u->offloaded);
         if (p->is_reference && u->gathered != NO_STORAGE) /* no backward pass comes to free it */
             g->program->tensors[u->gathered].dies = NEVER;
         else if (g->phase != PHASE_FORWARD && !stays)

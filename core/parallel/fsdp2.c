@@ -26,9 +26,8 @@ static int64_t padded_bytes(const parallel *p, const member *m, dtype type)
 /* The unit is on the GPU whole for a moment; or, if it is sent from the first rank, each tensor. */
 static void load_unit(graph *g, parallel *p, unit *u)
 {
-    const fsdp_spec *f = &g->spec->fsdp;
-    bool one_by_one = f->loads_on_first_rank && !g->program->inventory.quantized_parameters &&
-                      g->spec->trainer != TRAINER_plain && !p->is_reference;
+    bool one_by_one = g->spec->fsdp.sends_tensors && !g->program->inventory.quantized_parameters &&
+                      !p->is_reference;
     g->module = u->module;
     FOR_SHARDED (m, u)
         if (!one_by_one && m->loaded == NO_STORAGE && p->ranks > 1)
@@ -121,16 +120,10 @@ static void reshard(graph *g, unit *u)
     u->gathered = NO_STORAGE;
 }
 
-/* The root has no use for this storage of its own. */
-static int32_t *last_gather(parallel *p)
-{
-    return &p->units->whole_gradient;
-}
-
 static void pre_forward(graph *g, parallel *p, unit *u, const tensor *argument)
 {
     (void)argument;
-    gather(g, p, u, last_gather(p));
+    gather(g, p, u, &p->last_gather);
 }
 
 static void post_forward(graph *g, parallel *p, unit *u)
@@ -184,7 +177,7 @@ static void post_backward(graph *g, parallel *p, unit *u)
     accumulate(g, u);
     if (skips_reduction(g) || !u->members)
         return;
-    release_storage(g, &p->in_flight);
+    release_storage(g, &p->last_reduction);
     const member *trained = NULL;
     int64_t elements = 0;
     FOR_MEMBERS (m, u) {
@@ -196,7 +189,7 @@ static void post_backward(graph *g, parallel *p, unit *u)
     if (!trained)
         return;
     int64_t bytes = size_mul(bytes_as(elements, reduce_type(g, trained)), p->ranks);
-    p->in_flight = hold_bytes(g, "reduce-scatter", bytes, ROLE_GRADIENT);
+    p->last_reduction = hold_bytes(g, "reduce-scatter", bytes, ROLE_GRADIENT);
     copy_bytes(g, bytes);
     FOR_MEMBERS (m, u) {
         release_storage(g, &m->parameter->value.grad);
@@ -222,8 +215,8 @@ static void end_pass(graph *g, parallel *p)
     FOR_UNITS (u, p)
         if (is_backward(g) && (u->ends_last || u == p->units))
             post_backward(g, p, u);
-    release_storage(g, last_gather(p));
-    release_storage(g, &p->in_flight);
+    release_storage(g, &p->last_gather);
+    release_storage(g, &p->last_reduction);
     if (g->phase == PHASE_FORWARD && !p->is_reference)
         return;
     FOR_UNITS (u, p) { /* any that no gradient reached */

@@ -9,8 +9,10 @@ typedef struct {
     int32_t count;
 } parameter_run;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its variable */
 #define FOR_RUN(m, run)                                                                            \
     for (member *m = (run).first, *end_ = after(run); (m) != end_; (m) = (m)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline member *after(parameter_run run)
 {

@@ -34,7 +34,8 @@ static parallel *wrap(graph *g, parallel *policy)
                     .other = policy,
                     .layer = NO_MODULE,
                     .loss.head = NO_MODULE,
-                    .in_flight = NO_STORAGE};
+                    .last_gather = NO_STORAGE,
+                    .last_reduction = NO_STORAGE};
     find_units(g, p);
     p->strategy->load(g, p);
     g->module = NO_MODULE;

@@ -38,7 +38,10 @@ typedef struct unit {
     bool needs_backward, in_backward;
     bool ends_last; /* it has the embedding, so its gradients are whole only when backward ends */
     /* Storages, while it has them. */
-    int32_t gathered, staged, gradient, whole_gradient;
+    int32_t gathered, gradient;
+    int32_t whole_gradient, offloaded; /* FSDP 1's, and the GPU's copy of its offloaded shard */
+    int32_t staged;                    /* FSDP 2's buffer */
+    int32_t input;                     /* which ZeRO-3's linear has saved */
 } unit;
 
 typedef struct parallel parallel;
@@ -86,12 +89,15 @@ struct parallel {
     } loss;
 
     event_queue events;
-    int32_t in_flight; /* a collective's buffer, which the next one frees */
-    void *own;         /* the strategy's */
+    unit *delayed;                       /* FSDP 1 has yet to join its gradients */
+    int32_t last_gather, last_reduction; /* FSDP 2's buffers, which the next of their kind frees */
+    void *own;                           /* the strategy's */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): they declare their variables */
 #define FOR_UNITS(u, p) for (unit *u = (p)->units; (u) < (p)->units + (p)->count; (u)++)
 #define FOR_MEMBERS(m, u) for (member *m = (u)->members; (m); (m) = (m)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool is_backward(const graph *g)
 {

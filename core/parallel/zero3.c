@@ -209,7 +209,7 @@ static void end_pass(graph *g, parallel *p)
         reduce_bucket(g, p, &z->bucket);
         cue(g, CUE_SYNCHRONIZE);
         FOR_UNITS (u, p)
-            u->staged = NO_STORAGE;
+            u->input = NO_STORAGE;
     } else if (g->phase == PHASE_FORWARD && !p->is_reference) {
         return;
     }

@@ -29,7 +29,7 @@ static parameter_run base_of(const graph *g, const parallel *p, const unit *u)
     const unit *embedding = z->embedding;
     /* Liger's loss reads the head's weight from outside its module, which makes it the root's. */
     if (u == p->units && z->head && g->spec->loss == LOSS_FUSED && !u->members)
-        return base_of(g, p, z->head);
+        u = z->head;
     if (has_name(g, u, "lm_head") && embedding && (!u->members || is_adapter(u->members)))
         return (parameter_run){embedding->members, 1};
     parameter_run run = {u->members, 0};
@@ -80,7 +80,7 @@ void zero3_pre_forward(graph *g, parallel *p, unit *u, const tensor *argument)
                  weight->use != USE_EMBEDDING;
     if (argument && argument->needs_grad && g->grad_enabled && !dropped &&
         (saves || g->logit_width))
-        u->staged = argument->storage;
+        u->input = argument->storage;
     u->entered = g->program->op_count;
 }
 
@@ -133,7 +133,7 @@ void zero3_post_backward(graph *g, parallel *p, unit *u)
     if (is_list(g->program, u->module) ||
         u == ((zero3 *)p->own)->embedding) /* whose input has no gradient */
         return;
-    release_storage(g, &u->staged);
+    release_storage(g, &u->input);
     release(g, p, base_of(g, p, u), false);
     if (adapters_of(u))
         release(g, p, (parameter_run){0}, false);

@@ -102,8 +102,7 @@ static trainfit_status weigh_gaps(planner *search, plan *p)
         }
     }
     if (p->verdict == VERDICT_UNKNOWN && h->bounded && !p->unknown_because && run.ran)
-        p->unknown_because =
-            "The planned job needs more than --host-memory, but is not the real one.";
+        p->unknown_because = "The plan needs more than --host-memory, but it is of another job.";
     if (p->verdict == VERDICT_UNKNOWN && h->bounded && !p->unknown_because)
         p->unknown_because = "Its tensors fit, but fragmentation takes the rest. It runs on "
                              "Windows, where the driver reserves no memory, and not on Linux.";

@@ -1,14 +1,13 @@
 #include "spec/sharding.h"
 
 #include "spec/option_table.h"
-#include "spec/resolve.h"
 
 fsdp_spec fsdp_spec_of(const job *j)
 {
     bool by_accelerate = j->trainer != TRAINER_plain && j->trainer != TRAINER_torchtune;
     bool has_own_loader = !by_accelerate || j->trainer == TRAINER_axolotl;
     bool has_older_wrapping = j->trainer == TRAINER_axolotl || j->trainer == TRAINER_llama_factory;
-    bool up_to_4_48 = behaviours_of(j).loss_copies_logits;
+    bool up_to_4_48 = j->loss == LOSS_SLICED;
     bool flat = j->sharding == SHARDING_FSDP1;
     return (fsdp_spec){
         .group = is_fsdp(j->sharding) ? job_shard_ranks(j) : job_data_ranks(j),
@@ -27,6 +26,7 @@ fsdp_spec fsdp_spec_of(const job *j)
         .by_accelerate = by_accelerate,
         .wraps_ends = by_accelerate && !has_older_wrapping,
         .reshards_root = j->reshard && has_older_wrapping,
+        .sends_tensors = j->load_on_first_rank && j->trainer != TRAINER_plain,
         .inside_checkpoints = up_to_4_48,
         .quantizes_whole =
             j->load_whole || !j->load_on_first_rank || !(has_own_loader || up_to_4_48)};

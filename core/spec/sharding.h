@@ -22,6 +22,7 @@ typedef struct {
      * 4-bit weights in uint8 whole. Before that, and in Axolotl, the root is resharded too. */
     bool wraps_ends, reshards_root;
     bool inside_checkpoints; /* FSDP 1's wrappers are, as up to transformers 4.48 */
+    bool sends_tensors;      /* FSDP 2's shards are cut from tensors that the first rank sends */
     bool quantizes_whole;    /* transformers 5 leaves each weight on the GPU once it is quantized */
 } fsdp_spec;
 
