@@ -73,3 +73,9 @@ int64_t communicator_doubt(const job *j, const hardware *h)
     int64_t counted = communicator_bytes(j, h) / max64(1, communicator_count(j));
     return max64(0, fabric_of(h).most_reported - counted);
 }
+
+void set_communicators_aside(const job *j, hardware *h)
+{
+    h->communicator_bytes = min64(communicator_bytes(j, h), h->usable_bytes);
+    h->usable_bytes -= h->communicator_bytes;
+}

@@ -5,7 +5,6 @@
 
 #include "base/strings.h"
 #include "base/units.h"
-#include "plan/communicator.h"
 #include "spec/option_table.h"
 
 int64_t context_bytes(const hardware *h)
@@ -193,10 +192,6 @@ trainfit_status choose_hardware(const job *j, hardware_sources *from, hardware *
     TRY(catalogue_load(&from->catalogue, err));
     TRY(*j->profile ? use_profile(j, from, out, said, err)
                     : find_hardware(j, &from->catalogue, out, said, err));
-    if (out->bounded) {
-        out->communicator_bytes = min64(communicator_bytes(j, out), out->usable_bytes);
-        out->usable_bytes -= out->communicator_bytes;
-    }
     note_limits(out, j, said);
     if (job_given(j, held) && !*out->device)
         add_note(said, NOTE_WARNING, "ignored_option",

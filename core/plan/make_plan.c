@@ -183,6 +183,7 @@ trainfit_status make_plan(const basis *b, const job *given, plan *out, trainfit_
     out->subject_notes = out->notes.count;
     TRY(resolve_length(&out->job, out->subject->has_tokens, &out->notes, err));
     TRY(choose_hardware(&out->job, &out->sources, &out->hardware, &out->notes, err));
+    set_communicators_aside(&out->job, &out->hardware);
 
     planner search = {.subject = out->subject, .job = out->job, .err = err};
     TRY(settle_on_hardware(out, err));

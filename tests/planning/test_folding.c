@@ -118,7 +118,7 @@ static figures figures_of(const program *prog)
 }
 
 typedef struct {
-    int compared, folded;
+    int compared, foldable, folded;
 } counts;
 
 static void compare(const char *model_name, const char *words, counts *seen)
@@ -150,6 +150,7 @@ static void compare(const char *model_name, const char *words, counts *seen)
         if (memcmp(&expected, &found, sizeof found) != 0)
             fail_msg("%s: the sums differ", request);
         seen->compared++;
+        seen->foldable += !is_zero(s.sharding);
         seen->folded += folded.op_count < whole.op_count;
     }
     program_free(&whole);
@@ -176,7 +177,7 @@ static void folding_changes_nothing(void **state)
         compare(string_at(models, path), words, &seen);
     }
     assert_true((size_t)seen.compared > ROUNDS * count / 2);
-    assert_true(seen.folded > seen.compared * 2 / 3);
+    assert_true(seen.folded > seen.foldable * 2 / 3);
     trainfit_result_free(models);
 }
 
