@@ -100,7 +100,7 @@ def draw(seed: int, index: int) -> tuple[Job, Job]:
     elif job["sharding"].startswith("zero"):
         draw_zero(pick, job, config["hidden_size"])
     if pick.random() < 0.2 and job["sharding"] != "ddp" and job["precision"] == "bf16":
-        job |= {"loss": "fused", "attention": "flash", "eval-logits": "eval-batch" in job}
+        job |= {"loss": "fused", "attention": "flash"}
     can_part = job["method"] == "full" and not config["tie_word_embeddings"]  # or FSDP 1 fails
     if pick.random() < 0.5 and job["sharding"] == "fsdp1" and can_part:
         job |= {"fsdp-wrap": "size", "fsdp-min-params": pick.choice((10**7, 10**8))}

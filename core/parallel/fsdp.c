@@ -51,7 +51,7 @@ static void sum_among_copies(graph *g, int64_t shard_bytes, double overlap)
                      s->fsdp.group * s->mesh.tensor);
 }
 
-int32_t reduce_scatter(graph *g, const unit *u, const member *m, int64_t elements)
+int32_t reduce_scatter(graph *g, unit *u, const member *m, int64_t elements)
 {
     int64_t bytes = bytes_as(elements, reduce_type(g, m));
     int32_t reduced = hold_on_stream(g, "reduced gradients", bytes, ROLE_GRADIENT, STREAM_REDUCE);
@@ -59,6 +59,8 @@ int32_t reduce_scatter(graph *g, const unit *u, const member *m, int64_t element
         collective(g, OP_REDUCE_SCATTER, size_mul(bytes, g->parallel->ranks), runs_behind(g, u));
         sum_among_copies(g, bytes, runs_behind(g, u));
     }
+    if (g->spec->sharding == SHARDING_FSDP2 && g->spec->fsdp.group < g->spec->mesh.data)
+        u->reduced = reduced; /* as the input of the sum among the copies */
     if (reduce_type(g, m) == m->stored_type)
         return reduced;
     int32_t stored = hold_on_stream(g, "reduced gradients", bytes_as(elements, m->stored_type),

@@ -164,8 +164,7 @@ static void reduce(graph *g, parallel *p, unit *u, flat_size size)
                                    ROLE_GRADIENT, STREAM_REDUCE);
     int32_t reduced = reduce_scatter(g, u, size.trained, shard);
     keep_reduced(g, u, reduced);
-    u->offloaded =
-        offloads(g) ? reduced : NO_STORAGE; /* the GPU's copy stays until backward ends */
+    u->reduced = offloads(g) ? reduced : NO_STORAGE; /* the GPU's copy stays until backward ends */
     keep_storage(g, copies[0]);
     keep_storage(g, copies[1]);
     recorded(g, u->whole_gradient);
@@ -214,7 +213,7 @@ static void end_pass(graph *g, parallel *p)
         cue(g, CUE_SYNCHRONIZE);
     bool stays = skips_reduction(g) && !g->spec->fsdp.reshard && is_backward(g);
     FOR_UNITS (u, p) {
-        release_storage(g, &u->offloaded);
+        release_storage(g, &u->reduced);
         if (p->is_reference && u->gathered != NO_STORAGE) /* no backward pass comes to free it */
             g->program->tensors[u->gathered].dies = NEVER;
         else if (g->phase != PHASE_FORWARD && !stays)

@@ -136,8 +136,9 @@ static void post_forward(graph *g, parallel *p, unit *u)
 static void pre_backward(graph *g, parallel *p, unit *u)
 {
     gather(g, p, u, NULL);
-    if (u->members)
+    if (u->members && (u->kind != UNIT_OF_HEAD || u->needs_backward)) /* a tied one comes twice */
         start_gather(g, p, u->earlier);
+    u->needs_backward = false;
 }
 
 /* Under no_sync, whole gradients are summed in the type of the reduction. */
@@ -221,6 +222,7 @@ static void end_pass(graph *g, parallel *p)
         return;
     FOR_UNITS (u, p) { /* any that no gradient reached */
         release_storage(g, &u->staged);
+        release_storage(g, &u->reduced);
         reshard(g, u);
     }
 }

@@ -39,9 +39,10 @@ typedef struct unit {
     bool ends_last; /* it has the embedding, so its gradients are whole only when backward ends */
     /* Storages, while it has them. */
     int32_t gathered, gradient;
-    int32_t whole_gradient, offloaded; /* FSDP 1's, and the GPU's copy of its offloaded shard */
-    int32_t staged;                    /* FSDP 2's buffer */
-    int32_t input;                     /* which ZeRO-3's linear has saved */
+    int32_t reduced;        /* a reduction's result that is held until backward ends */
+    int32_t whole_gradient; /* FSDP 1's */
+    int32_t staged;         /* FSDP 2's buffer */
+    int32_t input;          /* which ZeRO-3's linear has saved */
 } unit;
 
 typedef struct parallel parallel;

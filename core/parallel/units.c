@@ -12,7 +12,7 @@ static unit *add_unit(parallel *p, int32_t module, unit_kind kind, unit *outer)
                 .outer = outer,
                 .gathered = NO_STORAGE,
                 .staged = NO_STORAGE,
-                .offloaded = NO_STORAGE,
+                .reduced = NO_STORAGE,
                 .input = NO_STORAGE,
                 .gradient = NO_STORAGE,
                 .whole_gradient = NO_STORAGE};

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     gradient_bucket bucket;
     int64_t partition[GROUPS];
+    int64_t largest;      /* of the trained tensors */
     int64_t own_elements; /* of the whole tensors that reach into this rank's partitions */
     int64_t largest_part; /* of one of them, in the partition */
     int32_t own_tensors[GROUPS];
@@ -62,12 +63,11 @@ static void load_partitions(graph *g, parallel *p)
                 .has_whole_buffer = g->spec->sharding == SHARDING_ZERO1 && !offloads_optimizer(g) &&
                                     accumulation_type(g) != g->spec->weight_type};
     lay_out(g, p, z);
-    int64_t largest = 0;
     FOR_UNITS (u, p) {
         FOR_MEMBERS (m, u) {
             if (!m->own)
                 continue;
-            largest = max64(largest, m->elements);
+            z->largest = max64(z->largest, m->elements);
             z->largest_part = max64(z->largest_part, own_part(z, m));
             z->own_elements = size_add(z->own_elements, own_part(z, m) ? m->elements : 0);
             z->own_tensors[((flat_place *)m->own)->group] += own_part(z, m) > 0;
@@ -93,7 +93,7 @@ static void load_partitions(graph *g, parallel *p)
     }
     g->place = ON_DEVICE;
     if (offloads_optimizer(g))
-        hold_forever(g, "gradient staging", narrow_bytes(g, largest), ROLE_GRADIENT);
+        hold_forever(g, "gradient staging", narrow_bytes(g, z->largest), ROLE_GRADIENT);
     else if (z->has_whole_buffer)
         hold_forever(g, "fp32 gradients", bytes_as(trained, F32), ROLE_GRADIENT);
     else
@@ -179,7 +179,8 @@ static void hold_buffers(graph *g, zero *z)
                                        ROLE_GRADIENT);
 }
 
-/* A gradient that is larger than a bucket waits where it is. */
+/* A gradient that is larger than a bucket waits where it is. Stage 1 frees another rank's only when
+ * all are reduced. */
 static void add_to_bucket(graph *g, zero *z, member *m)
 {
     int32_t *gradient = &m->parameter->value.grad;
@@ -187,6 +188,9 @@ static void add_to_bucket(graph *g, zero *z, member *m)
         reduce_bucket(g, z);
     z->bucket.members[z->bucket.count++] = m;
     z->bucket.elements = size_add(z->bucket.elements, m->elements);
+    if (m->elements > g->spec->zero.bucket && g->spec->sharding == SHARDING_ZERO1 &&
+        !own_part(z, m))
+        return;
     if (m->elements <= g->spec->zero.bucket)
         copy_bytes(g, narrow_bytes(g, m->elements));
     else if (offloads_optimizer(g))
@@ -228,22 +232,26 @@ static void end_pass(graph *g, parallel *p)
 {
     zero *z = p->own;
     if (is_backward(g) && z->has_whole_buffer)
-        hold_bytes(g, "fp32 gradient", bytes_as(z->largest_part, F32), ROLE_GRADIENT);
+        hold_bytes(g, "fp32 gradient", bytes_as(z->largest, F32), ROLE_GRADIENT);
     else if (is_backward(g) && g->spec->sharding == SHARDING_ZERO2)
         finish_reducing(g, z);
 }
 
 static void reduce_stage_1(graph *g, parallel *p, zero *z)
 {
-    for (parameter *one = g->parameters; one; one = one->next) {
-        if (one->value.grad != NO_STORAGE && !z->has_whole_buffer)
-            add_to_bucket(g, z, member_of_weight(p, &one->value));
-        release_storage(g, &one->value.grad);
-    }
-    if (z->has_whole_buffer)
-        collective(g, OP_ALL_REDUCE, bytes_as(size_mul(own_total(z), p->ranks), F32), 0);
-    else
+    if (z->has_whole_buffer) {
+        int64_t bytes = narrow_bytes(g, g->program->inventory.trainable_parameters);
+        int32_t narrow = hold_bytes(g, "narrow gradients", bytes, ROLE_GRADIENT);
+        collective(g, OP_ALL_REDUCE, bytes, 0);
+        keep_storage(g, narrow);
+    } else {
+        for (parameter *one = g->parameters; one && !reduces_in_backward(g); one = one->next)
+            if (one->value.grad != NO_STORAGE)
+                add_to_bucket(g, z, member_of_weight(p, &one->value));
         finish_reducing(g, z);
+    }
+    for (parameter *one = g->parameters; one; one = one->next)
+        release_storage(g, &one->value.grad);
 }
 
 /* Each gradient's norm is taken in fp64. Then a group's are flattened, and upcast. */
