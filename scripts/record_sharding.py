@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
 """Record dry runs of the Trainer under DDP, FSDP and DeepSpeed, for tests/data/sharding.jsonl.
 
-    scripts/record_sharding.py SEED COUNT > tests/data/sharding.jsonl
+    scripts/record_sharding.py SEED COUNT
+
+That file has 50 jobs of seed 1, 24 of seed 2 and 22 of seed 3; sharding-unseen.jsonl has 22 of seed 4.
 
 The jobs are drawn from the seed. Needs the TRL environment of scripts/make-tool-envs first in PATH.
 A job that the libraries refuse is named on standard error, and has no row.

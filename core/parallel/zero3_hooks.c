@@ -46,6 +46,12 @@ static member *adapters_of(const unit *u)
     return m;
 }
 
+/* PEFT's layer looks at the type of its first matrix, which makes that one its own too. */
+static parameter_run wrapper_of(const graph *g, const unit *u)
+{
+    return g->adapters_off ? (parameter_run){0} : (parameter_run){adapters_of(u), 1};
+}
+
 static void fetch(graph *g, parallel *p, parameter_run run, bool forward)
 {
     log_fetch(g, ((zero3 *)p->own)->coordinator, run, forward);
@@ -71,8 +77,10 @@ static bool comes_before_activation(const graph *g, const unit *u)
 void zero3_pre_forward(graph *g, parallel *p, unit *u, const tensor *argument)
 {
     if (adapters_of(u))
-        fetch(g, p, (parameter_run){0}, true);
+        fetch(g, p, wrapper_of(g, u), true);
     fetch(g, p, base_of(g, p, u), true);
+    if (u == p->units && has_adapters(g->spec)) /* PEFT's model calls its tuner */
+        fetch(g, p, (parameter_run){0}, true);
     /* DeepSpeed's linear saves its input even for a frozen weight. */
     const parameter *weight = u->members ? u->members->parameter : NULL;
     bool dropped = g->spec->checkpointing && !g->recomputing && !g->logit_width;
@@ -94,8 +102,12 @@ void zero3_post_forward(graph *g, parallel *p, unit *u)
     log_release(g, z->coordinator, base_of(g, p, u), true, last);
     if (adapters)
         pass_through_module(g, p, (parameter_run){0}, true);
-    for (member *m = adapters; is_adapter(m); m = m->next)
-        pass_through_module(g, p, (parameter_run){m, 1}, true);
+    for (member *m = adapters; is_adapter(m); m = m->next) {
+        fetch(g, p, (parameter_run){m, 1}, true);
+        release(g, p, (parameter_run){m, m != adapters}, true);
+    }
+    if (adapters)
+        release(g, p, wrapper_of(g, u), true);
     if (comes_before_activation(g, u))
         pass_through_module(g, p, (parameter_run){0}, true);
 }
@@ -111,7 +123,9 @@ void zero3_pre_backward(graph *g, parallel *p, unit *u)
     if (comes_before_activation(g, u))
         pass_through_module(g, p, (parameter_run){0}, false);
     member *adapters = adapters_of(u);
-    fetch(g, p, adapters ? (parameter_run){0} : base_of(g, p, u), false);
+    fetch(g, p, adapters ? wrapper_of(g, u) : base_of(g, p, u), false);
+    if (u == p->units && has_adapters(g->spec))
+        fetch(g, p, (parameter_run){0}, false);
     if (adapters)
         fetch(g, p, (parameter_run){adapters->next, 1}, false);
 }
@@ -122,7 +136,7 @@ void leave_adapter(graph *g, parallel *p, member *m)
     member *first = adapters_of(u);
     if (!first || (m != first && m != first->next))
         return;
-    release(g, p, (parameter_run){m, 1}, false);
+    release(g, p, (parameter_run){m, m != first}, false);
     if (m == first)
         pass_through_module(g, p, (parameter_run){0}, false);
     fetch(g, p, m == first ? base_of(g, p, u) : (parameter_run){first, 1}, false);
@@ -136,5 +150,5 @@ void zero3_post_backward(graph *g, parallel *p, unit *u)
     release_storage(g, &u->input);
     release(g, p, base_of(g, p, u), false);
     if (adapters_of(u))
-        release(g, p, (parameter_run){0}, false);
+        release(g, p, wrapper_of(g, u), false);
 }
