@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
 """Record dry runs of the Trainer under DDP, FSDP and DeepSpeed, for tests/data/sharding.jsonl.
 
-    scripts/record_sharding.py SEED COUNT > tests/data/sharding.jsonl
+    scripts/record_sharding.py SEED COUNT
+
+That file has 50 jobs of seed 1, 24 of seed 2 and 22 of seed 3; sharding-unseen.jsonl has 22 of seed 4.
 
 The jobs are drawn from the seed. Needs the TRL environment of scripts/make-tool-envs first in PATH.
 A job that the libraries refuse is named on standard error, and has no row.
@@ -100,7 +102,7 @@ def draw(seed: int, index: int) -> tuple[Job, Job]:
     elif job["sharding"].startswith("zero"):
         draw_zero(pick, job, config["hidden_size"])
     if pick.random() < 0.2 and job["sharding"] != "ddp" and job["precision"] == "bf16":
-        job |= {"loss": "fused", "attention": "flash", "eval-logits": "eval-batch" in job}
+        job |= {"loss": "fused", "attention": "flash"}
     can_part = job["method"] == "full" and not config["tie_word_embeddings"]  # or FSDP 1 fails
     if pick.random() < 0.5 and job["sharding"] == "fsdp1" and can_part:
         job |= {"fsdp-wrap": "size", "fsdp-min-params": pick.choice((10**7, 10**8))}

@@ -10,7 +10,7 @@ bool runs_behind(const graph *g, const unit *u)
 
 /* Weights that keep their file's type are mapped from it, and a machine's ranks share those pages.
  * transformers gives the ranks that do not read them zeros of their size. */
-static int32_t load_on_host(graph *g, const parallel *p, bool on_gpu)
+static int32_t load_on_host(graph *g, const parallel *p)
 {
     const spec *s = g->spec;
     int64_t bytes = whole_stored_bytes(g, p);
@@ -18,8 +18,6 @@ static int32_t load_on_host(graph *g, const parallel *p, bool on_gpu)
     int64_t of_each = converted ? bytes : 0;
     if (s->fsdp.loads_on_first_rank && !g->program->inventory.quantized_parameters)
         of_each = s->fsdp.by_accelerate ? g->program->inventory.weight_bytes : 0;
-    if (on_gpu)
-        return NO_STORAGE;
     hold_in_place(g, "whole model", max64(0, bytes - of_each), ROLE_WEIGHT, ON_FIRST_HOST);
     return hold_in_place(g, "whole model", of_each, ROLE_WEIGHT, ON_HOST);
 }
@@ -33,7 +31,7 @@ int32_t begin_loading(graph *g, parallel *p)
         hold_bytes(g, "whole model",
                    has_adapters(s) ? g->program->inventory.weight_bytes : whole_stored_bytes(g, p),
                    ROLE_WEIGHT);
-    return load_on_host(g, p, stays);
+    return stays ? NO_STORAGE : load_on_host(g, p);
 }
 
 void end_loading(graph *g, parallel *p, int32_t on_host)
@@ -53,7 +51,7 @@ static void sum_among_copies(graph *g, int64_t shard_bytes, double overlap)
                      s->fsdp.group * s->mesh.tensor);
 }
 
-int32_t reduce_scatter(graph *g, const unit *u, const member *m, int64_t elements)
+int32_t reduce_scatter(graph *g, unit *u, const member *m, int64_t elements)
 {
     int64_t bytes = bytes_as(elements, reduce_type(g, m));
     int32_t reduced = hold_on_stream(g, "reduced gradients", bytes, ROLE_GRADIENT, STREAM_REDUCE);
@@ -61,6 +59,8 @@ int32_t reduce_scatter(graph *g, const unit *u, const member *m, int64_t element
         collective(g, OP_REDUCE_SCATTER, size_mul(bytes, g->parallel->ranks), runs_behind(g, u));
         sum_among_copies(g, bytes, runs_behind(g, u));
     }
+    if (g->spec->sharding == SHARDING_FSDP2 && g->spec->fsdp.group < g->spec->mesh.data)
+        u->reduced = reduced; /* as the input of the sum among the copies */
     if (reduce_type(g, m) == m->stored_type)
         return reduced;
     int32_t stored = hold_on_stream(g, "reduced gradients", bytes_as(elements, m->stored_type),
