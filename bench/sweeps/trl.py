@@ -34,6 +34,7 @@ def draw(dice: Dice) -> Case:
     config |= {"bf16": True} if case.has_bf16 else {"bf16": False, "fp16": True}
     if dice.chance(0.6):
         config |= _adapters(dice, case)
+        config |= {"lora_task_type": "SEQ_CLS"} if task == "reward" else {}
     if dice.chance(0.75) and (case.has_bf16 or "use_peft" in config):
         config["dtype"] = "bfloat16" if case.has_bf16 else "float16"
     config["gradient_checkpointing"] = dice.chance(0.7)

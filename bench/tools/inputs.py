@@ -24,6 +24,7 @@ _TEMPLATE = (
     "{% for turn in messages %}{{ turn.role }}: {{ turn.content }}{{ eos_token }}{% endfor %}"
 )
 _SHORTER = 16  # a rejected answer is, so that a pair is padded
+_EVALUATED = 256
 _PATCHES = {"patch_size": 16, "temporal_patch_size": 2, "merge_size": 2}
 
 
@@ -82,7 +83,7 @@ def write_data(folder: Path, lengths: Sequence[int]) -> None:
     for name in ("pairs", "texts"):  # TRL takes a folder of splits
         (folder / name).mkdir()
         _write_json(folder / name / "train.json", forms[name])
-        _write_json(folder / name / "test.json", forms[name][-200:])
+        _write_json(folder / name / "test.json", forms[name][:_EVALUATED])
     ranked = {"prompt": "prompt", "chosen": "chosen", "rejected": "rejected", "query": None}
     for_llama_factory = {
         "alpaca": {"file_name": "alpaca.json"},

@@ -103,13 +103,14 @@ static void read_evaluation(reader *r)
     }
 }
 
-/* bf16 or fp16 chooses the weights' type. Otherwise autocast follows that, and is fp16 for float32. */
+/* Autocast follows the weights' type, and is fp16 for float32.
+ */
 static void read_types(reader *r)
 {
     habits *h = r->habits;
-    int stored = r->facts->stored_precision == PRECISION_FP32 ? PRECISION_AUTO : r->facts->stored_precision;
-    read_compute(r, stored);
-    read_weights(r, "torch_dtype", is_set(r, "bf16") || is_set(r, "fp16") ? h->compute : stored);
+    int stored =
+        r->facts->stored_precision == PRECISION_FP32 ? PRECISION_AUTO : r->facts->stored_precision;
+    read_weights(r, "torch_dtype", stored);
     h->loads_as_stored = h->weights == PRECISION_AUTO;
     read_compute(r, h->weights == PRECISION_FP32 ? PRECISION_FP16 : h->weights);
     if (h->weights == PRECISION_FP32 && !is_on(r, "bf16", false))

@@ -9,7 +9,8 @@ static bool is_flag(const job *j, const char *name)
 
 static bool are_both_halves(int one, int other)
 {
-    return (one == PRECISION_BF16 && other == PRECISION_FP16) || (one == PRECISION_FP16 && other == PRECISION_BF16);
+    return (one == PRECISION_BF16 && other == PRECISION_FP16) ||
+           (one == PRECISION_FP16 && other == PRECISION_BF16);
 }
 
 void set_precision(const habits *h, int weights, job *j)
@@ -23,7 +24,8 @@ void set_precision(const habits *h, int weights, job *j)
     int precision = weights == PRECISION_FP32 ? mixed[h->compute] : weights;
     if (are_both_halves(weights, h->compute) && !is_flag(j, "precision")) {
         precision = h->compute;
-        job_set_from(j, h->precision_from, "weight-precision", weights == PRECISION_BF16 ? "bf16" : "fp16", NULL);
+        job_set_from(j, h->precision_from, "weight-precision",
+                     weights == PRECISION_BF16 ? "bf16" : "fp16", NULL);
     }
     job_set_from(j, h->precision_from, "precision",
                  item_at(OPTION(precision)->values, precision).text, NULL);

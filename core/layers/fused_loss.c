@@ -121,10 +121,11 @@ static tensor *tiles(graph *g, const tensor *hidden, const tensor *weight, dtype
         with_role(g, rows, ROLE_ACTIVATION);
     int64_t vocab = dim(weight, 0);
     tensor *narrow[2] = {0};
-    for (int i = 0; i < 1 + backward && weight->type != type && vocab > i * TILE_WIDTH; i++)
-        narrow[i] =
-            kernel(g, "cast", FIXED(min64(TILE_WIDTH, vocab - i * TILE_WIDTH), dim(weight, 1)),
-                   type, NULL, NULL);
+    int64_t widths[2] = {min64(TILE_WIDTH, vocab), min64(TILE_WIDTH, vocab - TILE_WIDTH)};
+    if (widths[1] <= 0 && dim(hidden, 0) > TILE_ROWS)
+        widths[1] = vocab; /* the same tile, for the next rows */
+    for (int i = 0; i < 1 + backward && weight->type != type && widths[i] > 0; i++)
+        narrow[i] = kernel(g, "cast", FIXED(widths[i], dim(weight, 1)), type, NULL, NULL);
     keep(g, narrow[0]);
     head_matmul(g, hidden, weight, type, DIM_M)->recomputed = backward;
     softmax_in_place(g, hidden, weight, type);

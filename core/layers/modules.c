@@ -111,7 +111,9 @@ tensor *embed(graph *g, const embedding_layer *layer, tensor *indices)
 
 tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens)
 {
-    return embed_rows(g, layer, tokens, g->spec->checkpointing && g->grad_enabled && !g->spec->library.checkpoints_trained_layers);
+    return embed_rows(g, layer, tokens,
+                      g->spec->checkpointing && g->grad_enabled &&
+                          !g->spec->library.checkpoints_trained_layers);
 }
 
 norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width,

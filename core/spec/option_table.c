@@ -35,8 +35,10 @@ const option option_table[] = {
      .synonyms = "bf16-true=bf16|fp16-true=fp16|bfloat16=bf16|float16=fp16|float32=fp32",
      .help = "The weights' type; the mixed kinds keep fp32 weights. auto is bf16; on a GPU "
              "without it, fp16 for LoRA and fp16-mixed for full tuning; fp32 on a CPU."},
-    {ROW("weight-precision", OPTION_CHOICE, weight_precision), .initial = "auto", .values = "auto|bf16|fp16",
-     .help = "16-bit weights that are not of autocast's type, as a bf16 checkpoint's are not under fp16."},
+    {ROW("weight-precision", OPTION_CHOICE, weight_precision), .initial = "auto",
+     .values = "auto|bf16|fp16",
+     .help = "16-bit weights that are not of autocast's type, as a bf16 checkpoint's are not under "
+             "fp16."},
     {ROW("autocast", OPTION_SWITCH, autocast), .initial = "true",
      .help = "Run the forward pass under torch.autocast. Never on for fp32."},
     {ROW("optimizer", OPTION_CHOICE, optimizer), .initial = "adamw",

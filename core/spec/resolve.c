@@ -17,15 +17,16 @@ behaviours behaviours_of(const job *j)
                         .rope_positions = j->rope_positions,
                         .adamw_one_by_one = j->adamw_one_by_one,
                         .value_head = j->trainer == TRAINER_llama_factory,
-        .checkpoints_trained_layers = j->trainer == TRAINER_llama_factory,
-        .fused_log_probs = j->trainer == TRAINER_axolotl};
+                        .checkpoints_trained_layers = j->trainer == TRAINER_llama_factory,
+                        .fused_log_probs = j->trainer == TRAINER_axolotl};
 }
 
 /* The batch that has the longest row. A trainer's collator pads the others to that. */
 static batch_shape shape_of(const job *j, run_conditions on, int64_t longest, bool one_sequence)
 {
-    batch_shape shape = {round_up(longest, on.pad_multiple), WHOLE_ROWS};
-    bool has_shorter_rows = j->trainer == TRAINER_plain || !one_sequence || shape.seq != longest;
+    batch_shape shape = {.seq = round_up(longest, on.pad_multiple)};
+    shape.padding = shape.seq - longest;
+    bool has_shorter_rows = j->trainer == TRAINER_plain || !one_sequence || shape.padding;
     bool separates_packs = j->packing && j->pack_boundaries;
     if (separates_packs && j->trainer == TRAINER_llama_factory && j->attention != ATTENTION_FLASH)
         shape.boundaries = DENSE_MASK;
@@ -61,6 +62,7 @@ spec spec_of(const job *j, run_conditions on)
 {
     bool one_sequence = on.samples == 1 && job_sequences(j) == 1;
     int64_t eval_batch = j->eval_follows_batch ? on.samples : j->eval_batch;
+    bool evaluates_one = eval_batch * job_sequences(j) == 1;
     spec s = {.trainer = j->trainer,
               .task = j->task,
               .library = behaviours_of(j),
@@ -73,8 +75,8 @@ spec spec_of(const job *j, run_conditions on)
               .label_smoothing = j->label_smoothing,
               .has_reference = j->task == TASK_DPO && j->reference,
               .eval = {.batch = j->eval_batch,
-                       .shape = shape_of(j, on, j->eval_seq ? j->eval_seq : j->seq,
-                                         eval_batch * job_sequences(j) == 1),
+                       .shape = shape_of(j, on, j->eval_seq ? j->eval_seq : j->seq, evaluates_one),
+                       .one_sequence = evaluates_one || j->padding_free,
                        .kept_samples = j->eval_predictions,
                        .follows_training = j->eval_follows_batch,
                        .makes_logits = j->eval_logits || j->eval_predictions},

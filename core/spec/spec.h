@@ -26,6 +26,7 @@ typedef enum {
 typedef struct {
     int64_t seq;
     sample_boundaries boundaries;
+    int64_t padding; /* of `seq`, in the longest row too */
 } batch_shape;
 
 /* What depends on the version of a library. */
@@ -45,9 +46,9 @@ typedef struct {
                                 `rope_positions` */
     int64_t rope_positions;
     bool adamw_one_by_one; /* with neither fused nor foreach kernels */
-    bool value_head;         /* a reward model is the whole language model, with a second head */
+    bool value_head;       /* a reward model is the whole language model, with a second head */
     bool checkpoints_trained_layers; /* alone, whose inputs it makes need a gradient */
-    bool fused_log_probs;  /* TRL's kernel picks the labels' from whole logits */
+    bool fused_log_probs;            /* TRL's kernel picks the labels' from whole logits */
 } behaviours;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, not by size */
@@ -68,7 +69,7 @@ typedef struct {
         int64_t batch; /* 0 if there is no evaluation */
         batch_shape shape;
         int64_t kept_samples;
-        bool follows_training, makes_logits;
+        bool one_sequence, follows_training, makes_logits;
     } eval;
 
     dtype weight_type, half_type; /* as the model is run, and under autocast */

@@ -88,9 +88,8 @@ tensor *fused_attention(graph *g, op_kind kind, const attention_inputs *in)
 
     /* The layout matters to a query that is not stored as [B, T, H, D], which is Phi-3's: a result
      * like it is copied before the projection, and both are saved. */
-    bool like_query =
-        g->spec->sdpa == SDPA_CPU ||
-        (g->spec->attention != ATTENTION_SDPA_EFFICIENT && g->spec->sdpa == SDPA_FLASH);
+    bool like_query = g->spec->sdpa == SDPA_CPU ||
+                      (g->spec->attention == ATTENTION_SDPA && g->spec->sdpa == SDPA_FLASH);
     like_query &= dim(in->value, 3) == dim(in->query, 3);
     layout l = like_query ? pointwise_layout(&in->query->l, NULL)
                           : heads_inside(with_width(in->query->l.size, dim(in->value, 3)));

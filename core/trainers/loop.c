@@ -200,6 +200,7 @@ evaluation begin_evaluation(graph *g, const network *net)
     const spec *s = g->spec;
     evaluation e = {.first_op = g->program->op_count};
     begin_forward(g, PHASE_EVALUATION);
+    g->batch = s->eval.one_sequence ? 1 : 2;
     e.batch = collate_samples(g, net, s->eval.shape,
                               s->eval.follows_training ? s->joined_samples : s->eval.batch);
     for (int32_t i = first_born(g->program, e.first_op); i < g->program->tensor_count;

@@ -16,6 +16,16 @@ static model_outputs loss_with_metrics(graph *g, const network *net, const micro
     return outputs;
 }
 
+/* It runs on the tokens that have a label, which padding has not. */
+static model_outputs fused_head(graph *g, const model *m, const linear_layer *head, tensor *hidden,
+                                tensor *labels)
+{
+    int64_t padding = (g->phase == PHASE_EVALUATION ? g->spec->eval.shape : g->spec->batch).padding;
+    if (padding && g->batch == 1)
+        hidden = slice(g, hidden, 1, dim(hidden, 1) - padding);
+    return loss_without_logits(g, m, head, hidden, labels);
+}
+
 /* The head gives the metrics too, so whoever needs the logits runs the model twice. */
 static model_outputs sft_loss(graph *g, const network *net, const micro_batch *batch)
 {
@@ -24,7 +34,7 @@ static model_outputs sft_loss(graph *g, const network *net, const micro_batch *b
         return loss_with_metrics(g, net, batch);
     tensor *smoothed = s->label_smoothing ? trainer_loss(g, net, batch).loss : NULL;
     no_grad_scope outer = smoothed ? enter_no_grad(g, false) : (no_grad_scope){0};
-    model_outputs outputs = call_prepared(g, net, batch, loss_without_logits);
+    model_outputs outputs = call_prepared(g, net, batch, fused_head);
     if (smoothed) {
         leave_no_grad(g, outer);
         outputs.loss = smoothed;
