@@ -158,13 +158,21 @@ static void note_padded_rows(const model_facts *facts, const job *j, notes *said
               "A row just short of the length is padded to it, and then takes an attention mask.");
 }
 
+static void follow_trainer(const training_file *f, job *j)
+{
+    reader r = reader_of(f, j, NULL);
+    bool by_trl = j->trainer != TRAINER_transformers && (j->task == TASK_DPO || (j->task == TASK_REWARD && j->trainer != TRAINER_llama_factory));
+    j->disables_dropout = by_trl && is_on(&r, "disable_dropout", true);
+    preset(j, "padded=true|fp32-embedding-state=true|sync-each-batch=false");
+}
+
 void training_settle(const training_file *f, job *j, notes *said)
 {
     yield_to_flags(j);
     if (j->trainer != TRAINER_plain && !job_given(j, trainer_version))
         job_set_from(j, FROM_TOOL, "trainer-version", trainer_release(j->trainer), NULL);
     if (f->tool->uses_trainer)
-        preset(j, "padded=true|fp32-embedding-state=true|sync-each-batch=false");
+        follow_trainer(f, j);
     if (f->habits.evaluates_at_batch && !job_given(j, eval_batch)) {
         j->eval_batch = j->batch;
         j->eval_follows_batch = true;

@@ -142,6 +142,8 @@ static unsigned classes_of(const graph *g, const parameter *p)
         classes |= EMBEDDING_WEIGHTS;
     else if (name && strcmp(name, "gate") == 0)
         classes |= ROUTER_WEIGHTS;
+    else
+        classes |= OTHER_WEIGHTS;
     return classes;
 }
 

@@ -11,6 +11,7 @@ enum {
     NORM_WEIGHTS = 4,
     EMBEDDING_WEIGHTS = 8, /* the head's too */
     ROUTER_WEIGHTS = 16,
+    OTHER_WEIGHTS = 32, /* than those three kinds */
 };
 
 bool is_quantized_model(const graph *g, const parameter *first);

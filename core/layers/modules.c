@@ -112,8 +112,7 @@ tensor *embed(graph *g, const embedding_layer *layer, tensor *indices)
 tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens)
 {
     return embed_rows(g, layer, tokens,
-                      g->spec->checkpointing && g->grad_enabled &&
-                          !g->spec->library.checkpoints_trained_layers);
+                      g->spec->embeddings_need_grad && g->grad_enabled);
 }
 
 norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width,

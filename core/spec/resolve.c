@@ -58,6 +58,13 @@ static void resolve_types(const job *j, int precision, spec *s)
     s->quant.upcast = j->kbit_upcast && !s->fp32_masters;
 }
 
+static bool embeddings_need_grad(const job *j)
+{
+    if (j->trainer == TRAINER_axolotl && job_has_adapters(j))
+        return true;
+    return j->checkpointing && (j->trainer != TRAINER_llama_factory || job_has_adapters(j));
+}
+
 spec spec_of(const job *j, run_conditions on)
 {
     bool one_sequence = on.samples == 1 && job_sequences(j) == 1;
@@ -85,7 +92,7 @@ spec spec_of(const job *j, run_conditions on)
               .loss = j->loss == LOSS_SLICED ? LOSS_STANDARD : j->loss,
               .fused_kernels = (unsigned)j->fused_kernels,
               .checkpointing = j->checkpointing,
-              .reentrant = j->reentrant,
+              .reentrant = j->reentrant, .embeddings_need_grad = embeddings_need_grad(j),
               .activation_offload = j->activation_offload,
               .frozen_layers = j->frozen_layers,
               .frozen_head = j->frozen_head,
@@ -103,7 +110,7 @@ spec spec_of(const job *j, run_conditions on)
               .zero = zero_spec_of(j)};
     if (job_has_adapters(j)) {
         s.lora.rank = j->lora_rank;
-        s.lora.dropout = j->lora_dropout > 0;
+        s.lora.dropout = j->lora_dropout > 0 && !j->disables_dropout;
         s.lora.dora = j->dora;
         s.lora.kernels = (unsigned)j->lora_kernels;
         s.lora.targets = j->lora_targets;

@@ -81,6 +81,7 @@ typedef struct {
     loss_kind loss;
     unsigned fused_kernels; /* a bit for each fused_kernel */
     bool checkpointing, reentrant, activation_offload;
+    bool embeddings_need_grad; /* enable_input_require_grads */
 
     int64_t frozen_layers;
     bool frozen_head, upcast_trained, upcast_norms, upcast_embeddings;

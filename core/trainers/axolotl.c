@@ -13,9 +13,9 @@ static void configure_embedding_dtypes(graph *g, const network *net)
                      NORM_WEIGHTS | ROUTER_WEIGHTS | (s->upcast_embeddings ? EMBEDDING_WEIGHTS : 0),
                      F32);
     if (s->quant.upcast)
-        cast_weights(g, net->parameters, ALL_WEIGHTS, F32);
+        cast_weights(g, net->parameters, NORM_WEIGHTS | ROUTER_WEIGHTS | OTHER_WEIGHTS, F32);
     if (!s->upcast_embeddings)
-        cast_weights(g, net->parameters, NORM_WEIGHTS | EMBEDDING_WEIGHTS, s->weight_type);
+        cast_weights(g, net->parameters, NORM_WEIGHTS, s->weight_type);
 }
 
 void train_axolotl(graph *g, const model *m)
