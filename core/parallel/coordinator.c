@@ -76,6 +76,11 @@ void log_release(graph *g, coordinator *c, parameter_run run, bool forward, int3
     add_entry(g, c, (entry){run, after_op, .forward = forward});
 }
 
+void log_gradient(graph *g, coordinator *c, member *m)
+{
+    add_entry(g, c, (entry){{m, 1}, g->program->op_count - 1, .has_gradient = true});
+}
+
 static int32_t add_late_tensor(graph *g, const char *name, int64_t bytes, int32_t op)
 {
     program_tensor *t = program_add_tensor(g->program);
@@ -265,12 +270,18 @@ static void release(graph *g, coordinator *c, const entry *e)
     c->depth -= !e->forward;
     FOR_RUN (m, e->run) {
         parameter_state *s = state_of(m);
-        if (!e->forward && s->is_saved && s->saved != NO_STORAGE)
-            free_after(g, s->saved, e->op);
-        s->is_saved &= e->forward;
         if (!is_needed_soon(g, c, s))
             partition(g, c, m, e->op);
     }
+}
+
+static void drop_saved(graph *g, coordinator *c, const entry *e)
+{
+    parameter_state *s = state_of(e->run.first);
+    (void)c;
+    if (s->is_saved && s->saved != NO_STORAGE)
+        free_after(g, s->saved, e->op);
+    s->is_saved = false;
 }
 
 static void play_entries(graph *g, coordinator *c, bool is_usual)
@@ -283,24 +294,47 @@ static void play_entries(graph *g, coordinator *c, bool is_usual)
                        .follows_trace = true,
                        .last_op = g->program->op_count - 1};
     for (const entry *e = c->log; e; e = e->next)
-        (e->fetches ? fetch : release)(g, c, e);
+        (e->fetches ? fetch : e->has_gradient ? drop_saved : release)(g, c, e);
+    FOR_UNITS (u, c->parallel) { /* what was fetched for a use that did not come */
+        FOR_MEMBERS (m, u) {
+            if (state_of(m)->handle)
+                free_after(g, state_of(m)->handle->buffer, c->last_op);
+            if (state_of(m)->status == AVAILABLE)
+                free_after(g, m->gathered, c->last_op);
+        }
+    }
 }
 
-/* Evaluation follows the order of training, so each batch keeps parameters for a backward pass.
- * The next one finds them there, and does not count them. */
-static void inherit_from_earlier_batch(graph *g, coordinator *c)
+static void start_over(graph *g, coordinator *c, bool inherits)
 {
-    int32_t tensors = g->program->tensor_count;
-    play_entries(g, c, false);
-    g->program->tensor_count = tensors;
     FOR_UNITS (u, c->parallel) {
         FOR_MEMBERS (m, u) {
             parameter_state *s = state_of(m);
-            *s = (parameter_state){.status = s->handle ? PARTITIONED : s->status};
-            if (s->status == AVAILABLE)
-                m->gathered = add_gathered(g, bytes_as(m->elements, m->type), c->log->op);
+            bool stays = inherits && s->status == AVAILABLE && !s->handle;
+            *s = (parameter_state){.status = stays ? AVAILABLE : PARTITIONED};
+            m->gathered =
+                stays ? add_gathered(g, bytes_as(m->elements, m->type), c->log->op) : NO_STORAGE;
         }
     }
+}
+
+/* Evaluation follows the order of training, so each batch keeps parameters for a backward pass.
+ * The next one finds them there, and does not count them. The fuller of the two is kept. */
+static void play_evaluation(graph *g, coordinator *c)
+{
+    int32_t tensors = g->program->tensor_count;
+    double peaks[2];
+    for (int batch = 0; batch < 2; batch++) {
+        g->program->tensor_count = tensors;
+        start_over(g, c, batch > 0);
+        play_entries(g, c, false);
+        peaks[batch] = evaluation_peak(g, c->log->op);
+    }
+    if (peaks[0] <= peaks[1])
+        return;
+    g->program->tensor_count = tensors;
+    start_over(g, c, false);
+    play_entries(g, c, false);
 }
 
 void play_log(graph *g, coordinator *c, bool is_usual)
@@ -309,19 +343,10 @@ void play_log(graph *g, coordinator *c, bool is_usual)
         c->trace = record_trace(g, c->log);
     launch(g, OP_ALLOCATE, U8);
     if (g->phase == PHASE_EVALUATION && !is_usual)
-        inherit_from_earlier_batch(g, c);
-    play_entries(g, c, is_usual);
+        play_evaluation(g, c);
+    else
+        play_entries(g, c, is_usual);
+    start_over(g, c, false);
     c->log = NULL;
     c->log_end = &c->log;
-    FOR_UNITS (u, c->parallel) { /* what was fetched for a use that did not come */
-        FOR_MEMBERS (m, u) {
-            parameter_state *s = state_of(m);
-            if (s->handle)
-                free_after(g, s->handle->buffer, c->last_op);
-            if (s->status == AVAILABLE)
-                free_after(g, m->gathered, c->last_op);
-            *s = (parameter_state){0};
-            m->gathered = NO_STORAGE;
-        }
-    }
 }

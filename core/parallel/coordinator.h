@@ -14,6 +14,9 @@ coordinator *new_coordinator(graph *g, parallel *p);
 void log_fetch(graph *g, coordinator *c, parameter_run run, bool forward);
 void log_release(graph *g, coordinator *c, parameter_run run, bool forward, int32_t after_op);
 
+/* The autograd node of that parameter has run. */
+void log_gradient(graph *g, coordinator *c, member *m);
+
 /* Gives the log its collectives and tensors, and empties it. With `is_usual` it is the order that
  * DeepSpeed has recorded; otherwise the latest such log is, for as long as the two agree. */
 void play_log(graph *g, coordinator *c, bool is_usual);

@@ -192,11 +192,15 @@ static void post_backward(graph *g, parallel *p, unit *u)
     int64_t bytes = size_mul(bytes_as(elements, reduce_type(g, trained)), p->ranks);
     p->last_reduction = hold_bytes(g, "reduce-scatter", bytes, ROLE_GRADIENT);
     copy_bytes(g, bytes);
+    /* A loop's variable holds the last gradient until the reduction is done. */
+    int32_t last =
+        trained->accumulated != NO_STORAGE ? trained->accumulated : trained->parameter->value.grad;
     FOR_MEMBERS (m, u) {
         release_storage(g, &m->parameter->value.grad);
         release_storage(g, &m->accumulated);
     }
     keep_reduced(g, u, reduce_scatter(g, u, trained, elements));
+    keep_storage(g, p->ranks > 1 ? last : NO_STORAGE);
     if (g->spec->optimizer_in_backward)
         update_units(g, p, u, u + 1, list_shards);
 }

@@ -21,11 +21,11 @@ static inline member *after(parameter_run run)
     return run.first;
 }
 
-/* A fetch or a release. */
+/* A fetch, a release, or the end of a parameter's autograd node. */
 typedef struct entry {
     parameter_run run;
     int32_t op;
-    bool fetches, forward, recomputing, recorded_by_autograd;
+    bool fetches, has_gradient, forward, recomputing, recorded_by_autograd;
     struct entry *next;
 } entry;
 

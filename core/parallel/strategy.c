@@ -82,6 +82,26 @@ int64_t whole_stored_bytes(const graph *g, const parallel *p)
     return bytes;
 }
 
+double evaluation_peak(graph *g, int32_t first_op)
+{
+    const program *prog = g->program;
+    int64_t samples = size_mul(g->spec->eval.batch, g->spec->sequences);
+    int32_t ops = prog->op_count - first_op;
+    double *changes = graph_alloc(g, g->passing, ((size_t)ops + 1) * sizeof *changes);
+    for (const program_tensor *t = prog->tensors; t < prog->tensors + prog->tensor_count; t++) {
+        if (t->born < first_op || t->place != ON_DEVICE)
+            continue;
+        changes[t->born - first_op] += (double)tensor_bytes(t, samples);
+        changes[t->dies == NEVER ? ops : t->dies + 1 - first_op] -=
+            (double)tensor_bytes(t, samples);
+    }
+    double live = 0;
+    double peak = 0;
+    for (int32_t op = 0; op < ops; op++)
+        peak = fmax(peak, live += changes[op]);
+    return peak;
+}
+
 static void restart_set_up(graph *g, parallel *p)
 {
     program *prog = g->program;

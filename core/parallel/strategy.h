@@ -156,6 +156,9 @@ void free_loaded(graph *g, member *m);
 /* Allocates `bytes` of weights for good, on the host under `--offload all`. */
 void hold_shard(graph *g, const parallel *p, const char *name, int64_t bytes);
 
+/* The most that the tensors made from that operator on hold at once, at evaluation's batch. */
+double evaluation_peak(graph *g, int32_t first_op);
+
 /* Of all the members, as their shards are kept. */
 int64_t whole_stored_bytes(const graph *g, const parallel *p);
 

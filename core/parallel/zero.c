@@ -8,7 +8,8 @@ gradient_bucket begin_zero(graph *g, parallel *p)
         FOR_MEMBERS (m, u)
             count++;
     }
-    return (gradient_bucket){.members = graph_alloc(g, &g->lasting, count * sizeof(member *))};
+    return (gradient_bucket){.capacity = (int32_t)count,
+                             .members = graph_alloc(g, &g->lasting, count * sizeof(member *))};
 }
 
 void update_masters(graph *g, int64_t elements)

@@ -6,7 +6,7 @@
 /* Gradients that wait to be reduced together. */
 typedef struct {
     member **members;
-    int32_t count;
+    int32_t count, capacity;
     int64_t elements;
 } gradient_bucket;
 

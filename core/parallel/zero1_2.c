@@ -184,7 +184,8 @@ static void hold_buffers(graph *g, zero *z)
 static void add_to_bucket(graph *g, zero *z, member *m)
 {
     int32_t *gradient = &m->parameter->value.grad;
-    if (size_add(z->bucket.elements, m->elements) > g->spec->zero.bucket)
+    if (size_add(z->bucket.elements, m->elements) > g->spec->zero.bucket ||
+        z->bucket.count == z->bucket.capacity)
         reduce_bucket(g, z);
     z->bucket.members[z->bucket.count++] = m;
     z->bucket.elements = size_add(z->bucket.elements, m->elements);

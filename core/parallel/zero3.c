@@ -176,7 +176,8 @@ static void take_gradient(graph *g, tensor *weight)
     parallel *p = g->parallel;
     gradient_bucket *b = &((zero3 *)p->own)->bucket;
     member *m = member_of_weight(p, weight);
-    if (size_add(b->elements, m->elements) > g->spec->zero.bucket)
+    log_gradient(g, ((zero3 *)p->own)->coordinator, m);
+    if (size_add(b->elements, m->elements) > g->spec->zero.bucket || b->count == b->capacity)
         reduce_bucket(g, p, b);
     b->members[b->count++] = m;
     b->elements = size_add(b->elements, m->elements);

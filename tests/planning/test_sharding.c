@@ -162,6 +162,13 @@ static void hybrid_sharding_has_a_copy_in_each_group(void **state)
     trainfit_result_free(full);
 }
 
+/* Stage 1 leaves its bucket as it is between micro-steps, so a tensor can be in it twice. */
+static void a_bucket_takes_several_micro_steps(void **state)
+{
+    (void)state;
+    assert_true(in_forward("sharding=zero1 zero-overlap method=lora grad-accum=2") > WEIGHT_BYTES);
+}
+
 static void fsdp_1_refuses_integer_storage(void **state)
 {
     (void)state;
@@ -177,6 +184,7 @@ int main(void)
         cmocka_unit_test(keys_become_options),
         cmocka_unit_test(a_reference_gathers_its_own_layers),
         cmocka_unit_test(hybrid_sharding_has_a_copy_in_each_group),
+        cmocka_unit_test(a_bucket_takes_several_micro_steps),
         cmocka_unit_test(fsdp_1_refuses_integer_storage)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
