@@ -161,7 +161,9 @@ static void note_padded_rows(const model_facts *facts, const job *j, notes *said
 static void follow_trainer(const training_file *f, job *j)
 {
     reader r = reader_of(f, j, NULL);
-    bool by_trl = j->trainer != TRAINER_transformers && (j->task == TASK_DPO || (j->task == TASK_REWARD && j->trainer != TRAINER_llama_factory));
+    bool by_trl =
+        j->trainer != TRAINER_transformers &&
+        (j->task == TASK_DPO || (j->task == TASK_REWARD && j->trainer != TRAINER_llama_factory));
     j->disables_dropout = by_trl && is_on(&r, "disable_dropout", true);
     preset(j, "padded=true|fp32-embedding-state=true|sync-each-batch=false");
 }

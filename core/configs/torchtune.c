@@ -224,6 +224,7 @@ static void settle(const training_file *f, job *j, notes *said)
     preset(j, "sync-each-batch=true|autocast=false");
     j->adamw_one_by_one =
         !is_on(&r, "optimizer.fused", true) && !is_on(&r, "optimizer.foreach", false);
+    j->quantizes_adapted_only = strncmp(f->facts.type, "qwen", 4) == 0;
     settle_rope_tables(&r, !f->has_no_keys);
 }
 

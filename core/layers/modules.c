@@ -21,6 +21,8 @@ linear_layer new_projection(graph *g, int32_t module, int64_t in, int64_t out, b
             declare(g, module, "bias", FIXED(out),
                     g->spec->quant.kind == QUANT_4BIT ? PARAMETER_4BIT_BIAS : PARAMETER_PLAIN);
     layer.lora = declare_adapter(g, module, ADAPT_LINEAR, in, out);
+    if (g->spec->quant.adapted_only && !layer.lora.a)
+        leave_unquantized(g, parameter_of(layer.weight));
     return layer;
 }
 
@@ -111,8 +113,7 @@ tensor *embed(graph *g, const embedding_layer *layer, tensor *indices)
 
 tensor *embed_tokens(graph *g, const embedding_layer *layer, tensor *tokens)
 {
-    return embed_rows(g, layer, tokens,
-                      g->spec->embeddings_need_grad && g->grad_enabled);
+    return embed_rows(g, layer, tokens, g->spec->embeddings_need_grad && g->grad_enabled);
 }
 
 norm_layer new_rms_norm(graph *g, int32_t parent, const char *name, int64_t width,

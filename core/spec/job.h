@@ -65,7 +65,7 @@ typedef struct trainfit_options {
     /* No option sets these; they are what a tool makes of its own keys. */
     int64_t cudnn_pad_multiple; /* in place of `pad_multiple`, where SDPA is cuDNN's */
     int64_t rope_positions;     /* in torchtune's table of rotations, if not the model's context */
-    bool rope_in_each_layer, adamw_one_by_one, disables_dropout;
+    bool quantizes_adapted_only, rope_in_each_layer, adamw_one_by_one, disables_dropout;
     bool eval_follows_batch; /* `eval_batch` is then `batch` */
 
     int64_t lora_rank;

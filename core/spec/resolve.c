@@ -44,8 +44,10 @@ static void resolve_types(const job *j, int precision, spec *s)
         [ADAPTER_FP32] = F32, [ADAPTER_BF16] = BF16, [ADAPTER_FP16] = F16};
     bool mixed = precision == PRECISION_BF16_MIXED || precision == PRECISION_FP16_MIXED;
     bool fp32 = precision == PRECISION_FP32;
+    /* The Trainer has FSDP compute in the type that holds 4-bit weights. */
+    bool gathers_as_stored = j->trainer != TRAINER_plain && j->quant == QUANT_4BIT && j->quant_storage == STORAGE_FP32;
     s->half_type = precision == PRECISION_FP16 || precision == PRECISION_FP16_MIXED ? F16 : BF16;
-    s->fp32_masters = is_zero(j->sharding) ? !fp32 : is_fsdp(j->sharding) && mixed;
+    s->fp32_masters = is_zero(j->sharding) ? !fp32 : is_fsdp(j->sharding) && mixed && !gathers_as_stored;
     s->weight_type = fp32 || (mixed && !s->fp32_masters) ? F32 : s->half_type;
     s->autocast = j->autocast && !fp32;
     if (j->weight_precision && s->autocast && s->weight_type != F32 && j->sharding == SHARDING_DDP)
@@ -92,12 +94,13 @@ spec spec_of(const job *j, run_conditions on)
               .loss = j->loss == LOSS_SLICED ? LOSS_STANDARD : j->loss,
               .fused_kernels = (unsigned)j->fused_kernels,
               .checkpointing = j->checkpointing,
-              .reentrant = j->reentrant, .embeddings_need_grad = embeddings_need_grad(j),
+              .reentrant = j->reentrant,
+              .embeddings_need_grad = embeddings_need_grad(j),
               .activation_offload = j->activation_offload,
               .frozen_layers = j->frozen_layers,
               .frozen_head = j->frozen_head,
               .lora = {.targets = "", .trained_whole = ""},
-              .quant = {j->quant, .double_quant = j->double_quant, .as_stored = j->loads_as_stored},
+              .quant = {j->quant, .double_quant = j->double_quant, .as_stored = j->loads_as_stored, .adapted_only = j->quantizes_adapted_only},
               .optimizer = j->optimizer,
               .optimizer_in_backward = j->optimizer_in_backward,
               .fp32_embedding_state = j->fp32_embedding_state,

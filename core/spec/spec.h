@@ -95,7 +95,7 @@ typedef struct {
     struct {
         quant_kind kind;
         dtype compute_type; /* bnb_4bit_compute_dtype */
-        bool double_quant, upcast, as_stored;
+        bool double_quant, upcast, as_stored, adapted_only;
     } quant;
 
     optimizer_kind optimizer;

@@ -8,7 +8,7 @@ model_outputs call_prepared(graph *g, const network *net, const micro_batch *bat
     enter_autocast(g);
     model_outputs outputs = call_network(g, net, batch, head);
     leave_autocast(g);
-    if (g->spec->autocast && outputs.logits)
+    if (g->spec->autocast && outputs.logits && g->spec->sharding != SHARDING_FSDP2)
         outputs.logits = with_role(g, cast(g, outputs.logits, F32), ROLE_LOGITS);
     return outputs;
 }

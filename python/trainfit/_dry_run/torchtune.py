@@ -58,8 +58,9 @@ def adapt_flex_attention(module: ModuleType) -> None:
 
     def empty_mask(*_: Any, **__: Any) -> Any:
         session.current().notes.assume("Flex attention takes the memory of causal flash attention.")
-        blocks = torch.ones(1, 1, 1, dtype=torch.int32)
-        return module.BlockMask.from_kv_blocks(blocks, torch.zeros(1, 1, 1, 1, dtype=torch.int32))
+        mask = object.__new__(module.BlockMask)
+        mask.to = lambda *_, **__: mask
+        return mask
 
     def attend(query: Any, key: Any, value: Any, block_mask: Any) -> Any:
         return torch.nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)
