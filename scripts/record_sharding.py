@@ -4,7 +4,7 @@
     scripts/record_sharding.py SEED COUNT
 
 That file has 50 jobs of seed 1, 24 of seed 2, and 22 each of seeds 3 and 4.
-sharding-unseen.jsonl has 20 of seed 5.
+sharding-unseen.jsonl has 17 of seed 5.
 
 The jobs are drawn from the seed. Needs the TRL environment of scripts/make-tool-envs first in PATH.
 A job that the libraries refuse is named on standard error, and has no row.

@@ -178,9 +178,11 @@ static void fsdp_1_refuses_integer_storage(void **state)
 
 int main(void)
 {
-    sweep mended = {TEST_DATA "/sharding.jsonl", 40, 1};
+    sweep mended = {TEST_DATA "/sharding.jsonl", 100, 1};
+    sweep unseen = {TEST_DATA "/sharding-unseen.jsonl", 15, 0};
     const struct CMUnitTest tests[] = {
-        {"the_first_sweep_matches", recorded_peaks_match, .initial_state = &mended},
+        {"the_mended_sweeps_match", recorded_peaks_match, .initial_state = &mended},
+        {"the_unseen_sweep_matches", recorded_peaks_match, .initial_state = &unseen},
         cmocka_unit_test(keys_become_options),
         cmocka_unit_test(a_reference_gathers_its_own_layers),
         cmocka_unit_test(hybrid_sharding_has_a_copy_in_each_group),
