@@ -113,7 +113,8 @@ endforeach()
 add_executable(bench_timer bench/timer_overhead.c)
 target_link_libraries(bench_timer PRIVATE trainfit_shared)
 
-add_executable(bench_fit_time EXCLUDE_FROM_ALL bench/fit_time/fit.c bench/fit_time/measurements.c)
+file(GLOB fit_time_sources CONFIGURE_DEPENDS bench/fit_time/*.c)
+add_executable(bench_fit_time EXCLUDE_FROM_ALL ${fit_time_sources})
 target_include_directories(bench_fit_time PRIVATE core .)
 target_link_libraries(bench_fit_time PRIVATE trainfit_core)
 

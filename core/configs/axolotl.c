@@ -43,7 +43,8 @@ static void read_lora(reader *r)
     }
     take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=peft_use_dora|"
                  "train-modules=lora_modules_to_save|"
-                 "double-quant=bnb_config_kwargs.bnb_4bit_use_double_quant");
+                 "double-quant=bnb_config_kwargs.bnb_4bit_use_double_quant|"
+                 "quant-storage=bnb_config_kwargs.bnb_4bit_quant_storage");
     if (!is_set(r, "model_quantization_config") || r->job->quant)
         return;
     if (is_on(r, "model_quantization_config_kwargs.dequantize", false))
@@ -196,6 +197,13 @@ static void settle(const training_file *f, job *j, notes *said)
     reader r = reader_of(f, j, said);
     preset(j, j->sharding == SHARDING_ZERO3 ? "reentrant=true" : "reentrant=false");
     settle_upcasts(&r);
+    if (j->sharding == SHARDING_ZERO3 && f->habits.deepspeed_leaves_type && !j->quant &&
+        job_origin(j, precision) != FROM_FLAG) {
+        job_set_from(j, FROM_FILE, "precision", "fp32", NULL);
+        add_note(said, NOTE_WARNING, "zero_init_type",
+                 "Axolotl loads the model before DeepSpeed's \"auto\" is filled in, so ZeRO-3 "
+                 "trains it in fp32. Give \"bf16\": {\"enabled\": true} in the DeepSpeed config.");
+    }
     /* The kernels that are planned as sdpa-efficient need no mask for a pack. */
     if (j->packing && j->attention == ATTENTION_SDPA_EFFICIENT)
         preset(j, "pack-boundaries=false");

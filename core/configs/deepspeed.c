@@ -105,6 +105,8 @@ static void read_settings(reader *r)
     if (bf16 || is_on(r, "fp16.enabled", false)) {
         r->habits->compute = bf16 ? PRECISION_BF16 : PRECISION_FP16;
         r->habits->precision_from = FROM_FILE;
+    } else {
+        r->habits->deepspeed_leaves_type = true;
     }
     r->habits->deepspeed_optimizer = is_set(r, "optimizer.type");
     if (text_is(r, "optimizer.type", "adam|adamw|fusedadam"))

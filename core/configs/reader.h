@@ -22,11 +22,11 @@ typedef struct {
     bool fsdp_keeps_type;    /* where accelerate would upcast what is trained */
     bool pure;               /* LLaMA-Factory's pure_bf16 */
     int64_t global_batch;
-    bool launcher_shards;     /* the accelerate file has the sharding */
-    bool launcher_spares;     /* and loads the weights on one rank's host alone */
-    bool hybrid;              /* FSDP shards within each machine */
-    bool deepspeed_counts;    /* the DeepSpeed file has batch sizes of its own */
-    bool deepspeed_optimizer; /* and an optimizer, which beats the trainer's */
+    bool launcher_shards;       /* the accelerate file has the sharding */
+    bool launcher_spares;       /* and loads the weights on one rank's host alone */
+    bool deepspeed_leaves_type; /* its file has bf16 and fp16 at auto, or not at all */
+    bool deepspeed_counts;      /* the DeepSpeed file has batch sizes of its own */
+    bool deepspeed_optimizer;   /* and an optimizer, which beats the trainer's */
 } habits;
 
 typedef struct {

@@ -112,13 +112,6 @@ static void settle_split_head(job *j, notes *said)
               "With tensor parallelism the plan has whole logits, which the file's loss avoids.");
 }
 
-static void note_gaps(const habits *h, const job *j, notes *said)
-{
-    if (h->hybrid && is_fsdp(j->sharding) && j->gpus > j->gpus_per_node)
-        leave_out(said, "hybrid_sharding", SHARDS_LESS,
-                  "Hybrid sharding: the plan shards over all the GPUs, not within each machine.");
-}
-
 static void note_unknowns(const training_file *f, const job *j, notes *said)
 {
     const habits *h = &f->habits;
@@ -185,7 +178,6 @@ void training_settle(const training_file *f, job *j, notes *said)
     follow_checkpoint(f, j, said);
     settle_optimizer(j, said);
     settle_split_head(j, said);
-    note_gaps(&f->habits, j, said);
     note_padded_rows(&f->facts, j, said);
     note_unknowns(f, j, said);
 }

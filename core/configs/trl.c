@@ -123,6 +123,7 @@ static void read_file(reader *r)
     read_targets(r, "lora_target_modules");
     take_each(r, "lora-alpha=lora_alpha|lora-dropout=lora_dropout|dora=use_dora|"
                  "train-modules=lora_modules_to_save|double-quant=use_bnb_nested_quant|"
+                 "quant-storage=bnb_4bit_quant_storage|"
                  "reentrant=gradient_checkpointing_kwargs.use_reentrant");
 
     read_compute(r, PRECISION_BF16);
@@ -148,11 +149,8 @@ static void settle(const training_file *f, job *j, notes *said)
     j->cudnn_pad_multiple = pads_for_cudnn ? 128 : 0;
     if (!job_given(j, reentrant))
         preset(j, "reentrant=false");
-    if (j->quant == QUANT_4BIT && (is_fsdp(j->sharding) || j->sharding == SHARDING_ZERO3) &&
-        !text_is(&r, "bnb_4bit_quant_storage", "bfloat16|float16|float32"))
-        not_modelled(&r, "bnb_4bit_quant_storage",
-                     "4-bit weights are not sharded unless this is a float type, such as bfloat16",
-                     (gap_bounds){.adds[UNIT_WEIGHTS] = 1});
+    if (j->quant == QUANT_4BIT && !f->has_no_keys)
+        preset(j, "quant-storage=uint8");
 }
 
 static bool change_kernels(const change *c)

@@ -8,11 +8,13 @@ static void load_reference(graph *g)
     for (int32_t i = 0, count = prog->tensor_count; i < count; i++) {
         program_tensor one = prog->tensors[i];
         g->module = one.module;
-        if (one.role == ROLE_WEIGHT && one.dies == NEVER)
-            hold_forever(g, "reference model", one.bytes.fixed, ROLE_WEIGHT);
+        if (one.role != ROLE_WEIGHT || one.dies != NEVER)
+            continue;
+        int64_t bytes = one.bytes.fixed / (g->spec->narrow_reference && one.type == F32 ? 2 : 1);
+        hold_forever(g, "reference model", bytes, ROLE_WEIGHT);
+        tally(g, one.module, &prog->inventory.reference_bytes, bytes);
     }
     g->module = NO_MODULE;
-    prog->inventory.reference_bytes = prog->inventory.weight_bytes;
 }
 
 static const strategy *strategy_of(sharding_kind sharding)
@@ -51,7 +53,7 @@ void parallel_wrap(graph *g)
         g->hooks = hooks_of(wrap(g, NULL)->strategy);
     if (s->optimizer_in_backward && !is_fsdp(s->sharding)) /* which steps unit by unit */
         g->hooks.has_gradient = step_in_backward;
-    if (s->task != TASK_DPO || has_adapters(s))
+    if (!s->has_reference || has_adapters(s))
         return;
     parallel *policy = g->parallel;
     if (policy && policy->sharded)

@@ -32,8 +32,11 @@ static parameter_run base_of(const graph *g, const parallel *p, const unit *u)
         u = z->head;
     if (has_name(g, u, "lm_head") && embedding && (!u->members || is_adapter(u->members)))
         return (parameter_run){embedding->members, 1};
-    parameter_run run = {u->members, 0};
-    for (const member *m = u->members; m && !is_adapter(m); m = m->next)
+    member *first = u->members; /* but the frozen original of a trained copy never runs */
+    if (first && first->next && first->next->parameter->original == first->parameter)
+        first = first->next;
+    parameter_run run = {first, 0};
+    for (const member *m = first; m && !is_adapter(m); m = m->next)
         run.count++;
     return run;
 }

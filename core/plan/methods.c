@@ -64,7 +64,11 @@ void note_methods(plan *p)
     if (p->subject->recorded) /* which shows what the rest assume */
         return;
     note_sharding(p);
-    if (j->task == TASK_DPO)
+    if (j->task == TASK_DPO && !j->reference)
+        add_note(&p->notes, NOTE_ASSUMPTION, "dpo_reference",
+                 "Each example is two sequences of %s tokens, and no reference runs.",
+                 grouped_label((double)j->seq).text);
+    else if (j->task == TASK_DPO)
         add_note(
             &p->notes, NOTE_ASSUMPTION, "dpo_reference",
             "Each example is two sequences of %s tokens. The reference is %s, and runs in every "
@@ -75,7 +79,7 @@ void note_methods(plan *p)
         add_note(&p->notes, NOTE_ASSUMPTION, "reward_head",
                  "Each example is two sequences of %s tokens, and the head gives one score.",
                  grouped_label((double)j->seq).text);
-    if (j->eval_batch)
+    if (j->eval_batch && !j->eval_predictions)
         add_note(&p->notes, NOTE_ASSUMPTION, "evaluation",
                  "Evaluation keeps no predictions from batch to batch, and is not in the time.");
     if (j->optimizer == OPTIMIZER_MUON)

@@ -105,6 +105,5 @@ static inline double samples_per_second(const job *j, double step_seconds)
 /* Of one machine, with all its ranks. */
 static inline int64_t host_node_bytes(const plan *p)
 {
-    int64_t ranks = min64(p->job.gpus, p->job.gpus_per_node);
-    return size_add(size_mul(p->host.training_bytes, ranks), p->host.saving_bytes);
+    return peak_of_machine(&p->host, min64(p->job.gpus, p->job.gpus_per_node)).bytes;
 }

@@ -19,19 +19,29 @@ static void warn_if_unused(const job *j, bool used, const char *names, const cha
 
 void note_doubts(const job *j, notes *said)
 {
-    warn_if_unused(
-        j, job_has_adapters(j),
-        "lora-rank|lora-alpha|lora-dropout|lora-targets|adapter-precision|dora|train-modules",
-        "--method lora or qlora", said);
-    warn_if_unused(j, is_zero(j->sharding), "zero-bucket", "--sharding zero1, zero2 or zero3",
-                   said);
-    warn_if_unused(j, j->sharding == SHARDING_ZERO3, "zero-live|zero-reuse|zero-sub-group",
+    warn_if_unused(j, job_has_adapters(j),
+                   "lora-rank|lora-alpha|lora-dropout|lora-targets|adapter-precision|dora|train-"
+                   "modules|lora-kernels",
+                   "--method lora or qlora", said);
+    warn_if_unused(j, is_zero(j->sharding), "zero-bucket|zero-overlap",
+                   "--sharding zero1, zero2 or zero3", said);
+    warn_if_unused(j, j->sharding == SHARDING_ZERO3,
+                   "zero-live|zero-reuse|zero-sub-group|zero-prefetch|zero-persist",
                    "--sharding zero3", said);
-    warn_if_unused(j, is_fsdp(j->sharding), "reshard|sync-each-batch", "--sharding fsdp1 or fsdp2",
+    warn_if_unused(j, is_fsdp(j->sharding),
+                   "reshard|sync-each-batch|shard-group|fsdp-wrap|load-on-first-rank",
+                   "--sharding fsdp1 or fsdp2", said);
+    warn_if_unused(j, j->sharding == SHARDING_FSDP1,
+                   "fsdp-prefetch|fsdp-forward-prefetch|fsdp-orig-params", "--sharding fsdp1",
                    said);
+    warn_if_unused(j, j->fsdp_wrap == WRAP_BY_SIZE, "fsdp-min-params", "--fsdp-wrap size", said);
+    warn_if_unused(j, j->sharding != SHARDING_DDP, "reduce-precision|gather-on-save|quant-storage",
+                   "FSDP or ZeRO", said);
+    warn_if_unused(j, j->task == TASK_DPO, "reference", "--task dpo", said);
+    warn_if_unused(j, j->packing, "pack-boundaries", "--packing", said);
     warn_if_unused(j, has_8bit_state(j->optimizer), "fp32-embedding-state", "an 8-bit --optimizer",
                    said);
-    warn_if_unused(j, j->eval_batch, "eval-logits", "--eval-batch", said);
+    warn_if_unused(j, j->eval_batch, "eval-logits|eval-seq|eval-predictions", "--eval-batch", said);
     warn_if_unused(j, j->gpus > j->gpus_per_node, "network", "more --gpus than --gpus-per-node",
                    said);
     warn_if_unused(j, j->task != TASK_REWARD, "loss", "a head over the vocabulary", said);

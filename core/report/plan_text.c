@@ -54,10 +54,11 @@ static void write_memory(text_writer *w, const plan *p)
     /* In GiB, a small model's parts would all be 0.00. */
     int64_t scale = p->allocated_bytes < GIB / 4 ? GIB / MIB : 1;
     const char *unit = scale > 1 ? " MiB" : " GiB";
-    write_wrapped(w, MARGIN, "%s%s allocated %s; %s reserved, %s with the context",
+    write_wrapped(w, MARGIN, "%s%s allocated %s; %s reserved, %s with the context%s",
                   gib_label(p->allocated_bytes * scale).text, unit, when[p->allocated_phase],
                   gib_label(size_mul(p->reserved_bytes, scale)).text,
-                  gib_label(size_mul(p->device_bytes, scale)).text);
+                  gib_label(size_mul(p->device_bytes, scale)).text,
+                  p->communicator_bytes ? " and NCCL" : "");
     write_bar(w, p);
     for (memory_part part = 0; part < PARTS; part++) {
         bool huge = p->at_peak[part] >= 1000 * GIB;

@@ -65,7 +65,8 @@ typedef struct trainfit_options {
     /* No option sets these; they are what a tool makes of its own keys. */
     int64_t cudnn_pad_multiple; /* in place of `pad_multiple`, where SDPA is cuDNN's */
     int64_t rope_positions;     /* in torchtune's table of rotations, if not the model's context */
-    bool quantizes_adapted_only, rope_in_each_layer, adamw_one_by_one, disables_dropout;
+    bool quantizes_adapted_only, rope_in_each_layer, adamw_one_by_one, disables_dropout,
+        narrow_reference;
     bool eval_follows_batch; /* `eval_batch` is then `batch` */
 
     int64_t lora_rank;
@@ -138,7 +139,8 @@ static inline int64_t job_data_ranks(const job *j)
 /* Those of them among which one copy of the weights is sharded. */
 static inline int64_t job_shard_ranks(const job *j)
 {
-    return j->shard_group ? min64(j->shard_group, job_data_ranks(j)) : job_data_ranks(j);
+    bool hybrid = j->shard_group && is_fsdp(j->sharding);
+    return hybrid ? min64(j->shard_group, job_data_ranks(j)) : job_data_ranks(j);
 }
 
 /* The GPUs among which the optimizer's state is divided. */
@@ -146,6 +148,12 @@ static inline int64_t job_state_shards(const job *j)
 {
     return j->sharding == SHARDING_DDP ? j->tensor_parallel
                                        : job_shard_ranks(j) * j->tensor_parallel;
+}
+
+/* Of transformers, whose loss then shifted the logits. */
+static inline bool job_is_up_to_4_48(const job *j)
+{
+    return j->loss == LOSS_SLICED || is_before(j->transformers_version, RELEASE(4, 49));
 }
 
 /* For each example. */

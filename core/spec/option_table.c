@@ -265,8 +265,8 @@ const option option_table[] = {
      .commands = FOR_FIT, .help = "Find the longest sequence or the largest batch that fits."},
     {ROW("host-memory", OPTION_SIZE, host_memory), .values = "SIZE", .least = 1,
      .commands = FOR_PLAN,
-     .help = "Each machine's RAM, which limits the offloading that is offered. By default, four "
-             "times its GPUs' memory."},
+     .help = "Each machine's RAM: a job that needs more does not fit. Without it, fit offloads up "
+             "to four times the GPUs' memory."},
     {ROW("prices", OPTION_PATH, prices), .values = "FILE", .commands = FOR_FIT,
      .help = "A CSV of GPUs and their prices for an hour, to rank them by the run's cost."},
 

@@ -2,7 +2,7 @@
 
 behaviours behaviours_of(const job *j)
 {
-    bool up_to_4_48 = j->loss == LOSS_SLICED || is_before(j->transformers_version, RELEASE(4, 49));
+    bool up_to_4_48 = job_is_up_to_4_48(j);
     bool torchtune = j->trainer == TRAINER_torchtune;
     return (behaviours){.loss_copies_logits = up_to_4_48,
                         .linear_experts = j->experts == EXPERTS_LINEAR,
@@ -45,9 +45,11 @@ static void resolve_types(const job *j, int precision, spec *s)
     bool mixed = precision == PRECISION_BF16_MIXED || precision == PRECISION_FP16_MIXED;
     bool fp32 = precision == PRECISION_FP32;
     /* The Trainer has FSDP compute in the type that holds 4-bit weights. */
-    bool gathers_as_stored = j->trainer != TRAINER_plain && j->quant == QUANT_4BIT && j->quant_storage == STORAGE_FP32;
+    bool gathers_as_stored =
+        j->trainer != TRAINER_plain && j->quant == QUANT_4BIT && j->quant_storage == STORAGE_FP32;
     s->half_type = precision == PRECISION_FP16 || precision == PRECISION_FP16_MIXED ? F16 : BF16;
-    s->fp32_masters = is_zero(j->sharding) ? !fp32 : is_fsdp(j->sharding) && mixed && !gathers_as_stored;
+    s->fp32_masters =
+        is_zero(j->sharding) ? !fp32 : is_fsdp(j->sharding) && mixed && !gathers_as_stored;
     s->weight_type = fp32 || (mixed && !s->fp32_masters) ? F32 : s->half_type;
     s->autocast = j->autocast && !fp32;
     if (j->weight_precision && s->autocast && s->weight_type != F32 && j->sharding == SHARDING_DDP)
@@ -82,6 +84,7 @@ spec spec_of(const job *j, run_conditions on)
               .grad_accum = j->grad_accum,
               .keep_outputs = j->keep_outputs,
               .label_smoothing = j->label_smoothing,
+              .narrow_reference = j->narrow_reference,
               .has_reference = j->task == TASK_DPO && j->reference,
               .eval = {.batch = j->eval_batch,
                        .shape = shape_of(j, on, j->eval_seq ? j->eval_seq : j->seq, evaluates_one),
@@ -100,7 +103,8 @@ spec spec_of(const job *j, run_conditions on)
               .frozen_layers = j->frozen_layers,
               .frozen_head = j->frozen_head,
               .lora = {.targets = "", .trained_whole = ""},
-              .quant = {j->quant, .double_quant = j->double_quant, .as_stored = j->loads_as_stored, .adapted_only = j->quantizes_adapted_only},
+              .quant = {j->quant, .double_quant = j->double_quant, .as_stored = j->loads_as_stored,
+                        .adapted_only = j->quantizes_adapted_only},
               .optimizer = j->optimizer,
               .optimizer_in_backward = j->optimizer_in_backward,
               .fp32_embedding_state = j->fp32_embedding_state,

@@ -67,6 +67,10 @@ static trainfit_status settle_gpus(job *j, notes *said, trainfit_error *err)
     if (!job_given(j, gpus) && j->tensor_parallel > 1)
         j->gpus = j->tensor_parallel;
     TRY(check_tensor_parallel(j, err));
+    if (is_fsdp(j->sharding) && job_data_ranks(j) % job_shard_ranks(j))
+        return refuse(
+            err, "--shard-group %lld does not divide the %lld GPUs that share the data; change one",
+            (long long)j->shard_group, (long long)job_data_ranks(j));
     if (j->offload == OFFLOAD_ALL && !job_given(j, sharding)) {
         j->sharding = SHARDING_FSDP2;
         add_note(said, NOTE_ASSUMPTION, "offload_sharding",

@@ -7,7 +7,7 @@ fsdp_spec fsdp_spec_of(const job *j)
     bool by_accelerate = j->trainer != TRAINER_plain && j->trainer != TRAINER_torchtune;
     bool has_own_loader = !by_accelerate || j->trainer == TRAINER_axolotl;
     bool has_older_wrapping = j->trainer == TRAINER_axolotl || j->trainer == TRAINER_llama_factory;
-    bool up_to_4_48 = j->loss == LOSS_SLICED;
+    bool up_to_4_48 = job_is_up_to_4_48(j);
     bool flat = j->sharding == SHARDING_FSDP1;
     return (fsdp_spec){
         .group = is_fsdp(j->sharding) ? job_shard_ranks(j) : job_data_ranks(j),

@@ -65,6 +65,7 @@ typedef struct {
     int64_t joined_samples;
     int64_t grad_accum;
     bool keep_outputs, label_smoothing, has_reference;
+    bool narrow_reference; /* it stays in 16 bits, where the policy is upcast */
     struct {
         int64_t batch; /* 0 if there is no evaluation */
         batch_shape shape;

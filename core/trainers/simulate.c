@@ -27,7 +27,8 @@ static trainfit_status run(trainer_fn *trainer, const model *m, const spec *s, l
                            arena *work, program *out, trainfit_error *err)
 {
     /* What breaks a fold is mostly in the last layers. In the end none is folded. */
-    for (int64_t tail = detail == EVERY_LAYER ? MAX_LAYERS : 0;; tail = 3 * tail + 1) {
+    for (int64_t tail = detail == EVERY_LAYER || is_zero(s->sharding) ? MAX_LAYERS : 0;;
+         tail = 3 * tail + 1) {
         *out = (program){0};
         graph g = {.program = out,
                    .spec = s,
@@ -82,6 +83,7 @@ trainfit_status take_inventory(const model *m, const spec *s, program_inventory 
     arena work = {0};
     spec unsplit = *s;
     unsplit.mesh.tensor = 1;
+    unsplit.sharding = SHARDING_DDP;
     trainfit_status status = run(load_only, m, &unsplit, FOLDED_LAYERS, &work, &prog, err);
     arena_free(&work);
     *out = prog.inventory;

@@ -9,7 +9,6 @@ from .imports import when_imported
 OF_A_COMMAND = {
     "torch": "command.begin",
     "torch.distributed.launcher.api": "ranks.launch_one_rank",
-    "torch.distributed._backends.fake": "fake_backend.adapt",
     "safetensors.torch": "checkpoints.adapt_safetensors",
     "transformers.integrations.hub_kernels": "absent.adapt_hub_kernels",
     "torchtune.modules.attention_utils": "torchtune.adapt_flex_attention",

@@ -10,8 +10,6 @@ from typing import Any
 import torch
 
 from .._errors import InputError
-from .._pytorch.settings import patched
-from .imports import when_imported
 from .patches import patch
 
 
@@ -80,32 +78,8 @@ def reduce_without_peers() -> None:
     patch(wrapper, __init__=wrap_with_hook)
 
 
-def _copy_into_own_part(
-    inputs: list[torch.Tensor], output: torch.Tensor, sizes: list[int], count: int, rank: int
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """FSDP 2's operator returns views, which its schema does not say."""
-    own = output.narrow(0, count * rank, count)
-    with torch.no_grad():
-        torch._foreach_copy_(own.split(sizes), inputs)
-    return own, output
-
-
-def _gather_in_place(collectives: ModuleType) -> None:
-    """Only meanwhile, as other parts of PyTorch go through all its operators."""
-    gather = collectives.foreach_all_gather
-
-    @functools.wraps(gather)
-    def gather_in_place(*arguments: Any, **keywords: Any) -> Any:
-        with patched(torch.ops.fsdp, "all_gather_copy_in", _copy_into_own_part):
-            return gather(*arguments, **keywords)
-
-    if "Tensor all_gather_output" in str(torch.ops.fsdp.all_gather_copy_in.default._schema):
-        patch(collectives, foreach_all_gather=gather_in_place)
-
-
 def adapt_torch() -> None:
     if torch.distributed.is_available():
         _in_fake_group()
         patch(torch.multiprocessing, spawn=_refuse_spawning, start_processes=_refuse_spawning)
         reduce_without_peers()
-        when_imported("torch.distributed.fsdp._fully_shard._fsdp_collectives", _gather_in_place)
