@@ -199,6 +199,7 @@ static void settle(const training_file *f, job *j, notes *said)
     settle_upcasts(&r);
     if (j->sharding == SHARDING_ZERO3 && f->habits.deepspeed_leaves_type && !j->quant &&
         job_origin(j, precision) != FROM_FLAG) {
+        j->zero_has_half_bucket = j->precision != PRECISION_FP32;
         job_set_from(j, FROM_FILE, "precision", "fp32", NULL);
         add_note(said, NOTE_WARNING, "zero_init_type",
                  "Axolotl loads the model before DeepSpeed's \"auto\" is filled in, so ZeRO-3 "

@@ -137,7 +137,7 @@ static void settle(const training_file *f, job *j, notes *said)
         preset(j, "upcast-trained=true");
     else if (upcast && !job_has_adapters(j) && !is_zero(j->sharding))
         set_precision(h, PRECISION_FP32, j);
-    j->narrow_reference = f->facts.stored_precision != PRECISION_FP32;
+    j->reference_width = f->facts.stored_precision == PRECISION_FP32 ? 4 : 2;
     preset(j, j->sharding == SHARDING_FSDP2 ? "reentrant=false" : "reentrant=true");
     preset(j, j->gpus > 1 ? "allocator=expandable" : "allocator=default");
     if (job_origin(j, lora_alpha) <= FROM_TOOL) {

@@ -6,10 +6,6 @@
 #define OTHER_TASK "generation and further models are not simulated"
 #define FASTER "these kernels take less memory and time than the plan's"
 
-/* Of a key that may keep all the weights, their gradients and the optimizer's state unsharded. */
-#define SHARDS_LESS                                                                                \
-    ((gap_bounds){.adds = {[UNIT_WEIGHTS] = 1, [UNIT_TRAINED] = 3}, .other_job = true})
-
 /* For an optimizer that is not simulated, unless a flag replaces it. */
 void other_optimizer(reader *r, const char *key);
 

@@ -147,6 +147,8 @@ static void settle(const training_file *f, job *j, notes *said)
         !is_before(j->trainer_version, RELEASE(1, 20)) &&
         (!document_has(&f->doc, "pad_to_multiple_of") || text_is(&r, "pad_to_multiple_of", "auto"));
     j->cudnn_pad_multiple = pads_for_cudnn ? 128 : 0;
+    if (is_before(j->trainer_version, RELEASE(1, 0))) /* its script gives the reference no dtype */
+        j->reference_width = 4;
     if (!job_given(j, reentrant))
         preset(j, "reentrant=false");
     if (j->quant == QUANT_4BIT && !f->has_no_keys)

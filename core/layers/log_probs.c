@@ -60,13 +60,36 @@ static tensor *reduce_vocabulary(graph *g, backward_fn *derivative, tensor *logi
     return output(n, kernel(g, "logsumexp", with_width(logits->l.size, 1), F32, logits, NULL));
 }
 
+/* Each row's gradient takes the place of its log-softmax, until all are stacked. */
+static void rows_backward(graph *g, node *n, tensor *grad, tensor *grads[MAX_EDGES])
+{
+    const tensor *rows = n->saved[0];
+    tensor *scattered = one_row(g, rows, "gather gradient");
+    keep(g, one_row(g, rows, "log_softmax gradient"));
+    keep(g, scattered);
+    grads[0] = kernel(g, "stack", rows->l.size, rows->type, rows, grad);
+}
+
+/* Without gradients, only a row and the one before it are there at once. */
+static tensor *log_softmax_by_rows(graph *g, tensor *logits)
+{
+    node *n = record(g, rows_backward, logits, NULL, NULL);
+    tensor *latest = n ? kernel(g, "log_softmax", logits->l.size, logits->type, logits, NULL)
+                       : one_row(g, logits, "log_softmax");
+    save(g, n, 0, latest);
+    if (!n && !g->spec->one_sequence)
+        keep(g, one_row(g, logits, "log_softmax"));
+    return output(n,
+                  kernel(g, "gather", with_width(logits->l.size, 1), logits->type, latest, logits));
+}
+
 tensor *selective_log_probs(graph *g, tensor *logits, tensor *labels)
 {
     if (g->spec->library.fused_log_probs)
         return total(g, reduce_vocabulary(g, whole_gradient, shifted(g, logits)));
     g->logit_width = dim(logits, -1);
     if (logits->type != F32)
-        return total(g, pick_labels(g, log_softmax(g, logits), labels));
+        return total(g, log_softmax_by_rows(g, logits));
     tensor *picked = pick_labels(g, logits, labels);
     one_row(g, logits, "sub");
     return total(g, subtract(g, picked, reduce_vocabulary(g, log_sums_backward, logits)));

@@ -10,7 +10,9 @@ static void load_reference(graph *g)
         g->module = one.module;
         if (one.role != ROLE_WEIGHT || one.dies != NEVER)
             continue;
-        int64_t bytes = one.bytes.fixed / (g->spec->narrow_reference && one.type == F32 ? 2 : 1);
+        int64_t bytes = one.bytes.fixed;
+        if (g->spec->reference_width && dtype_bytes(one.type) > 1)
+            bytes = size_mul(bytes / dtype_bytes(one.type), g->spec->reference_width);
         hold_forever(g, "reference model", bytes, ROLE_WEIGHT);
         tally(g, one.module, &prog->inventory.reference_bytes, bytes);
     }

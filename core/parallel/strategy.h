@@ -36,6 +36,9 @@ typedef struct unit {
     struct unit *earlier; /* the one whose forward pass ended before its own */
     int32_t entered;      /* the first operator of its latest call */
     bool needs_backward, in_backward;
+    /* DeepSpeed counts a module's inputs anew at each call. After one without gradients, as DPO's
+     * reference is, the count never comes out, and the weights stay until backward ends. */
+    bool misses_post_backward;
     bool ends_last; /* it has the embedding, so its gradients are whole only when backward ends */
     /* Storages, while it has them. */
     int32_t gathered, gradient;

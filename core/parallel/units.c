@@ -63,7 +63,7 @@ static member member_of(const graph *g, const parallel *p, parameter *one)
             ceil_div(g->program->tensors[m.loaded].bytes.fixed, dtype_bytes(m.type));
     } else if (is_fsdp(s->sharding)) {
         m.stored_type = s->fp32_masters ? F32 : m.type;
-        if (s->fsdp.by_accelerate && s->autocast)
+        if (s->fsdp.casts_for_autocast && s->autocast)
             m.type = one->value.type = s->half_type;
     } else if (one->kind == PARAMETER_ADAPTER && s->zero.keeps_fp32_adapters) {
         m.type = m.stored_type = one->value.type = F32;

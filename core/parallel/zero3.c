@@ -69,9 +69,9 @@ static void for_sub_groups(graph *g, parallel *p, void (*each)(graph *g, int64_t
 {
     int64_t all = ceil_div(g->program->inventory.trainable_parameters, p->ranks);
     int64_t full = max64(g->spec->zero.sub_group, all / MOST_SUB_GROUPS);
-    int64_t elements[2] = {0}; /* the Trainer has a group for vectors, which have no weight decay */
+    int64_t elements[2] = {0};
     for (const parameter *one = g->parameters; one; one = one->next) {
-        int64_t *sum = &elements[one->value.l.size.rank < 2 && g->spec->fsdp.by_accelerate];
+        int64_t *sum = &elements[one->value.l.size.rank < 2 && g->spec->library.groups_vectors];
         if (one->value.needs_grad)
             *sum = size_add(*sum, partition_of(p, member_of_weight(p, &one->value)));
         if (*sum >= full) {
@@ -111,9 +111,9 @@ static void load_partitions(graph *g, parallel *p)
     if (p->is_reference)
         return;
     for_sub_groups(g, p, add_masters);
-    hold_forever(g, "gradient bucket", bytes_as(g->spec->zero.bucket, g->spec->weight_type),
-                 ROLE_GRADIENT);
-    if (trained_type(g) != g->spec->weight_type)
+    dtype sent = g->spec->zero.has_half_bucket ? g->spec->half_type : g->spec->weight_type;
+    hold_forever(g, "gradient bucket", bytes_as(g->spec->zero.bucket, sent), ROLE_GRADIENT);
+    if (trained_type(g) != sent)
         hold_forever(
             g, "gradient bucket",
             bytes_as(min64(g->spec->zero.bucket, g->program->inventory.trainable_parameters), F32),

@@ -93,6 +93,7 @@ void zero3_pre_forward(graph *g, parallel *p, unit *u, const tensor *argument)
         (saves || g->logit_width))
         u->input = argument->storage;
     u->entered = g->program->op_count;
+    u->misses_post_backward = !g->grad_enabled;
 }
 
 void zero3_post_forward(graph *g, parallel *p, unit *u)
@@ -151,6 +152,8 @@ void zero3_post_backward(graph *g, parallel *p, unit *u)
         u == ((zero3 *)p->own)->embedding) /* whose input has no gradient */
         return;
     release_storage(g, &u->input);
+    if (u->misses_post_backward)
+        return;
     release(g, p, base_of(g, p, u), false);
     if (adapters_of(u))
         release(g, p, wrapper_of(g, u), false);

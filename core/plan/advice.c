@@ -41,6 +41,8 @@ void give_advice(plan *p)
         !runs && p->fitting && p->fitting_count == 0 && !p->job.left_out.saves && !p->added_bytes;
     if (!needs_remedy(p) && p->verdict != VERDICT_NO && !nowhere)
         return;
+    if (lacks_host_memory(p))
+        return;
     char parts[256];
     list_largest_parts(p, parts, sizeof parts);
     add_line(&p->advice, "%s room goes to %s.",

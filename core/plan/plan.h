@@ -107,3 +107,9 @@ static inline int64_t host_node_bytes(const plan *p)
 {
     return peak_of_machine(&p->host, min64(p->job.gpus, p->job.gpus_per_node)).bytes;
 }
+
+static inline bool lacks_host_memory(const plan *p)
+{
+    return p->verdict == VERDICT_NO && p->job.host_memory &&
+           host_node_bytes(p) > p->job.host_memory;
+}

@@ -31,14 +31,6 @@ static double total_cost(const plan *p)
     return rent + power;
 }
 
-static bool has_note(const plan *p, const char *code)
-{
-    for (const note *n = p->notes.items; n < p->notes.items + p->notes.count; n++)
-        if (n->code && strcmp(n->code, code) == 0)
-            return true;
-    return false;
-}
-
 /* NVIDIA's other generations run the same libraries as those with runs, and a calibrated CPU has
  * been checked against steps of its own. */
 static double device_reliance(const gpu *g, const time_constants *c)
@@ -57,8 +49,7 @@ reliance reliance_of(const plan *p, const step_cost *step, const time_constants 
     rests.on[DOUBT_ANY_RUN] = 1;
     rests.on[DOUBT_EXPERTS] = p->inventory.idle_parameters > 0;
     rests.on[DOUBT_MEAN_LENGTH] = job_usual_seq(j) < j->seq;
-    rests.on[DOUBT_CEILING] =
-        !j->mean_seq && (has_note(p, "sequence_length") || has_note(p, "uncapped_length"));
+    rests.on[DOUBT_CEILING] = j->trainer != TRAINER_plain && !j->mean_seq && !j->packing;
     rests.on[DOUBT_DEVICE] = device_reliance(p->hardware.gpu, c);
     /* What can do without a layer's tensors runs other kernels in it. */
     rests.on[DOUBT_LEFT_OUT] = (j->left_out.saves & SAVES_LAYERS) != 0;

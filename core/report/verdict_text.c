@@ -47,7 +47,7 @@ static bool write_host_failure(text_writer *w, const plan *p)
     const job *j = &p->job;
     int64_t ranks = min64(j->gpus, j->gpus_per_node);
     machine_peak peak = peak_of_machine(&p->host, ranks);
-    if (p->verdict != VERDICT_NO || !j->host_memory || peak.bytes <= j->host_memory)
+    if (!lacks_host_memory(p))
         return false;
     int64_t training = size_mul(p->host.training_bytes, ranks);
     if (peak.phase == PHASE_CHECKPOINT && training > j->host_memory) /* which comes first */
@@ -95,10 +95,10 @@ void verdict_text(const plan *p, text_writer *w)
     if (p->unknown_because)
         write_unknown(w, p, where);
     else if (p->verdict == VERDICT_FITS)
-        write_wrapped(
-            w, 0, GREEN "FITS" PLAIN "%s on %s: needs %s of %s GiB usable %s, with %s GiB to spare",
-            approximately, where, needed.text, usable.text, when,
-            gib_label(spare - p->added_bytes).text);
+        write_wrapped(w, 0,
+                      GREEN "FITS" PLAIN "%s on %s: needs %s of %s GiB usable %s, %s GiB to spare",
+                      approximately, where, needed.text, usable.text, when,
+                      gib_label(spare - p->added_bytes).text);
     else if (p->verdict == VERDICT_TIGHT && stalls(p))
         write_wrapped(w, 0,
                       YELLOW "TIGHT" PLAIN

@@ -16,9 +16,12 @@ behaviours behaviours_of(const job *j)
                         .rope_in_each_layer = j->rope_in_each_layer,
                         .rope_positions = j->rope_positions,
                         .adamw_one_by_one = j->adamw_one_by_one,
+                        .groups_vectors = j->trainer != TRAINER_plain && !torchtune,
                         .value_head = j->trainer == TRAINER_llama_factory,
                         .checkpoints_trained_layers = j->trainer == TRAINER_llama_factory,
-                        .fused_log_probs = j->trainer == TRAINER_axolotl};
+                        .fused_log_probs = j->trainer == TRAINER_axolotl ||
+                                           (j->trainer == TRAINER_trl &&
+                                            !is_before(j->trainer_version, RELEASE(1, 14)))};
 }
 
 /* The batch that has the longest row. A trainer's collator pads the others to that. */
@@ -44,12 +47,9 @@ static void resolve_types(const job *j, int precision, spec *s)
         [ADAPTER_FP32] = F32, [ADAPTER_BF16] = BF16, [ADAPTER_FP16] = F16};
     bool mixed = precision == PRECISION_BF16_MIXED || precision == PRECISION_FP16_MIXED;
     bool fp32 = precision == PRECISION_FP32;
-    /* The Trainer has FSDP compute in the type that holds 4-bit weights. */
-    bool gathers_as_stored =
-        j->trainer != TRAINER_plain && j->quant == QUANT_4BIT && j->quant_storage == STORAGE_FP32;
     s->half_type = precision == PRECISION_FP16 || precision == PRECISION_FP16_MIXED ? F16 : BF16;
     s->fp32_masters =
-        is_zero(j->sharding) ? !fp32 : is_fsdp(j->sharding) && mixed && !gathers_as_stored;
+        is_zero(j->sharding) ? !fp32 : is_fsdp(j->sharding) && mixed && !fsdp_computes_in_fp32(j);
     s->weight_type = fp32 || (mixed && !s->fp32_masters) ? F32 : s->half_type;
     s->autocast = j->autocast && !fp32;
     if (j->weight_precision && s->autocast && s->weight_type != F32 && j->sharding == SHARDING_DDP)
@@ -84,7 +84,7 @@ spec spec_of(const job *j, run_conditions on)
               .grad_accum = j->grad_accum,
               .keep_outputs = j->keep_outputs,
               .label_smoothing = j->label_smoothing,
-              .narrow_reference = j->narrow_reference,
+              .reference_width = j->reference_width,
               .has_reference = j->task == TASK_DPO && j->reference,
               .eval = {.batch = j->eval_batch,
                        .shape = shape_of(j, on, j->eval_seq ? j->eval_seq : j->seq, evaluates_one),

@@ -2,6 +2,12 @@
 
 #include "spec/option_table.h"
 
+bool fsdp_computes_in_fp32(const job *j)
+{
+    return j->trainer != TRAINER_plain && j->quant == QUANT_4BIT &&
+           j->quant_storage == STORAGE_FP32;
+}
+
 fsdp_spec fsdp_spec_of(const job *j)
 {
     bool by_accelerate = j->trainer != TRAINER_plain && j->trainer != TRAINER_torchtune;
@@ -24,6 +30,7 @@ fsdp_spec fsdp_spec_of(const job *j)
         .loads_on_first_rank = j->load_on_first_rank,
         .gathers_on_save = j->gather_on_save,
         .by_accelerate = by_accelerate,
+        .casts_for_autocast = by_accelerate && !fsdp_computes_in_fp32(j),
         .wraps_ends = by_accelerate && !has_older_wrapping,
         .reshards_root = j->reshard && has_older_wrapping,
         .sends_tensors = j->load_on_first_rank && j->trainer != TRAINER_plain,
@@ -43,6 +50,7 @@ zero_spec zero_spec_of(const job *j)
         .persist = j->zero_persist,
         .overlaps = job_given(j, zero_overlap) ? j->zero_overlap : j->sharding == SHARDING_ZERO3,
         .accumulates_in_fp32 = j->reduce_precision == REDUCE_FP32,
+        .has_half_bucket = j->zero_has_half_bucket,
         .keeps_fp32_adapters = j->sharding == SHARDING_ZERO3 && j->quant == QUANT_NONE &&
                                !j->load_whole && j->adapter_precision == ADAPTER_FP32};
 }

@@ -17,7 +17,8 @@ typedef struct {
     bool wraps_adapters;        /* PEFT's policy for FSDP 1, which replaces any other */
     bool keeps_whole_gradients; /* under no_sync */
     bool loads_on_first_rank, gathers_on_save;
-    bool by_accelerate; /* which under autocast has FSDP cast every weight as it is gathered */
+    bool by_accelerate;
+    bool casts_for_autocast; /* accelerate has FSDP cast every weight as it is gathered */
     /* From 1.15 at the latest, accelerate makes units of the embedding and of the head, and leaves
      * 4-bit weights in uint8 whole. Before that, and in Axolotl, the root is resharded too. */
     bool wraps_ends, reshards_root;
@@ -29,8 +30,12 @@ typedef struct {
 typedef struct {
     int64_t bucket, live, reuse, sub_group, prefetch, persist; /* in elements */
     bool overlaps, accumulates_in_fp32;
+    bool has_half_bucket;     /* although the weights are in fp32 */
     bool keeps_fp32_adapters; /* under zero.Init, the engine casts nothing */
 } zero_spec;
+
+/* The Trainer has FSDP compute in the type that holds 4-bit weights. */
+bool fsdp_computes_in_fp32(const struct trainfit_options *j);
 
 fsdp_spec fsdp_spec_of(const struct trainfit_options *j);
 zero_spec zero_spec_of(const struct trainfit_options *j);

@@ -46,6 +46,7 @@ typedef struct {
                                 `rope_positions` */
     int64_t rope_positions;
     bool adamw_one_by_one; /* with neither fused nor foreach kernels */
+    bool groups_vectors;   /* the Trainer steps them apart, as they have no weight decay */
     bool value_head;       /* a reward model is the whole language model, with a second head */
     bool checkpoints_trained_layers; /* alone, whose inputs it makes need a gradient */
     bool fused_log_probs;            /* TRL's kernel picks the labels' from whole logits */
@@ -65,7 +66,7 @@ typedef struct {
     int64_t joined_samples;
     int64_t grad_accum;
     bool keep_outputs, label_smoothing, has_reference;
-    bool narrow_reference; /* it stays in 16 bits, where the policy is upcast */
+    int64_t reference_width; /* bytes for each of its weights; 0 for as many as the policy's */
     struct {
         int64_t batch; /* 0 if there is no evaluation */
         batch_shape shape;

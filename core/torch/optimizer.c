@@ -129,11 +129,12 @@ void update_tensors(graph *g, const trained_tensor *list, int32_t count)
 
     int64_t weights = 0;
     int64_t states = 0;
-    const tensor *last_update = NULL;
+    const tensor *last_updates[2] = {NULL}; /* in each group */
     for (const trained_tensor *t = list; t < list + count; t++) {
+        const tensor **last = &last_updates[g->spec->library.groups_vectors && t->size.rank < 2];
         g->module = t->module;
         if (kind == OPTIMIZER_ADAFACTOR) {
-            last_update = adafactor_update(g, t, last_update);
+            *last = adafactor_update(g, t, *last);
             continue;
         }
         if (kind == OPTIMIZER_MUON && suits_muon(g, t)) {
@@ -145,7 +146,7 @@ void update_tensors(graph *g, const trained_tensor *list, int32_t count)
         if (one_by_one) /* bitsandbytes synchronizes after each */
             update_kernel(g, bytes, 3, state, 2)->waits = kind != OPTIMIZER_ADAMW_4BIT;
         if (single)
-            last_update = single_adamw(g, t, last_update);
+            *last = single_adamw(g, t, *last);
         /* A step from inside a folded layer's backward pass is itself repeated. */
         int64_t layers = module_runs(g->program, t->module) / module_runs(g->program, outer);
         weights = size_add(weights, size_mul(bytes, layers));

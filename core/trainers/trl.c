@@ -3,15 +3,19 @@
 #include "torch/ops.h"
 #include "trainers/transformers.h"
 
+static tensor *shifted_copy(graph *g, tensor *logits)
+{
+    return with_role(g, contiguous(g, slice(g, logits, 1, max64(1, dim(logits, 1) - 1))),
+                     ROLE_LOGITS);
+}
+
 /* Entropy and accuracy are measured on a copy of the shifted logits. */
 static model_outputs loss_with_metrics(graph *g, const network *net, const micro_batch *batch)
 {
     model_outputs outputs = trainer_loss(g, net, batch);
     no_grad_scope outer = enter_no_grad(g, false);
     if (outputs.logits)
-        with_role(g,
-                  contiguous(g, slice(g, outputs.logits, 1, max64(1, dim(outputs.logits, 1) - 1))),
-                  ROLE_LOGITS);
+        shifted_copy(g, outputs.logits);
     leave_no_grad(g, outer);
     return outputs;
 }
@@ -44,9 +48,36 @@ static model_outputs sft_loss(graph *g, const network *net, const micro_batch *b
     return outputs;
 }
 
+/* Both models' logits, and a shifted copy of each, last until the metrics have picked from one. */
+static model_outputs dpo_with_copies(graph *g, const network *net, const micro_batch *batch)
+{
+    tensor *logits = call_prepared(g, net, batch, head_alone).logits;
+    tensor *copy = shifted_copy(g, logits);
+    tensor *loss = selective_log_probs(g, copy, batch->labels);
+    no_grad_scope outer = enter_no_grad(g, true);
+    tensor *reference_logits = NULL;
+    tensor *reference_copy = NULL;
+    if (g->spec->has_reference) {
+        reference_logits = call_prepared(g, net, batch, head_alone).logits;
+        reference_copy = shifted_copy(g, reference_logits);
+        selective_log_probs(g, reference_copy, batch->labels);
+    }
+    tensor *chosen = clone(g, slice(g, copy, 1, ceil_div(dim(copy, 1), 2)));
+    with_role(g, chosen, ROLE_LOGITS);
+    KEEP_ALL(g, copy, reference_logits, reference_copy);
+    leave_no_grad(g, outer);
+    return (model_outputs){.loss = loss, .logits = logits};
+}
+
+static compute_loss_fn *loss_for(const spec *s, const model *m)
+{
+    if (s->task == TASK_DPO && s->loss == LOSS_STANDARD && !s->library.fused_log_probs)
+        return dpo_with_copies;
+    return m->kind == CAUSAL_LM && s->task == TASK_SFT ? sft_loss : trainer_loss;
+}
+
 void train_trl(graph *g, const model *m)
 {
     network net = load_network(g, m);
-    run_trainer(g, &net,
-                m->kind == CAUSAL_LM && g->spec->task == TASK_SFT ? sft_loss : trainer_loss);
+    run_trainer(g, &net, loss_for(g->spec, m));
 }

@@ -49,6 +49,7 @@ static outcome run_with(trainer_fn *trainer, const char *name, int64_t seq)
 
 static void micro_step(graph *g, const network *net, const micro_batch *batch)
 {
+    begin_forward(g, PHASE_FORWARD);
     backward(g, compute_loss(g, net, batch).loss);
     drop_graph(g);
 }
