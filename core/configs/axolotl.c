@@ -151,7 +151,7 @@ static void read_file(reader *r)
     take_each(r, "epochs=num_epochs|tensor-parallel=tensor_parallel_size");
 
     habits *h = r->habits;
-    read_compute(r, PRECISION_AUTO);
+    read_compute(r, PRECISION_BF16); /* auto asks PyTorch, which counts emulation as support */
     if (h->compute == PRECISION_FP32 && is_on(r, "bfloat16", false))
         h->compute = PRECISION_BF16;
     else if (h->compute == PRECISION_FP32 && is_on(r, "float16", false))

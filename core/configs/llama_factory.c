@@ -128,7 +128,10 @@ static void read_file(reader *r)
 static void settle(const training_file *f, job *j, notes *said)
 {
     const habits *h = &f->habits;
-    (void)said;
+    if (h->pure && is_zero(j->sharding) && job_has_adapters(j) && h->deepspeed_leaves_type)
+        leave_out(said, "uncast_adapters",
+                  (gap_bounds){.adds = {[UNIT_ACTIVATIONS] = 1, [UNIT_TRAINED] = 1}},
+                  "With pure_bf16, DeepSpeed casts nothing, so the adapters run in fp32.");
     preset(j, "eval-logits=true"); /* Liger fuses the loss only in training */
     if (is_fsdp(j->sharding) && !h->launcher_spares)
         preset(j, "load-whole=true");

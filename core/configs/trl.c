@@ -149,6 +149,9 @@ static void settle(const training_file *f, job *j, notes *said)
     j->cudnn_pad_multiple = pads_for_cudnn ? 128 : 0;
     if (is_before(j->trainer_version, RELEASE(1, 0))) /* its script gives the reference no dtype */
         j->reference_width = 4;
+    j->dequantizes_to_fp32 = /* DeepSpeed's cast does not reach bnb_4bit_compute_dtype */
+        f->habits.weights == PRECISION_FP32 && is_zero(j->sharding) &&
+        job_origin(j, precision) != FROM_FLAG;
     if (!job_given(j, reentrant))
         preset(j, "reentrant=false");
     if (j->quant == QUANT_4BIT && !f->has_no_keys)

@@ -11,7 +11,7 @@ static tensor *shifted(graph *g, tensor *logits)
 
 static tensor *pick_labels(graph *g, tensor *scores, tensor *labels)
 {
-    return take(g, scores, labels, with_width(scores->l.size, 1));
+    return gather(g, scores, labels, with_width(scores->l.size, 1));
 }
 
 static tensor *total(graph *g, tensor *per_token)
@@ -100,7 +100,7 @@ tensor *smoothed_loss(graph *g, tensor *logits, tensor *labels)
     tensor *copy = contiguous(g, shifted(g, logits));
     tensor *negated = mul_scalar(g, log_softmax(g, copy));
     tensor *picked = pick_labels(g, negated, labels);
-    tensor *loss = total(g, add(g, picked, sum_keeping(g, negated)));
+    tensor *loss = total(g, add(g, picked, sum_in_fp32(g, negated)));
     KEEP_ALL(g, copy, negated, logits);
     return loss;
 }

@@ -38,6 +38,8 @@ adapter declare_adapter(graph *g, int32_t module, adaptable kind, int64_t in, in
         if (g->spec->lora.dora)
             lora.magnitude =
                 declare(g, module, "lora_magnitude_vector", FIXED(out), PARAMETER_ADAPTER);
+        if (lora.magnitude && g->spec->lora.fp32_magnitudes)
+            lora.magnitude->type = F32;
     }
     return lora;
 }

@@ -27,8 +27,8 @@ static parameter_run base_of(const graph *g, const parallel *p, const unit *u)
 {
     const zero3 *z = p->own;
     const unit *embedding = z->embedding;
-    /* Liger's loss reads the head's weight from outside its module, which makes it the root's. */
-    if (u == p->units && z->head && g->spec->loss == LOSS_FUSED && !u->members)
+    /* A fused loss reads the head's weight from outside its module, which makes it the root's. */
+    if (u == p->units && z->head && g->spec->loss >= LOSS_CHUNKED && !u->members)
         u = z->head;
     if (has_name(g, u, "lm_head") && embedding && (!u->members || is_adapter(u->members)))
         return (parameter_run){embedding->members, 1};

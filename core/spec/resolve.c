@@ -4,24 +4,25 @@ behaviours behaviours_of(const job *j)
 {
     bool up_to_4_48 = job_is_up_to_4_48(j);
     bool torchtune = j->trainer == TRAINER_torchtune;
-    return (behaviours){.loss_copies_logits = up_to_4_48,
-                        .linear_experts = j->experts == EXPERTS_LINEAR,
-                        .fsdp_holds_layer_inputs = up_to_4_48 && j->sharding == SHARDING_FSDP1 &&
-                                                   j->checkpointing && j->reentrant &&
-                                                   job_has_adapters(j),
-                        .sdpa_needs_even_heads = j->trainer == TRAINER_plain,
-                        .own_models = torchtune,
-                        .loss_has_the_head = torchtune && j->trainer_version >= RELEASE(0, 7),
-                        .offloads_on_stream = j->trainer != TRAINER_llama_factory,
-                        .rope_in_each_layer = j->rope_in_each_layer,
-                        .rope_positions = j->rope_positions,
-                        .adamw_one_by_one = j->adamw_one_by_one,
-                        .groups_vectors = j->trainer != TRAINER_plain && !torchtune,
-                        .value_head = j->trainer == TRAINER_llama_factory,
-                        .checkpoints_trained_layers = j->trainer == TRAINER_llama_factory,
-                        .fused_log_probs = j->trainer == TRAINER_axolotl ||
-                                           (j->trainer == TRAINER_trl &&
-                                            !is_before(j->trainer_version, RELEASE(1, 14)))};
+    return (behaviours){
+        .loss_copies_logits = up_to_4_48,
+        .linear_experts = j->experts == EXPERTS_LINEAR,
+        .fsdp_holds_layer_inputs = up_to_4_48 && j->sharding == SHARDING_FSDP1 &&
+                                   j->checkpointing && j->reentrant && job_has_adapters(j),
+        .sdpa_needs_even_heads = j->trainer == TRAINER_plain,
+        .own_models = torchtune,
+        .loss_has_the_head = torchtune && j->trainer_version >= RELEASE(0, 7),
+        .offloads_on_stream = j->trainer != TRAINER_llama_factory,
+        .offloads_in_backward = j->trainer == TRAINER_trl || j->trainer == TRAINER_axolotl,
+        .rope_in_each_layer = j->rope_in_each_layer,
+        .rope_positions = j->rope_positions,
+        .adamw_one_by_one = j->adamw_one_by_one,
+        .groups_vectors = j->trainer != TRAINER_plain && !torchtune,
+        .value_head = j->trainer == TRAINER_llama_factory,
+        .checkpoints_trained_layers = j->trainer == TRAINER_llama_factory,
+        .fused_log_probs =
+            j->trainer == TRAINER_axolotl ||
+            (j->trainer == TRAINER_trl && !is_before(j->trainer_version, RELEASE(1, 14)))};
 }
 
 /* The batch that has the longest row. A trainer's collator pads the others to that. */
@@ -55,7 +56,7 @@ static void resolve_types(const job *j, int precision, spec *s)
     if (j->weight_precision && s->autocast && s->weight_type != F32 && j->sharding == SHARDING_DDP)
         s->weight_type = j->weight_precision == WEIGHTS_BF16 ? BF16 : F16;
     s->lora.type = s->fp32_masters ? s->half_type : adapter_types[j->adapter_precision];
-    s->quant.compute_type = fp32 ? F32 : s->half_type;
+    s->quant.compute_type = fp32 || j->dequantizes_to_fp32 ? F32 : s->half_type;
     s->upcast_trained = j->upcast_trained && !s->fp32_masters;
     s->upcast_norms = j->upcast_norms && !s->fp32_masters;
     s->upcast_embeddings = j->upcast_embeddings && !s->fp32_masters;
@@ -119,6 +120,9 @@ spec spec_of(const job *j, run_conditions on)
         s.lora.rank = j->lora_rank;
         s.lora.dropout = j->lora_dropout > 0 && !j->disables_dropout;
         s.lora.dora = j->dora;
+        s.lora.fp32_magnitudes = j->trainer == TRAINER_trl && j->quant &&
+                                 j->sharding == SHARDING_DDP &&
+                                 !is_before(j->trainer_version, RELEASE(1, 20));
         s.lora.kernels = (unsigned)j->lora_kernels;
         s.lora.targets = j->lora_targets;
         s.lora.trained_whole = j->train_modules;

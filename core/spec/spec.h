@@ -39,11 +39,12 @@ typedef struct {
     /* The reference steps were traced on a CPU, whose SDPA has no kernel for heads of two widths.
      */
     bool sdpa_needs_even_heads;
-    bool own_models;         /* torchtune's, with torchao's 4-bit weights */
-    bool loss_has_the_head;  /* torchtune's chunked loss makes each chunk's logits itself */
-    bool offloads_on_stream; /* so the latest few activations stay while they are copied */
-    bool rope_in_each_layer; /* torchtune's table of rotations, with a row for each of
-                                `rope_positions` */
+    bool own_models;           /* torchtune's, with torchao's 4-bit weights */
+    bool loss_has_the_head;    /* torchtune's chunked loss makes each chunk's logits itself */
+    bool offloads_on_stream;   /* so the latest few activations stay while they are copied */
+    bool offloads_in_backward; /* so what a reentrant checkpoint saves anew is offloaded too */
+    bool rope_in_each_layer;   /* torchtune's table of rotations, with a row for each of
+                                  `rope_positions` */
     int64_t rope_positions;
     bool adamw_one_by_one; /* with neither fused nor foreach kernels */
     bool groups_vectors;   /* the Trainer steps them apart, as they have no weight decay */
@@ -90,7 +91,7 @@ typedef struct {
     struct {
         int64_t rank; /* 0 if the weights themselves are trained */
         dtype type;
-        bool dropout, dora;
+        bool dropout, dora, fp32_magnitudes;
         unsigned kernels;                    /* a bit for each lora_kernel */
         const char *targets, *trained_whole; /* names with commas, which are borrowed */
     } lora;

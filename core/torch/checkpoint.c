@@ -73,7 +73,9 @@ static void reentrant_backward(graph *g, node *n, tensor *grad, tensor *input_gr
     tensor *x = as_leaf(g, view_of(g, n->saved[0], n->saved[0]->l));
     x->base = x;
     tensor *result = run_again(g, n->context, x);
+    g->in_nested_backward = true;
     run_backward(g, result, grad);
+    g->in_nested_backward = false;
     keep(g, result);
     unpin_since(g, pinned);
 

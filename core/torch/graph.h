@@ -80,6 +80,8 @@ struct graph {
     size_t saves, reloads;
     const tensor *in_flight[5];
     tensor_list *reloaded;
+    tensor_list *newly_reloaded;
+    bool in_nested_backward;
 
     program_op discarded;
     trainfit_status status;

@@ -40,9 +40,14 @@ static void land(graph *g, size_t save)
     g->in_flight[save % COUNT(g->in_flight)] = NULL;
 }
 
+static bool is_hooked(const graph *g)
+{
+    return !g->recomputing || (g->spec->reentrant && g->spec->library.offloads_in_backward);
+}
+
 void count_save(graph *g)
 {
-    if (!g->recomputing)
+    if (is_hooked(g))
         land(g, ++g->saves);
 }
 
@@ -59,7 +64,7 @@ tensor *pack_saved(graph *g, tensor *t)
 {
     const behaviours *library = &g->spec->library;
     bool in_head = g->logit_width != 0; /* whose backward pass comes at once */
-    if (!g->spec->activation_offload || g->recomputing || (in_head && library->own_models))
+    if (!g->spec->activation_offload || !is_hooked(g) || (in_head && library->own_models))
         return t;
     bool by_trl = !library->own_models && library->offloads_on_stream;
     t->base->resident |= by_trl && is_in_flight(g, t);
@@ -107,11 +112,13 @@ void finish_offloading(graph *g)
 
 void hand_over_reloaded(graph *g, tensor *const saved[], int count)
 {
-    tensor_list *own = NULL;
     for (int i = 0; i < count && g->spec->library.offloads_on_stream; i++)
         if (saved[i])
-            push_tensor(g, &own, saved[i]);
+            push_tensor(g, &g->newly_reloaded, saved[i]);
+    if (g->in_nested_backward) /* only a node of the outer graph lets go */
+        return;
     for (; g->reloaded; g->reloaded = g->reloaded->next)
         keep(g, g->reloaded->item);
-    g->reloaded = own;
+    g->reloaded = g->newly_reloaded;
+    g->newly_reloaded = NULL;
 }

@@ -60,6 +60,7 @@ tensor *scatter_rows(graph *g, tensor *x, tensor *indices); /* zeros[indices] = 
 
 /* x[indices] or x.gather(indices), which gives `size`. */
 tensor *take(graph *g, tensor *x, tensor *indices, shape size);
+tensor *gather(graph *g, tensor *x, tensor *indices, shape size); /* which also saves `x` */
 
 /* target.index_add_(0, indices, x) */
 tensor *add_to_rows(graph *g, tensor *target, tensor *indices, tensor *x);
@@ -92,6 +93,7 @@ tensor *rows_matmul(graph *g, const tensor *x, const tensor *matrix, int64_t wid
 
 tensor *mean(graph *g, tensor *x);
 tensor *sum_keeping(graph *g, tensor *x);
+tensor *sum_in_fp32(graph *g, tensor *x);        /* the same, with dtype=torch.float32 */
 tensor *sum_over(graph *g, tensor *x, int axis); /* which it drops */
 tensor *running_sum(graph *g, tensor *x);
 tensor *top_k(graph *g, tensor *x, int64_t k, tensor **indices); /* also max, with a k of 1 */

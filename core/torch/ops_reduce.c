@@ -26,6 +26,12 @@ tensor *sum_keeping(graph *g, tensor *x)
     return output(n, kernel(g, "sum", with_width(x->l.size, 1), x->type, x, NULL));
 }
 
+tensor *sum_in_fp32(graph *g, tensor *x)
+{
+    node *n = record(g, sum_backward, x, NULL, NULL);
+    return output(n, kernel(g, "sum", with_width(x->l.size, 1), F32, x, NULL));
+}
+
 tensor *sum_over(graph *g, tensor *x, int axis)
 {
     shape size = x->l.size;

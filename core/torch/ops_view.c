@@ -207,6 +207,14 @@ tensor *take(graph *g, tensor *x, tensor *indices, shape size)
     return output(n, rows);
 }
 
+tensor *gather(graph *g, tensor *x, tensor *indices, shape size)
+{
+    tensor *picked = take(g, x, indices, size);
+    if (picked->needs_grad)
+        save(g, g->tape, 1, x);
+    return picked;
+}
+
 tensor *gather_rows(graph *g, tensor *x, tensor *indices)
 {
     return take(g, x, indices, x->l.size);
