@@ -6,7 +6,7 @@
 #include "base/units.h"
 
 static const char unit_names[] =
-    "MiB|logits|activations|trained|weights|embeddings|layer|communicator";
+    "MiB|logits|activations|trained|weights|embeddings|layer|communicator|gathered";
 
 /* Each takes in those before it, but for the two that make up the activations. */
 static const char saving_names[] = "nothing|logits|layers|activations|training|anything";

@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-/* Sizes that are worked out for each job, batch and GPU; docs/plan.md defines them. */
+/* Sizes that are worked out for each job, batch and GPU; docs/bounds.md defines them. */
 typedef enum {
     UNIT_MIB,
     UNIT_LOGITS,
@@ -13,6 +13,7 @@ typedef enum {
     UNIT_EMBEDDINGS,
     UNIT_LAYER,
     UNIT_COMMUNICATOR,
+    UNIT_GATHERED,
     GAP_UNITS
 } gap_unit;
 

@@ -115,19 +115,31 @@ trainfit_status training_open_launch(const host_services *h, const char *path, c
     return adopt(f, tools[f->launch->program], &f->launch->config, model, err);
 }
 
-trainfit_status training_of_trainer(trainer_kind trainer, training_file **out, trainfit_error *err)
+static const tool *tool_of(trainer_kind trainer)
 {
     static const tool *const tools[] = {&transformers,  &trl,       &axolotl,
                                         &llama_factory, &torchtune, &ms_swift};
-    for (size_t i = 0; i < COUNT(tools); i++) {
-        if (tools[i]->trainer != trainer)
-            continue;
-        training_file *f = *out = calloc(1, sizeof *f);
-        if (!f)
-            return out_of_memory(err);
-        f->tool = tools[i];
-        f->has_no_keys = true;
-    }
+    for (size_t i = 0; i < COUNT(tools); i++)
+        if (tools[i]->trainer == trainer)
+            return tools[i];
+    return NULL;
+}
+
+const char *trainer_title(trainer_kind trainer)
+{
+    const tool *t = tool_of(trainer);
+    return t ? t->name : NULL;
+}
+
+trainfit_status training_of_trainer(trainer_kind trainer, training_file **out, trainfit_error *err)
+{
+    if (!tool_of(trainer))
+        return TRAINFIT_OK;
+    training_file *f = *out = calloc(1, sizeof *f);
+    if (!f)
+        return out_of_memory(err);
+    f->tool = tool_of(trainer);
+    f->has_no_keys = true;
     return TRAINFIT_OK;
 }
 

@@ -54,6 +54,7 @@ void training_settle(const training_file *f, job *j, notes *said);
 
 /* As people write it: "Axolotl". */
 const char *training_tool(const training_file *f);
+const char *trainer_title(trainer_kind trainer); /* NULL for the plain loop */
 
 /* Says how to make the file give that option's value in `wanted`, which is the whole job as it
  * should become. Adds sentences such as "micro_batch_size: 2" to `lines`, in the tool's own keys;

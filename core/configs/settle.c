@@ -65,12 +65,16 @@ void settle_precision(const habits *h, int weights, job *j)
     set_precision(h, weights, j);
 }
 
+static bool has_narrow_weights(const job *j)
+{
+    return j->precision == PRECISION_AUTO || j->precision == PRECISION_BF16 ||
+           j->precision == PRECISION_FP16;
+}
+
 static void follow_checkpoint(const training_file *f, job *j, notes *said)
 {
-    bool narrow = j->precision == PRECISION_AUTO || j->precision == PRECISION_BF16 ||
-                  j->precision == PRECISION_FP16;
-    if (!f->habits.loads_as_stored || !narrow || is_flag(j, "precision") || is_zero(j->sharding) ||
-        *f->facts.stored_as)
+    if (!f->habits.loads_as_stored || !has_narrow_weights(j) || is_flag(j, "precision") ||
+        is_zero(j->sharding) || *f->facts.stored_as)
         return;
     /* Weights, activations, gradients and two moments are all twice as wide. */
     const gap_bounds upcast = {
@@ -115,10 +119,10 @@ static void settle_split_head(job *j, notes *said)
 static void note_unknowns(const training_file *f, const job *j, notes *said)
 {
     const habits *h = &f->habits;
-    if (!job_given(j, gpus) && j->gpus == 1 && j->tensor_parallel == 1)
+    if (!f->has_no_keys && !job_given(j, gpus) && j->gpus == 1 && j->tensor_parallel == 1)
         add_note(said, NOTE_ASSUMPTION, "gpu_count",
                  "The file does not say how many GPUs, so the plan is for one; give --gpus.");
-    if (!j->samples && !j->tokens && !j->steps)
+    if (!f->has_no_keys && !j->samples && !j->tokens && !j->steps)
         add_note(said, NOTE_ASSUMPTION, "data_size",
                  "The file does not say how much data there is; for the run's time, give --samples "
                  "or --tokens.");
@@ -151,6 +155,17 @@ static void note_padded_rows(const model_facts *facts, const job *j, notes *said
               "A row just short of the length is padded to it, and then takes an attention mask.");
 }
 
+/* A file's own precision says so already. */
+static void upcast_for_fsdp(const habits *h, job *j, notes *said)
+{
+    j->fsdp_upcasts = has_narrow_weights(j) && j->autocast && is_fsdp(j->sharding) &&
+                      !job_has_adapters(j) && !h->fsdp_keeps_type;
+    if (j->fsdp_upcasts)
+        add_note(said, NOTE_ASSUMPTION, "fsdp_upcast",
+                 "Under autocast, accelerate upcasts what FSDP trains to fp32; --no-autocast keeps "
+                 "16 bits.");
+}
+
 static void follow_trainer(const training_file *f, job *j)
 {
     reader r = reader_of(f, j, NULL);
@@ -176,6 +191,8 @@ void training_settle(const training_file *f, job *j, notes *said)
     if (f->tool->settle)
         f->tool->settle(f, j, said);
     follow_checkpoint(f, j, said);
+    if (f->tool->uses_trainer)
+        upcast_for_fsdp(&f->habits, j, said);
     settle_optimizer(j, said);
     settle_split_head(j, said);
     note_padded_rows(&f->facts, j, said);

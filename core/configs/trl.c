@@ -66,7 +66,7 @@ static void read_loss(reader *r)
             !is_before(r->job->trainer_version, RELEASE(1, 7)) && !liger && !is_set(r, "loss_type");
         bool chunked =
             r->job->task == TASK_SFT && (by_default || text_is(r, "loss_type", "chunked_nll"));
-        preset(r->job, chunked ? "loss=chunked" : "loss=standard|eval-logits=true");
+        preset(r->job, chunked ? "loss=chunked" : "loss=standard");
     }
     if (liger)
         use_liger(r,
@@ -95,6 +95,18 @@ static void read_batches(reader *r)
         set_switch(r, "pack-boundaries", false);
 }
 
+/* So the keys about loading do nothing. A release that is only inferred may have any script. */
+static bool loads_by_name(reader *r)
+{
+    bool by_name = r->job->task == TASK_REWARD && !r->has_no_keys &&
+                   job_origin(r->job, trainer_version) == FROM_FLAG &&
+                   is_before(r->job->trainer_version, RELEASE(1, 0));
+    if (by_name)
+        add_note(r->said, NOTE_WARNING, "ignored_setting",
+                 "That release's trl reward loads the model as model_init_kwargs alone says.");
+    return by_name;
+}
+
 static void read_file(reader *r)
 {
     key_name launcher = first_key(r, "accelerate_config|config_file");
@@ -108,11 +120,14 @@ static void read_file(reader *r)
     read_loss(r);
     read_trainer_arguments(
         r, (fsdp_dialect){2, "cpu_offload", NO_SUCH_KEY, "activation_checkpointing"});
-    read_attention(r,
-                   first_key(r, "model_init_kwargs.attn_implementation|attn_implementation").text);
+    bool by_name = loads_by_name(r);
+    read_attention(
+        r, first_key(r, by_name ? "model_init_kwargs.attn_implementation"
+                                : "model_init_kwargs.attn_implementation|attn_implementation")
+               .text);
     read_batches(r);
 
-    int bits = read_load_bits(r);
+    int bits = by_name ? 0 : read_load_bits(r);
     if (is_on(r, "use_peft", false))
         use_adapters(r, bits);
     else if (bits && job_origin(r->job, method) != FROM_FLAG)
@@ -129,7 +144,9 @@ static void read_file(reader *r)
     read_compute(r, PRECISION_BF16);
     read_weights(
         r,
-        first_key(r, "model_init_kwargs.dtype|model_init_kwargs.torch_dtype|dtype|torch_dtype")
+        first_key(
+            r, by_name ? "model_init_kwargs.dtype"
+                       : "model_init_kwargs.dtype|model_init_kwargs.torch_dtype|dtype|torch_dtype")
             .text,
         PRECISION_FP32);
 }
@@ -138,10 +155,10 @@ static void settle(const training_file *f, job *j, notes *said)
 {
     reader r = reader_of(f, j, said);
     bool narrow = (j->quant != QUANT_NONE && f->habits.compute == PRECISION_BF16) ||
-                  j->sharding == SHARDING_ZERO3;
+                  (j->sharding == SHARDING_ZERO3 && !is_before(j->trainer_version, RELEASE(1, 20)));
     preset(j, narrow ? "adapter-precision=bf16" : "adapter-precision=fp32");
-    if (j->packing && j->pack_boundaries && (is_before(j->trainer_version, RELEASE(1, 20))))
-        preset(j, "padding-free=true");
+    if (j->packing && j->pack_boundaries && is_before(j->trainer_version, RELEASE(1, 20)))
+        job_set_from(j, FROM_FILE, "padding-free", "true", NULL); /* whatever that key says */
     bool pads_for_cudnn =
         j->attention == ATTENTION_SDPA && !job_given(j, pad_multiple) &&
         !is_before(j->trainer_version, RELEASE(1, 20)) &&

@@ -90,7 +90,10 @@ tensor *adapt_linear(graph *g, const adapter *lora, tensor *x, tensor *base)
 {
     if (g->adapters_off)
         return base;
-    x = cast(g, x, lora->a->type); /* even under autocast, which then casts it back */
+    /* Even under autocast, which casts it back. Around FSDP 1's adapters, PEFT sees the shards. */
+    x = cast(g, x,
+             g->spec->fsdp.wraps_adapters && g->spec->fsdp.casts_for_autocast ? g->spec->lora.type
+                                                                              : lora->a->type);
     tensor *update =
         lora->magnitude ? dora_update(g, lora, x, base, false) : low_rank_path(g, lora, x);
     tensor *result = cast(g, add(g, base, update), base->type);

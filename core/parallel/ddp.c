@@ -10,28 +10,32 @@ static void close_bucket(graph *g, int64_t *bytes)
     *bytes = 0;
 }
 
-/* The weights go out from the first rank in flattened copies, two at a time. */
+/* The weights go out from the first rank in flattened copies of one type, two at a time. */
 typedef struct {
-    int64_t bytes, tensors;
+    int64_t bytes[DTYPES], tensors[DTYPES];
     int32_t in_flight[2];
 } broadcast;
 
-static void send(graph *g, broadcast *b)
+static void send(graph *g, broadcast *b, dtype type)
 {
+    if (!b->tensors[type])
+        return;
     keep_storage(g, b->in_flight[0]);
     b->in_flight[0] = b->in_flight[1];
     b->in_flight[1] =
-        b->tensors > 1 ? hold_bytes(g, "broadcast", b->bytes, ROLE_WEIGHT) : NO_STORAGE;
-    b->bytes = b->tensors = 0;
+        b->tensors[type] > 1 ? hold_bytes(g, "broadcast", b->bytes[type], ROLE_WEIGHT) : NO_STORAGE;
+    b->bytes[type] = b->tensors[type] = 0;
 }
 
 static void add_weight(graph *g, void *state, const parameter *one)
 {
     broadcast *b = state;
-    b->bytes = size_add(b->bytes, g->program->tensors[one->value.storage].bytes.fixed);
-    b->tensors++;
-    if (b->bytes >= BROADCAST_BYTES)
-        send(g, b);
+    const program_tensor *stored = &g->program->tensors[one->value.storage];
+    dtype type = stored->type;
+    b->bytes[type] = size_add(b->bytes[type], stored->bytes.fixed);
+    b->tensors[type]++;
+    if (b->bytes[type] >= BROADCAST_BYTES)
+        send(g, b, type);
 }
 
 /* Buckets do not end where layers do, so folded layers' parameters are gone through for each. */
@@ -60,7 +64,8 @@ static void set_up(graph *g, parallel *p)
         return;
     broadcast weights = {.in_flight = {NO_STORAGE, NO_STORAGE}};
     for_every_parameter(g, add_weight, &weights);
-    send(g, &weights);
+    for (dtype type = 0; type < DTYPES; type++)
+        send(g, &weights, type);
     keep_storage(g, weights.in_flight[0]);
     int64_t bytes = 0;
     for_every_parameter(g, add_gradient, &bytes);

@@ -135,6 +135,7 @@ static void post_forward(graph *g, parallel *p, unit *u)
 
 static void pre_backward(graph *g, parallel *p, unit *u)
 {
+    release_storage(g, &p->last_gather); /* of a reentrant checkpoint's second forward pass */
     gather(g, p, u, NULL);
     if (u->members && (u->kind != UNIT_OF_HEAD || u->needs_backward)) /* a tied one comes twice */
         start_gather(g, p, u->earlier);

@@ -21,9 +21,19 @@ static gap_bounds other_ranks_gap(const job *j)
                             (j->reduce_precision == REDUCE_FP32 ? 1 : 0.5) / (double)ranks};
 }
 
+/* DeepSpeed begins a second forward pass on the order of the first, and drops what it prefetched
+ * when the two part ways. */
+static gap_bounds second_pass_gap(const job *j)
+{
+    bool runs_twice =
+        (j->task == TASK_DPO && j->reference) || (j->label_smoothing && j->trainer == TRAINER_trl);
+    return (gap_bounds){.adds[UNIT_GATHERED] = runs_twice && j->sharding == SHARDING_ZERO3};
+}
+
 gap_bounds all_left_out(const job *j)
 {
-    return gap_sum(gap_sum(j->left_out, nccl_gap(j)), other_ranks_gap(j));
+    return gap_sum(gap_sum(j->left_out, nccl_gap(j)),
+                   gap_sum(other_ranks_gap(j), second_pass_gap(j)));
 }
 
 void note_communication(const job *j, notes *said)
@@ -36,6 +46,9 @@ void note_communication(const job *j, notes *said)
         leave_out(said, "other_ranks", other_ranks_gap(j),
                   "The plan is for the first rank. The others hold their part of the gradients "
                   "from earlier in backward.");
+    if (second_pass_gap(j).adds[UNIT_GATHERED] > 0)
+        leave_out(said, "second_pass", second_pass_gap(j),
+                  "What ZeRO-3 prefetches as a step's second forward pass begins.");
 }
 
 static unsigned roles_of(unsigned saves)
@@ -71,6 +84,9 @@ static double unit_bytes(const bounded_job *b, gap_unit unit)
         return fp32 * embedding;
     case UNIT_LAYER:
         return fp32 * fmax(0, (double)counts->parameters - embedding) / (double)max64(m->layers, 1);
+    case UNIT_GATHERED:
+        return (double)counts->weight_bytes *
+               fmin(1, (double)j->zero_live / (double)counts->parameters);
     default:
         return (double)communicator_doubt(j, b->hardware);
     }

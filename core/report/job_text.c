@@ -1,6 +1,7 @@
 /* The job in a line, by what sets it apart. */
 #include <stdio.h>
 
+#include "configs/import.h"
 #include "report/report.h"
 #include "spec/option_table.h"
 
@@ -52,6 +53,20 @@ static void say_savers(phrases *list, const job *j)
     say_if(list, j->offload != OFFLOAD_NONE, "%s offloaded", job_choice(j, offload).text);
 }
 
+static void write_trainer(const plan *p, text_writer *w)
+{
+    if (p->subject->recorded || !p->subject->has_tokens)
+        return;
+    char release[OPTION_TEXT];
+    option_text(OPTION(trainer_version), &p->job, release);
+    const char *title = trainer_title(p->job.trainer);
+    write_heading(w, "Trainer");
+    if (!title)
+        write_wrapped(w, MARGIN, "a plain loop; --trainer plans it as TRL or another tool runs it");
+    else
+        write_wrapped(w, MARGIN, "%s %s", title, release);
+}
+
 void job_text(const plan *p, text_writer *w)
 {
     const subject *s = p->subject;
@@ -74,4 +89,5 @@ void job_text(const plan *p, text_writer *w)
         say_if(&list, *s->recorded->description, "%s", s->recorded->description);
     write_heading(w, "Job");
     write_wrapped(w, MARGIN, "%s", list.text);
+    write_trainer(p, w);
 }

@@ -96,7 +96,7 @@ void verdict_text(const plan *p, text_writer *w)
         write_unknown(w, p, where);
     else if (p->verdict == VERDICT_FITS)
         write_wrapped(w, 0,
-                      GREEN "FITS" PLAIN "%s on %s: needs %s of %s GiB usable %s, %s GiB to spare",
+                      GREEN "FITS" PLAIN "%s on %s: needs %s of %s GiB usable %s; %s to spare",
                       approximately, where, needed.text, usable.text, when,
                       gib_label(spare - p->added_bytes).text);
     else if (p->verdict == VERDICT_TIGHT && stalls(p))

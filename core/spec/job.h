@@ -66,7 +66,7 @@ typedef struct trainfit_options {
     int64_t cudnn_pad_multiple; /* in place of `pad_multiple`, where SDPA is cuDNN's */
     int64_t rope_positions;     /* in torchtune's table of rotations, if not the model's context */
     bool quantizes_adapted_only, rope_in_each_layer, adamw_one_by_one, disables_dropout;
-    bool zero_has_half_bucket, dequantizes_to_fp32;
+    bool zero_has_half_bucket, dequantizes_to_fp32, fsdp_upcasts;
     int64_t reference_width; /* bytes for each of its weights, if not as many as the policy's */
     bool eval_follows_batch; /* `eval_batch` is then `batch` */
 

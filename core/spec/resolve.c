@@ -48,6 +48,7 @@ static void resolve_types(const job *j, int precision, spec *s)
         [ADAPTER_FP32] = F32, [ADAPTER_BF16] = BF16, [ADAPTER_FP16] = F16};
     bool mixed = precision == PRECISION_BF16_MIXED || precision == PRECISION_FP16_MIXED;
     bool fp32 = precision == PRECISION_FP32;
+    mixed |= j->fsdp_upcasts && !fp32;
     s->half_type = precision == PRECISION_FP16 || precision == PRECISION_FP16_MIXED ? F16 : BF16;
     s->fp32_masters =
         is_zero(j->sharding) ? !fp32 : is_fsdp(j->sharding) && mixed && !fsdp_computes_in_fp32(j);

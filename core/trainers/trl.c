@@ -9,13 +9,23 @@ static tensor *shifted_copy(graph *g, tensor *logits)
                      ROLE_LOGITS);
 }
 
-/* Entropy and accuracy are measured on a copy of the shifted logits. */
+static void measure_entropy(graph *g, tensor *logits)
+{
+    enum { ROWS_AT_ONCE = 128 };
+    shape size = FIXED(min64(ROWS_AT_ONCE, dim(logits, 1)), dim(logits, -1));
+    tensor *log_probs = kernel(g, "log_softmax", size, logits->type, NULL, NULL);
+    mul(g, pointwise(g, "exp", logits->type, log_probs, NULL), log_probs);
+}
+
+/* Accuracy is measured on a copy of the shifted logits. */
 static model_outputs loss_with_metrics(graph *g, const network *net, const micro_batch *batch)
 {
     model_outputs outputs = trainer_loss(g, net, batch);
     no_grad_scope outer = enter_no_grad(g, false);
-    if (outputs.logits)
+    if (outputs.logits) {
+        measure_entropy(g, outputs.logits);
         shifted_copy(g, outputs.logits);
+    }
     leave_no_grad(g, outer);
     return outputs;
 }
