@@ -23,7 +23,7 @@ from sweeps.case import Config, Dice
 from tools.inputs import write_data, write_model
 
 sys.path.append(str(ROOT / "tests"))
-from recordings import ACCEPTED, answers_of_fit, pairs_in, peak_of, rows_of
+from recordings import ACCEPTED, answers_of_fit, ask, pairs_in, peak_of, rows_of
 
 TOLERANCE = 0.02
 
@@ -58,6 +58,18 @@ def refusals(tool: str, folders: list[Path], given: argparse.Namespace) -> dict[
     lines = (line.partition("validated ")[2] for line in done.stdout.splitlines())
     said = dict(json.loads(line) for line in lines if line.startswith("["))
     return {str(each): said.get(str(each), done.stderr[-400:] or "no answer") for each in folders}
+
+
+def reads_back(row: Config, answer: Config, given: argparse.Namespace, folder: Path) -> bool:
+    row = row | {"config": changed(row["config"], answer["file_changes"])}
+    peaks = [
+        plan["memory"]["peak_allocated_bytes"]
+        for plan in (answer["plan"], ask(given.trainfit, "plan", row, folder))
+    ]
+    error = peaks[0] / peaks[1] - 1
+    if abs(error) > TOLERANCE:
+        print(f"  {error:+.2%} from its config's plan: {row['id']}, {answer['file_changes']}")
+    return bool(abs(error) <= TOLERANCE)
 
 
 def has_its_effect(
@@ -112,11 +124,13 @@ def check(tool: str, given: argparse.Namespace, scratch: Path) -> tuple[set[str]
         for row, answer in answers.values()
         if not any(line[0] == "#" and "remove" not in line for line in answer["file_changes"])
     ]
+    kept = [reads_back(row, answer, given, scratch) for row, answer in in_the_file]
+    print(f"{tool}: {sum(kept)} of {len(kept)} changed configs have the promised plan", flush=True)
     effects = [
         has_its_effect(tool, row, answer, given, scratch / f"{tool}-run-{number}")
         for number, (row, answer) in enumerate(random.Random(0).sample(in_the_file, given.dry_runs))
     ]
-    return accepted, not refused and all(effects)
+    return accepted, not refused and all(kept) and all(effects)
 
 
 def main() -> int:

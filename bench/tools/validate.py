@@ -5,6 +5,8 @@
 Each folder has a config.yaml. Run it in a dry run, for the GPU that they ask about.
 """
 
+import contextlib
+import importlib
 import json
 import os
 import sys
@@ -17,14 +19,15 @@ Validator = Callable[[], object]
 
 
 def trl() -> Validator:
-    import trl
+    from trl import get_peft_config
     from trl.scripts import dpo, reward, sft
 
+    parsers = {"sft": sft.make_parser(), "dpo": dpo.make_parser(), "reward": reward.make_parser()}
+
     def validate() -> None:
-        task = Path("task").read_text()
-        parser = {"sft": sft, "dpo": dpo, "reward": reward}[task].make_parser()
+        parser = parsers[Path("task").read_text()]
         *_, arguments, model, _ = parser.parse_args_and_config(["--config", "config.yaml"])
-        trl.get_peft_config(model)
+        get_peft_config(model)
         if (arguments.liger_kernel_config or {}).get("fused_linear_cross_entropy"):
             raise ValueError("its trainers refuse Liger's loss")
 
@@ -67,6 +70,9 @@ def torchtune() -> Validator:
 
 def main() -> None:
     tools = {each.__name__: each for each in (trl, axolotl, llama_factory, ms_swift, torchtune)}
+    for slow in ("transformers.trainer", "peft", "deepspeed"):  # once, and not in each child
+        with contextlib.suppress(ImportError):
+            importlib.import_module(slow)
     validate = tools[sys.argv[1].replace("-", "_")]()
     for folder in sys.argv[2:]:
         if child := os.fork():  # as each leaves state behind

@@ -198,6 +198,7 @@ static void settle(const training_file *f, job *j, notes *said)
     preset(j, j->sharding == SHARDING_ZERO3 ? "reentrant=true" : "reentrant=false");
     settle_upcasts(&r);
     if (j->sharding == SHARDING_ZERO3 && f->habits.deepspeed_leaves_type && !j->quant &&
+        (job_origin(j, sharding) != FROM_FLAG || *j->deepspeed) &&
         job_origin(j, precision) != FROM_FLAG) {
         j->zero_has_half_bucket = j->precision != PRECISION_FP32;
         job_set_from(j, FROM_FILE, "precision", "fp32", NULL);
@@ -214,11 +215,17 @@ static void settle(const training_file *f, job *j, notes *said)
 }
 
 /* What its validator refuses. */
-static bool is_refused(const job *j)
+static bool is_refused(const change *c)
 {
+    const job *j = c->wanted;
+    reader r = reader_of(c->file, NULL, NULL);
     bool quantized = j->quant != QUANT_NONE || j->method == METHOD_QLORA;
+    bool stages_on_host = quantized && !j->dora && !*j->train_modules;
+    bool asks_for_bits =
+        quantized || (is_on(&r, "load_in_4bit", false) && job_origin(j, method) != FROM_FLAG);
     return is_fsdp(j->sharding) &&
-           (j->optimizer == OPTIMIZER_ADAMW_8BIT || (quantized && j->task == TASK_DPO));
+           (j->optimizer == OPTIMIZER_ADAMW_8BIT || (quantized && j->task == TASK_DPO) ||
+            (asks_for_bits && j->load_on_first_rank && !stages_on_host));
 }
 
 static bool change_file(const change *c)
@@ -226,7 +233,7 @@ static bool change_file(const change *c)
     const job *j = c->wanted;
     if (asks(c, "loss|fused-kernels"))
         return change_axolotl_kernels(c);
-    if (asks(c, "optimizer|sharding|method|quant") && is_refused(j))
+    if (asks(c, "optimizer|sharding|offload|method|quant") && is_refused(c))
         return false;
     if (asks(c, "optimizer"))
         return change_optimizer(c, "optimizer");

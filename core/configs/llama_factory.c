@@ -107,10 +107,8 @@ static void read_file(reader *r)
     take_key(r, "reentrant", "use_reentrant_gc");
     if (is_on(r, "gradient_checkpointing", false))
         take_key(r, "reentrant", "gradient_checkpointing_kwargs.use_reentrant");
-    if (is_on(r, "use_unsloth_gc", false) && r->job->checkpointing) {
+    if (is_on(r, "use_unsloth_gc", false))
         set_switch(r, "activation-offload", true);
-        set_switch(r, "reentrant", true);
-    }
     if (is_set(r, "max_samples") && !r->job->samples && !r->job->tokens)
         add_note(r->said, NOTE_ASSUMPTION, "data_size",
                  "max_samples only caps each data set, so it is not taken for the data's size.");
@@ -132,6 +130,14 @@ static void settle(const training_file *f, job *j, notes *said)
         leave_out(said, "uncast_adapters",
                   (gap_bounds){.adds = {[UNIT_ACTIVATIONS] = 1, [UNIT_TRAINED] = 1}},
                   "With pure_bf16, DeepSpeed casts nothing, so the adapters run in fp32.");
+    if (j->activation_offload) /* which is a kind of reentrant checkpoint */
+        job_set_from(j, FROM_FILE, j->checkpointing ? "reentrant" : "activation-offload",
+                     truth(j->checkpointing), NULL);
+    if (job_has_adapters(j) &&
+        job_origin(j, frozen_head) == FROM_FILE) { /* a flag has replaced freeze */
+        job_set_from(j, FROM_FILE, "frozen-head", "false", NULL);
+        job_set_from(j, FROM_FILE, "frozen-layers", "0", NULL);
+    }
     preset(j, "eval-logits=true"); /* Liger fuses the loss only in training */
     if (is_fsdp(j->sharding) && !h->launcher_spares)
         preset(j, "load-whole=true");
@@ -158,7 +164,7 @@ static bool change_file(const change *c)
     if (asks(c, "optimizer"))
         return !document_value(&c->file->doc, "use_muon") && change_optimizer(c, "optim");
     if (asks(c, "sharding|offload"))
-        return change_sharding(c);
+        return !(c->file->habits.pure && j->sharding == SHARDING_ZERO3) && change_sharding(c);
     if (asks(c, "loss|fused-kernels")) {
         /* One key turns on all of Liger. */
         if (!has_liger(&c->file->facts) || (j->fused_kernels && !liger) ||

@@ -140,11 +140,29 @@ static void read_file(reader *r)
         read_fsdp(r, (fsdp_dialect){2, "cpu_offload", NO_SUCH_KEY, "activation_checkpointing"});
 }
 
+static void set_size(job *j, const char *name, int64_t elements)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%lld", (long long)elements);
+    job_set_from(j, FROM_FILE, name, text, NULL);
+}
+
+/* A stage that a flag gives is that of its preset. */
+static void follow_preset(int64_t hidden, job *j)
+{
+    int64_t square = size_mul(hidden, hidden);
+    set_size(j, "zero-bucket", j->sharding == SHARDING_ZERO3 ? square : 200000000);
+    job_set_from(j, FROM_FILE, "zero-overlap", "false", NULL);
+    if (j->sharding != SHARDING_ZERO3)
+        return;
+    set_size(j, "zero-prefetch", (int64_t)(0.9 * (double)square));
+    set_size(j, "zero-persist", size_mul(10, hidden));
+}
+
 static void settle(const training_file *f, job *j, notes *said)
 {
-    if (job_origin(j, sharding) == FROM_FLAG && job_origin(j, zero_bucket) != FROM_FLAG)
-        j->zero_bucket = j->sharding == SHARDING_ZERO3 ? size_mul(f->facts.hidden, f->facts.hidden)
-                                                       : 200000000; /* as in its presets */
+    if (job_origin(j, sharding) == FROM_FLAG && is_zero(j->sharding) && !*j->deepspeed)
+        follow_preset(f->facts.hidden, j);
     (void)said;
     char pair[48];
     int64_t in_micro_step = size_mul(j->batch, max64(job_data_ranks(j), 1));

@@ -157,6 +157,10 @@ static void say_zero(const change *c)
     int stage = j->sharding - SHARDING_ZERO1 + 1;
     const char *optimizer = j->offload == OFFLOAD_NONE ? "none" : "cpu";
     const char *weights = j->offload == OFFLOAD_ALL ? "cpu" : "none";
+    bool fp16 = j->precision == PRECISION_FP16 || j->precision == PRECISION_FP16_MIXED;
+    const char *types = "bf16: {enabled: auto}, fp16: {enabled: auto}";
+    if (c->file->tool == &axolotl && j->precision != PRECISION_FP32) /* which reads auto as off */
+        types = fp16 ? "fp16: {enabled: true}" : "bf16: {enabled: true}";
     if (*j->deepspeed)
         say_line(
             c,
@@ -164,13 +168,12 @@ static void say_zero(const change *c)
             "\"%s\"}, \"offload_param\": {\"device\": \"%s\"}",
             j->deepspeed, stage, optimizer, weights);
     else
-        say_line(
-            c,
-            "deepspeed: {zero_optimization: {stage: %d, reduce_bucket_size: %lld, "
-            "offload_optimizer: {device: %s}, offload_param: {device: %s}}, bf16: {enabled: auto}, "
-            "fp16: {enabled: auto}, train_micro_batch_size_per_gpu: auto, "
-            "gradient_accumulation_steps: auto, gradient_clipping: auto}",
-            stage, (long long)j->zero_bucket, optimizer, weights);
+        say_line(c,
+                 "deepspeed: {zero_optimization: {stage: %d, reduce_bucket_size: %lld, "
+                 "offload_optimizer: {device: %s}, offload_param: {device: %s}}, %s, "
+                 "train_micro_batch_size_per_gpu: auto, "
+                 "gradient_accumulation_steps: auto, gradient_clipping: auto}",
+                 stage, (long long)j->zero_bucket, optimizer, weights, types);
 }
 
 /* The line replaces the whole block, so it repeats what else the plan rests on. */

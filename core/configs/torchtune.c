@@ -238,10 +238,9 @@ static bool change_method(const change *c)
     if (without_method(builder) == builder || !job_has_adapters(j) || j->quant == QUANT_8BIT)
         return false;
     bool four = j->method == METHOD_QLORA || j->quant == QUANT_4BIT;
-    say_line(c, "%s: %.*s%s_%s", component, (int)(builder - name), name, four ? "qlora" : "lora",
-             without_method(builder));
-    if (document_value(&c->file->doc, "model.quantize_base"))
-        say_line(c, "model.quantize_base: %s", truth(four));
+    if (*builder == 'q' && !four)
+        say_line(c, "%s: %.*s%s", component, (int)(builder - name), name, builder + 1);
+    say_line(c, "model.quantize_base: %s", truth(four)); /* not every family has a qlora_ builder */
     return true;
 }
 

@@ -169,6 +169,9 @@ static void settle(const training_file *f, job *j, notes *said)
     j->dequantizes_to_fp32 = /* DeepSpeed's cast does not reach bnb_4bit_compute_dtype */
         f->habits.weights == PRECISION_FP32 && is_zero(j->sharding) &&
         job_origin(j, precision) != FROM_FLAG;
+    if (is_before(j->trainer_version, RELEASE(1, 20)) && j->sharding == SHARDING_ZERO3 &&
+        job_has_adapters(j) && j->task == TASK_SFT)
+        job_set_from(j, FROM_FILE, "reentrant", "true", NULL); /* it overrules the key */
     if (!job_given(j, reentrant))
         preset(j, "reentrant=false");
     if (j->quant == QUANT_4BIT && !f->has_no_keys)
