@@ -3,8 +3,9 @@
 
     bench/fit_answers.py [--dry-runs N] [TOOL ...]
 
-Some are also dry-run, and their peak is held to the one that fit promised. It writes what was
-accepted to tests/data, and exits with 1 if anything was not. Needs what record_trainers.py does.
+Each changed config is planned again, and some are dry-run: their peak is held to the one that fit
+promised. It writes what was accepted to tests/data, and exits with 1 if anything was not. Needs
+what record_trainers.py does.
 """
 
 import argparse
@@ -48,9 +49,9 @@ def changed(config: Config, lines: list[str]) -> Config:
 
 def refusals(tool: str, folders: list[Path], given: argparse.Namespace) -> dict[str, str | None]:
     """On two ranks, as sharding needs."""
-    command = ["torchrun", "--nproc-per-node", "2", ROOT / "bench/tools/validate.py", tool, *folders]
+    command = ["torchrun", "--nproc-per-node", "2", str(ROOT / "bench/tools/validate.py"), tool]
     done = subprocess.run(
-        [given.trainfit, "dry-run", "--gpu", "a100", "--", *command],
+        [given.trainfit, "dry-run", "--gpu", "a100", "--", *command, *folders],
         env=variables_for(given.envs / SWEEPS[tool][1]),
         capture_output=True,
         text=True,
@@ -87,7 +88,7 @@ def has_its_effect(
     run = dry_run(given.trainfit, case, given.envs / env, folder)
     error = answer["plan"]["memory"]["peak_allocated_bytes"] / peak_of(run) - 1 if run else 1
     print(f"  {error:+.2%} from its dry run: {row['id']}, {answer['file_changes']}", flush=True)
-    return abs(error) <= TOLERANCE
+    return bool(abs(error) <= TOLERANCE)
 
 
 def check(tool: str, given: argparse.Namespace, scratch: Path) -> tuple[set[str], bool]:

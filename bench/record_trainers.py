@@ -3,8 +3,8 @@
 
     bench/record_trainers.py [--seed N] [--count N] [--output FOLDER] [TOOL ...]
 
-With no options it writes tests/data/trainers anew, in about two hours. Needs scripts/make-tool-envs,
-PyYAML and tokenizers. A case that its tool refuses is passed over, and counted.
+With no options it writes tests/data/trainers anew, in about two hours. A case that does not run is
+passed over, and counted. Needs scripts/make-tool-envs, PyYAML and tokenizers.
 """
 
 import argparse
@@ -95,7 +95,9 @@ def sweep(tool: str, given: argparse.Namespace, scratch: Path) -> None:
         name = f"{tool}-{given.seed}-{number}"
         folder, kept = scratch / name, scratch / f"{name}.json"
         if not kept.exists():
-            kept.write_text(json.dumps(dry_run(given.trainfit, draw(Dice(name)), given.envs / env, folder)))
+            kept.write_text(
+                json.dumps(dry_run(given.trainfit, draw(Dice(name)), given.envs / env, folder))
+            )
         if row := json.loads(kept.read_text()):
             rows.append({"id": name, **row})
             errors.append(abs(error_of_plan(given.trainfit, row, folder)))
@@ -126,7 +128,9 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=40)
     parser.add_argument("--output", type=path, default=ROOT / "tests/data/trainers")
     add_paths(parser)
-    parser.add_argument("--keep", type=path, help="for each run's log and trace; it is not run twice")
+    parser.add_argument(
+        "--keep", type=path, help="for each run's log and trace; it is not run twice"
+    )
     given = parser.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:

@@ -36,7 +36,9 @@ class RecordedTrainers(unittest.TestCase):
                 self.assertNotEqual(plan["fit"]["verdict"], "unknown", row["id"])
             with self.subTest(path.stem):
                 self.assertLess(statistics.median(errors.values()), 0.001)
-                self.assertEqual({name: error for name, error in errors.items() if error > 0.02}, {})
+                self.assertEqual(
+                    {name: error for name, error in errors.items() if error > 0.02}, {}
+                )
 
     def test_fit_gives_only_changes_that_the_tool_has_accepted(self):
         for tool, accepted in json.loads(ACCEPTED.read_text()).items():

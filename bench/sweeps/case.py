@@ -92,7 +92,8 @@ def targets(dice: Dice, case: Case) -> list[str]:
 def optimizer(dice: Dice, case: Case) -> str:
     """As transformers names it."""
     usual = ("adamw_torch_fused", "adamw_torch_fused", "adamw_torch")
-    return dice.pick(*usual, *(("adamw_bnb_8bit", "adafactor") if case.gpus == 1 else ()))
+    others: tuple[str, ...] = ("adamw_bnb_8bit", "adafactor") if case.gpus == 1 else ()
+    return dice.pick(*usual, *others)
 
 
 def zero(dice: Dice, stage: int) -> Config:

@@ -49,7 +49,9 @@ def draw(dice: Dice) -> Case:
     adapts = dice.chance(0.6)
     pairs = adapts and dice.chance(0.2)
     case.packs = not pairs and dice.chance(0.2)
-    loss = dice.pick(*["torchtune.modules.loss.CEWithChunkedOutputLoss"] * 4, "torch.nn.CrossEntropyLoss")
+    loss = dice.pick(
+        *["torchtune.modules.loss.CEWithChunkedOutputLoss"] * 4, "torch.nn.CrossEntropyLoss"
+    )
     data = _component(
         f"torchtune.datasets.{'preference' if pairs else 'alpaca'}_dataset",
         source="json",
@@ -85,7 +87,9 @@ def draw(dice: Dice) -> Case:
     }
     config |= {"device": "cuda", "epochs": 1, "max_steps_per_epoch": None, "compile": False}
     config |= {"seed": 0, "shuffle": True, "resume_from_checkpoint": False}
-    config["enable_activation_offloading"] = config["enable_activation_checkpointing"] and dice.chance(0.3)
+    config["enable_activation_offloading"] = config[
+        "enable_activation_checkpointing"
+    ] and dice.chance(0.3)
     if not adapts:
         config["optimizer_in_bwd"] = case.accumulation == 1 and dice.chance(0.5)
     if not config.get("optimizer_in_bwd") and dice.chance(0.3):

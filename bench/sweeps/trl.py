@@ -57,6 +57,7 @@ def draw(dice: Dice) -> Case:
     case.command = ["trl", task, "--config", "config.yaml"]
     return case
 
+
 def draw_older(dice: Dice) -> Case:
     """For the release that ms-swift's environment has, which builds all the logits."""
     case = draw(dice)

@@ -74,7 +74,9 @@ def write_data(folder: Path, lengths: Sequence[int]) -> None:
     forms: dict[str, list[Any]] = {
         "alpaca": [{"instruction": q, "input": "", "output": a} for q, a in rows],
         "answers": [{"messages": _turns(q, a), "rejected_response": a[_SHORTER:]} for q, a in rows],
-        "conversations": [{"chosen": _turns(q, a), "rejected": _turns(q, a[_SHORTER:])} for q, a in rows],
+        "conversations": [
+            {"chosen": _turns(q, a), "rejected": _turns(q, a[_SHORTER:])} for q, a in rows
+        ],
         "pairs": pairs,
         "texts": texts,
     }

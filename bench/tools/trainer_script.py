@@ -8,11 +8,20 @@ import transformers
 
 parser = argparse.ArgumentParser()
 parser.add_argument("model")
-for flag in "method precision optimizer attention lora-targets loss fused-kernels sharding".split():
+for flag in [
+    "method",
+    "precision",
+    "optimizer",
+    "attention",
+    "lora-targets",
+    "loss",
+    "fused-kernels",
+    "sharding",
+]:
     parser.add_argument(f"--{flag}", default="")
-for flag in "batch seq grad-accum lora-rank eval-batch eval-predictions".split():
+for flag in ["batch", "seq", "grad-accum", "lora-rank", "eval-batch", "eval-predictions"]:
     parser.add_argument(f"--{flag}", type=int, default=0)
-for flag in "checkpointing reentrant label-smoothing".split():
+for flag in ["checkpointing", "reentrant", "label-smoothing"]:
     parser.add_argument(f"--{flag}", action="store_true")
 given = parser.parse_args()
 

@@ -61,7 +61,11 @@ def run_collective(
     if not any(facts_of(each).unknown for each in inputs):
         if "allgather_base" in operator.name():  # NCCL takes any shapes that have the right sizes
             flat = tree_map_only(torch.Tensor, torch.flatten, arguments)
-            return _kernel(operator, arguments), whole, (arguments[0], operator(*flat, **keywords)[1])
+            return (
+                _kernel(operator, arguments),
+                whole,
+                (arguments[0], operator(*flat, **keywords)[1]),
+            )
         return _kernel(operator, arguments), whole, operator(*arguments, **keywords)
 
     originals = {}
