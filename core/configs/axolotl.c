@@ -192,20 +192,33 @@ static void settle_upcasts(reader *r)
         preset(j, "upcast-embeddings=true|upcast-norms=true");
 }
 
+static void settle_zero_init(reader *r, bool leaves_type)
+{
+    job *j = r->job;
+    bool from_its_config = job_origin(j, sharding) != FROM_FLAG || *j->deepspeed;
+    if (j->sharding != SHARDING_ZERO3 || !leaves_type || !from_its_config || j->quant ||
+        job_origin(j, precision) == FROM_FLAG)
+        return;
+    bool fails = j->attention == ATTENTION_FLASH;
+    add_note(
+        r->said, NOTE_WARNING, "zero_init_type",
+        "Axolotl loads the model before DeepSpeed's \"auto\" is filled in, so under ZeRO-3 it is "
+        "fp32%s. Give \"bf16\": {\"enabled\": true} in the DeepSpeed config%s.",
+        fails ? ", which flash-attn refuses" : "", fails ? ", as the plan does" : "");
+    if (fails)
+        return;
+    j->zero_has_half_bucket = j->precision != PRECISION_FP32;
+    job_set_from(j, FROM_FILE, "precision", "fp32", NULL);
+}
+
 static void settle(const training_file *f, job *j, notes *said)
 {
     reader r = reader_of(f, j, said);
     preset(j, j->sharding == SHARDING_ZERO3 ? "reentrant=true" : "reentrant=false");
     settle_upcasts(&r);
-    if (j->sharding == SHARDING_ZERO3 && f->habits.deepspeed_leaves_type && !j->quant &&
-        (job_origin(j, sharding) != FROM_FLAG || *j->deepspeed) &&
-        job_origin(j, precision) != FROM_FLAG) {
-        j->zero_has_half_bucket = j->precision != PRECISION_FP32;
-        job_set_from(j, FROM_FILE, "precision", "fp32", NULL);
-        add_note(said, NOTE_WARNING, "zero_init_type",
-                 "Axolotl loads the model before DeepSpeed's \"auto\" is filled in, so ZeRO-3 "
-                 "trains it in fp32. Give \"bf16\": {\"enabled\": true} in the DeepSpeed config.");
-    }
+    if (j->activation_offload && j->kbit_upcast) /* the Trainer then leaves PEFT's checkpoints */
+        job_set_from(j, FROM_FILE, "reentrant", "true", NULL);
+    settle_zero_init(&r, f->habits.deepspeed_leaves_type);
     /* The kernels that are planned as sdpa-efficient need no mask for a pack. */
     if (j->packing && j->attention == ATTENTION_SDPA_EFFICIENT)
         preset(j, "pack-boundaries=false");

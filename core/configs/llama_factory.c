@@ -128,8 +128,10 @@ static void settle(const training_file *f, job *j, notes *said)
     const habits *h = &f->habits;
     if (h->pure && is_zero(j->sharding) && job_has_adapters(j) && h->deepspeed_leaves_type)
         leave_out(said, "uncast_adapters",
-                  (gap_bounds){.adds = {[UNIT_ACTIVATIONS] = 1, [UNIT_TRAINED] = 1}},
-                  "With pure_bf16, DeepSpeed casts nothing, so the adapters run in fp32.");
+                  (gap_bounds){.adds = {[UNIT_ACTIVATIONS] = 1,
+                                        [UNIT_TRAINED] = 1,
+                                        [UNIT_MIB] = ceil(2.0 * (double)j->zero_bucket / MIB)}},
+                  "With pure_bf16, DeepSpeed casts nothing, so adapters and buckets are in fp32.");
     if (j->activation_offload) /* which is a kind of reentrant checkpoint */
         job_set_from(j, FROM_FILE, j->checkpointing ? "reentrant" : "activation-offload",
                      truth(j->checkpointing), NULL);

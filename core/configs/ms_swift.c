@@ -188,7 +188,7 @@ static bool change_to_preset(const change *c)
                                                   : OFFLOAD_NONE;
     if (c->file->habits.launcher_shards || *j->deepspeed || j->sharding == SHARDING_FSDP1 ||
         (j->offload && j->offload != offload) ||
-        (j->sharding == SHARDING_FSDP2 && !(j->checkpointing && j->reshard)))
+        (j->sharding == SHARDING_FSDP2 && !(j->checkpointing && j->reshard && j->gpus > 1)))
         return false;
     if (zero)
         say_line(c, "deepspeed: %s%s", job_choice(j, sharding).text, j->offload ? "_offload" : "");
@@ -198,6 +198,7 @@ static bool change_to_preset(const change *c)
         say_line(c, "fsdp: fsdp2");
     else
         say_removal(c, "fsdp");
+    say_lone_rank(c);
     return true;
 }
 

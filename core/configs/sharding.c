@@ -232,6 +232,17 @@ static void say_fsdp(const change *c)
     }
 }
 
+void say_lone_rank(const change *c)
+{
+    const tool *t = c->file->tool;
+    if (c->wanted->gpus > 1 || !is_zero(c->wanted->sharding) || t == &axolotl)
+        return;
+    say_line(c, "# DeepSpeed needs a launcher even for one GPU: %s",
+             t == &llama_factory ? "set FORCE_TORCHRUN=1"
+             : t == &ms_swift    ? "set NPROC_PER_NODE=1"
+                                 : "use torchrun");
+}
+
 bool change_sharding(const change *c)
 {
     const job *j = c->wanted;
@@ -240,6 +251,8 @@ bool change_sharding(const change *c)
     bool fsdp = is_fsdp(j->sharding);
     if (c->file->habits.launcher_shards || (*j->deepspeed && !zero) ||
         (!zero && j->offload == OFFLOAD_OPTIMIZER) || (!zero && !fsdp && j->offload))
+        return false;
+    if (fsdp && j->gpus == 1) /* the Trainer refuses it outside a distributed run */
         return false;
     if (!zero && document_value(d, "deepspeed"))
         say_line(c, "deepspeed: null");
@@ -251,5 +264,6 @@ bool change_sharding(const change *c)
         say_zero(c);
     else if (fsdp)
         say_fsdp(c);
+    say_lone_rank(c);
     return true;
 }

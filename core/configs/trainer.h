@@ -72,6 +72,7 @@ void read_zero_stage(reader *r, const char *key);
 bool change_optimizer(const change *c, const char *key);
 bool change_load_bits(const change *c);
 bool change_sharding(const change *c);
+void say_lone_rank(const change *c); /* how to launch it, if it is ZeRO on one GPU */
 
 /* For a file that gains adapters. `all_linear` is the tool's line for every linear layer. */
 void say_targets(const change *c, const char *key, const char *all_linear);

@@ -186,6 +186,8 @@ static bool change_kernels(const change *c)
     bool liger = fused || j->fused_kernels;
     if (asks(c, "loss") && (!older || j->task != TASK_SFT || (!fused && j->loss != LOSS_STANDARD)))
         return false;
+    if (liger && j->task == TASK_REWARD) /* it looks for the head, and fails */
+        return false;
     say_line(c, "use_liger_kernel: %s", truth(liger));
     char loss[48] = "";
     if (older) /* the current release refuses that key */

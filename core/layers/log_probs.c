@@ -33,7 +33,7 @@ tensor *tempered_log_probs(graph *g, tensor *logits, tensor *labels)
 
 static tensor *one_row(graph *g, const tensor *logits, const char *name)
 {
-    shape size = FIXED(dim(logits, 1), dim(logits, 2));
+    shape size = g->spec->one_sequence ? logits->l.size : FIXED(dim(logits, 1), dim(logits, 2));
     return with_role(g, kernel(g, name, size, logits->type, NULL, NULL), ROLE_LOGITS);
 }
 

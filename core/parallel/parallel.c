@@ -103,6 +103,27 @@ static int32_t frozen_embedding(const graph *g)
     return one && !one->value.needs_grad ? one->module : NO_MODULE;
 }
 
+/* No backward pass comes to reshard FSDP 1's root or FSDP 2's head. */
+static void leave_gathered(graph *g, parallel *p)
+{
+    p->left_gathered = NULL;
+    unit_kind kind = g->spec->sharding == SHARDING_FSDP1 ? UNIT_OF_ROOT : UNIT_OF_HEAD;
+    FOR_UNITS (u, p) {
+        FOR_MEMBERS (m, u) {
+            tensor whole = {.storage = kind == UNIT_OF_ROOT ? u->gathered : m->gathered};
+            if (u->kind == kind)
+                push_tensor(g, &p->left_gathered, graph_copy(g, &whole, sizeof whole));
+        }
+    }
+}
+
+void parallel_end_evaluation(graph *g)
+{
+    for (tensor_list *left = g->parallel ? g->parallel->left_gathered : NULL; left;
+         left = left->next)
+        keep_storage(g, left->item->storage);
+}
+
 void parallel_end(graph *g)
 {
     parallel *p = g->parallel;
@@ -118,6 +139,8 @@ void parallel_end(graph *g)
         p->units->in_backward = false;
         p->loss.nodes = 0;
     }
+    if (g->phase == PHASE_EVALUATION && is_fsdp(g->spec->sharding))
+        leave_gathered(g, p);
     if (p->strategy->end)
         p->strategy->end(g, p);
     synchronize_at_attention(g, p);

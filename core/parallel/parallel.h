@@ -9,6 +9,7 @@ void parallel_wrap(graph *g);
 /* Around a forward or a backward pass, as the graph's phase says. */
 void parallel_begin(graph *g);
 void parallel_end(graph *g);
+void parallel_end_evaluation(graph *g); /* once its results have been dealt with */
 
 /* clip_grad_norm_, of the gradients as this rank has them after the last backward pass. */
 void parallel_clip(graph *g);

@@ -212,6 +212,7 @@ evaluation begin_evaluation(graph *g, const network *net)
 void end_evaluation(graph *g, const evaluation *e)
 {
     const spec *s = g->spec;
+    parallel_end_evaluation(g);
     KEEP_ALL(g, e->batch.inputs, e->batch.padding, e->batch.positions, e->batch.labels);
     drop_graph(g);
     if (s->eval.follows_training)
