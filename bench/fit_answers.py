@@ -127,9 +127,11 @@ def check(tool: str, given: argparse.Namespace, scratch: Path) -> tuple[set[str]
     ]
     kept = [reads_back(row, answer, given, scratch) for row, answer in in_the_file]
     print(f"{tool}: {sum(kept)} of {len(kept)} changed configs have the promised plan", flush=True)
+    # A dry run cannot follow Liger's experts, whose sizes depend on the weights.
+    dense = [(row, answer) for row, answer in in_the_file if "num_experts" not in row["model"]]
     effects = [
         has_its_effect(tool, row, answer, given, scratch / f"{tool}-run-{number}")
-        for number, (row, answer) in enumerate(random.Random(0).sample(in_the_file, given.dry_runs))
+        for number, (row, answer) in enumerate(random.Random(0).sample(dense, given.dry_runs))
     ]
     return accepted, not refused and all(kept) and all(effects)
 

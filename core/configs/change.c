@@ -4,6 +4,7 @@
 #include "configs/command.h"
 #include "configs/import.h"
 #include "configs/trainer.h"
+#include "spec/sharding.h"
 
 static bool change_plain_key(const change *c)
 {
@@ -47,6 +48,13 @@ static bool change_gpus(const change *c)
     return true;
 }
 
+/* accelerate makes a unit of PEFT's head, which Liger reads without gathering it, and fails. */
+static bool fused_loss_meets_shards(const job *j)
+{
+    return j->loss == LOSS_FUSED && j->sharding == SHARDING_FSDP2 && job_has_adapters(j) &&
+           fsdp_spec_of(j).wraps_ends;
+}
+
 static bool change_config(const training_file *f, const job *wanted, const char *name, notes *lines)
 {
     const change c = {f, wanted, name, lines};
@@ -64,6 +72,8 @@ static bool change_config(const training_file *f, const job *wanted, const char 
     }
     if (asks(&c, "loss") && wanted->label_smoothing)
         return false; /* which needs all the logits */
+    if (asks(&c, "loss|sharding|method") && fused_loss_meets_shards(wanted))
+        return false;
     if (f->tool == &torchtune && asks(&c, "activation-offload") && wanted->activation_offload &&
         !wanted->checkpointing)
         return false; /* its recipes refuse that */

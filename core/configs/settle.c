@@ -158,11 +158,13 @@ static void note_padded_rows(const model_facts *facts, const job *j, notes *said
 /* A file's own precision says so already. */
 static void upcast_for_fsdp(const habits *h, job *j, notes *said)
 {
+    bool frozen_too = /* in accelerate 1.11, which it pins */
+        j->trainer == TRAINER_llama_factory && j->sharding == SHARDING_FSDP2 && !j->quant;
     j->fsdp_upcasts = has_narrow_weights(j) && j->autocast && is_fsdp(j->sharding) &&
-                      !job_has_adapters(j) && !h->fsdp_keeps_type;
+                      (!job_has_adapters(j) || frozen_too) && !h->fsdp_keeps_type;
     if (j->fsdp_upcasts)
         add_note(said, NOTE_ASSUMPTION, "fsdp_upcast",
-                 "Under autocast, accelerate upcasts what FSDP trains to fp32; --no-autocast keeps "
+                 "Under autocast, accelerate upcasts FSDP's shards to fp32; --no-autocast keeps "
                  "16 bits.");
 }
 

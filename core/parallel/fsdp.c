@@ -27,10 +27,12 @@ int32_t begin_loading(graph *g, parallel *p)
     const spec *s = g->spec;
     bool stays = g->program->inventory.quantized_parameters && s->fsdp.quantizes_whole;
     unload_weights(g, p, stays);
+    p->whole_model = NO_STORAGE;
     if (s->load_whole && !stays)
-        hold_bytes(g, "whole model",
-                   has_adapters(s) ? g->program->inventory.weight_bytes : whole_stored_bytes(g, p),
-                   ROLE_WEIGHT);
+        p->whole_model = hold_bytes(g, "whole model",
+                                    has_adapters(s) ? g->program->inventory.weight_bytes
+                                                    : whole_stored_bytes(g, p),
+                                    ROLE_WEIGHT);
     return stays ? NO_STORAGE : load_on_host(g, p);
 }
 
@@ -39,6 +41,13 @@ void end_loading(graph *g, parallel *p, int32_t on_host)
     g->module = NO_MODULE;
     launch(g, OP_ALLOCATE, U8);
     keep_storage(g, on_host);
+    /* FSDP 2's shards are filled on the GPU from its state dict, before any is offloaded. */
+    if (p->whole_model != NO_STORAGE && g->spec->sharding == SHARDING_FSDP2 &&
+        g->spec->fsdp.sends_tensors) {
+        if (offloads(g))
+            hold_bytes(g, "shard", whole_stored_bytes(g, p) / p->ranks, ROLE_WEIGHT);
+        keep_storage(g, p->whole_model);
+    }
     FOR_UNITS (u, p)
         FOR_MEMBERS (m, u)
             free_loaded(g, m);

@@ -95,6 +95,7 @@ struct parallel {
     event_queue events;
     unit *delayed;                       /* FSDP 1 has yet to join its gradients */
     int32_t last_gather, last_reduction; /* FSDP 2's buffers, which the next of their kind frees */
+    int32_t whole_model;                 /* on the GPU, while it is loaded */
     tensor_list *left_gathered;          /* by an evaluation */
     void *own;                           /* the strategy's */
 };

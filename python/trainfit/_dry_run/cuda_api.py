@@ -75,7 +75,8 @@ class Stream:
     __init__ = wait_stream = wait_event = _nothing
     query = _always(True)
     is_capturing = _always(False)
-    device, device_index, cuda_stream, pool = torch.device("cuda", 0), 0, 0, "gather"
+    device, device_type, pool = torch.device("cuda", 0), 1, "gather"
+    device_index = cuda_stream = stream_id = 0
 
     def synchronize(self) -> None:
         if self.pool != "gather":
