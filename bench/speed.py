@@ -42,6 +42,14 @@ SEARCHES = [
     "--seq 4096 --batch 2 --grad-accum 4",
     "--seq 4096 --batch 2 --grad-accum 4 --method lora --sharding fsdp2 --checkpointing",
 ]
+CONFIGS = {
+    "TRL": "model_name_or_path: llama-3.1-8b\ndtype: bfloat16\ngradient_accumulation_steps: 4",
+    "Axolotl": "base_model: llama-3.1-8b\ngradient_accumulation_steps: 4",
+    "LLaMA-Factory": "model_name_or_path: llama-3.1-8b\nstage: sft\nbf16: true",
+    "ms-swift": "model: llama-3.1-8b\ntuner_type: lora",
+    "torchtune": "model: {_component_: torchtune.models.llama3_1.llama3_1_8b}\ndtype: bf16\n"
+    "optimizer: {_component_: torch.optim.AdamW}",
+}
 
 
 class Ratio(NamedTuple):
@@ -130,6 +138,18 @@ def larger_questions(program: str, plan: list[str]) -> Iterator[Ratio]:
         yield time_ratio(f"fit / plan of {LARGE} {flags}", fit, one, most=50)
 
 
+def from_configs(program: str) -> Iterator[Ratio]:
+    """Each against the plain loop at the same batch, length, adapters and checkpointing."""
+    plain = [program, "plan", "llama-3.1-8b", *ON_H100]
+    with tempfile.TemporaryDirectory() as folder:
+        for tool, text in CONFIGS.items():
+            file = Path(folder, f"{tool}.yaml")
+            file.write_text(text)
+            flags = "--batch 1 --seq 2048 --lora-rank 16 --lora-targets all-linear".split()
+            config = [program, "plan", str(file), *ON_H100, *flags]
+            yield time_ratio(f"a config of {tool} / plan", config, plain, most=2)
+
+
 def show(ratio: Ratio) -> bool:
     value = ratio.above / ratio.below
     met = ratio.least <= value <= ratio.most
@@ -154,6 +174,7 @@ def main() -> int:
         with_more_layers(args),
         with_a_remedy(args.program),
         larger_questions(args.program, plan),
+        from_configs(args.program),
     )
     met = [show(ratio) for part in parts for ratio in part]
     return 0 if all(met) else 1

@@ -81,7 +81,11 @@ static bool is_plain_choice(const search_space *s, int sharding)
 
 static bool is_worth_trying(const walk *w, const variation *v)
 {
+    enum { MOST_LAYERS_FOR_ZERO = 128 }; /* which folds none, so each try takes long */
     const variation *own = &w->space->own;
+    if (is_zero(v->sharding) && !is_zero(own->sharding) &&
+        w->space->basis->subject.model.layers > MOST_LAYERS_FOR_ZERO)
+        return false;
     bool alone = v->gpus == w->space->settled.tensor_parallel;
     bool is_own = v->sharding == own->sharding && v->offload == own->offload;
     /* On one GPU, offloading takes on a whole library, so it is the last resort. */

@@ -63,7 +63,7 @@ static void each_tool_has_its_own_defaults(void **state)
     (void)state;
     assert_job(
         AXOLOTL, "",
-        "method=full batch=1 seq=512 checkpointing=false precision=auto allocator=expandable");
+        "method=full batch=1 seq=512 checkpointing=false precision=bf16 allocator=expandable");
     assert_job(FACTORY "bf16: true", "",
                "method=lora lora-rank=8 lora-targets=all-linear batch=8 seq=2048 epochs=3 "
                "checkpointing=true reentrant=true precision=bf16");
@@ -207,7 +207,9 @@ static void the_lines_of_a_change_give_the_job(void **state)
         char name[64];
         notes lines = {0};
         copy_string(text, sizeof text, files[i % COUNT(files)]);
-        resolve(text, change, &s, &wanted);
+        char flags[128];
+        snprintf(flags, sizeof flags, "%s gpus=2", change);
+        resolve(text, flags, &s, &wanted);
         for (const char *list = change; next_item(&list, ' ', name, sizeof name);) {
             name[strcspn(name, "=")] = '\0';
             assert_true(training_change(s.file, &wanted, name, &lines));
@@ -216,7 +218,7 @@ static void the_lines_of_a_change_give_the_job(void **state)
             append_item(text, sizeof text, "\n", lines.items[k].sentence);
         notes_free(&lines);
         subject_free(&s);
-        assert_job(text, "", change);
+        assert_job(text, "gpus=2", change);
     }
 }
 
