@@ -145,7 +145,16 @@ def from_configs(program: str) -> Iterator[Ratio]:
         for tool, text in CONFIGS.items():
             file = Path(folder, f"{tool}.yaml")
             file.write_text(text)
-            flags = "--batch 1 --seq 2048 --lora-rank 16 --lora-targets all-linear".split()
+            flags = [
+                "--batch",
+                "1",
+                "--seq",
+                "2048",
+                "--lora-rank",
+                "16",
+                "--lora-targets",
+                "all-linear",
+            ]
             config = [program, "plan", str(file), *ON_H100, *flags]
             yield time_ratio(f"a config of {tool} / plan", config, plain, most=2)
 

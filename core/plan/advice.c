@@ -49,13 +49,12 @@ void give_advice(plan *p)
              nowhere && p->job.gpus == 1 ? "No single GPU fits this job: the" : "The", parts);
     if (p->allocated_phase != PHASE_EVALUATION)
         return;
-    char advice[256];
-    snprintf(advice, sizeof advice, "The peak is in evaluation: %s.",
-             p->job.eval_batch > 1 ? "give a smaller --eval-batch"
-                                   : "evaluate shorter samples, or apart from training");
+    const char *cure = p->job.eval_batch > 1 ? "give a smaller --eval-batch"
+                                             : "evaluate shorter samples, or apart from training";
     if (p->job.eval_predictions)
-        append_item(advice, sizeof advice, " ",
-                    "eval_accumulation_steps or preprocess_logits_for_metrics keeps fewer logits.");
+        cure = "eval_accumulation_steps or preprocess_logits_for_metrics keeps fewer logits";
+    char advice[256];
+    snprintf(advice, sizeof advice, "The peak is in evaluation: %s.", cure);
     training_reword(p->subject->file, &p->job, advice, sizeof advice);
     add_line(&p->advice, "%s", advice);
 }
