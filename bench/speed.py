@@ -42,6 +42,7 @@ SEARCHES = [
     "--seq 4096 --batch 2 --grad-accum 4",
     "--seq 4096 --batch 2 --grad-accum 4 --method lora --sharding fsdp2 --checkpointing",
 ]
+SAME_JOB = "--batch 1 --seq 2048 --lora-rank 16 --lora-targets all-linear"
 CONFIGS = {
     "TRL": "model_name_or_path: llama-3.1-8b\ndtype: bfloat16\ngradient_accumulation_steps: 4",
     "Axolotl": "base_model: llama-3.1-8b\ngradient_accumulation_steps: 4",
@@ -145,17 +146,7 @@ def from_configs(program: str) -> Iterator[Ratio]:
         for tool, text in CONFIGS.items():
             file = Path(folder, f"{tool}.yaml")
             file.write_text(text)
-            flags = [
-                "--batch",
-                "1",
-                "--seq",
-                "2048",
-                "--lora-rank",
-                "16",
-                "--lora-targets",
-                "all-linear",
-            ]
-            config = [program, "plan", str(file), *ON_H100, *flags]
+            config = [program, "plan", str(file), *ON_H100, *SAME_JOB.split()]
             yield time_ratio(f"a config of {tool} / plan", config, plain, most=2)
 
 

@@ -124,7 +124,7 @@ static void input_gradients(graph *g, node *n, tensor *const of_results[], int c
         add_product(g, of_dropped, middles[i], p->layers[i]->lora.a);
         keep(g, of_results[i]);
     }
-    grads[INPUT] = n->input[INPUT] ? view_of(g, sum, sum->l) : NULL;
+    grads[INPUT] = n->input[INPUT] && sum ? view_of(g, sum, sum->l) : NULL;
     grads[DROPPED] = n->input[DROPPED] ? of_dropped : NULL;
     grads[ADAPTERS] = allocate(g, "link", FIXED(0), U8);
 }

@@ -111,7 +111,7 @@ static void recorded_blocks_wait_for_the_gpu(void **state)
                 pass(&a, OP_POINTWISE, NO_CUE, 0);
             pass(&a, OP_ALLOCATE, rows[i].cue, rows[i].marks_back);
         }
-        assert_int_equal(a.peak_reserved, rows[i].blocks * 40 * MIB);
+        assert_int_equal(a.peak_reserved, 40 * MIB * rows[i].blocks);
         pass(&a, OP_ALLOCATE, CUE_EMPTY_CACHE, 0);
         assert_int_equal(a.reserved, 0);
         allocator_destroy(&a);
