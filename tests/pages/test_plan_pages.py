@@ -13,7 +13,7 @@ PLANS = {
     "huge": (
         "llama-3.1-405b --gpu h100 --gpus 512 --sharding fsdp2 --checkpointing --grad-accum 64"
         " --eval-batch 2",
-        "TIGHT",
+        "FITS",
     ),
 }
 
